@@ -1,0 +1,239 @@
+//! What operators set on a node, and kubectl's grammar for changing it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Derived, Effect, Invalid, LabelKey, LabelValue, Labels, Quantity, Resources, Source, Taint,
+};
+
+/// The most labels, taints and reservations that operators may set on one node.
+const MOST_ENTRIES: usize = 1000;
+
+/// No report, rule or restart changes these. Its serde form is stored, so it may only gain fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OperatorSettings {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub reserved: Resources,
+}
+
+/// One change to [`OperatorSettings`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edit {
+    SetLabel(LabelKey, LabelValue),
+    RemoveLabel(LabelKey),
+    SetTaint(Taint),
+    /// Without an effect, removes the key's taints of every effect.
+    RemoveTaint(LabelKey, Option<Effect>),
+    SetUnschedulable(bool),
+    Reserve(LabelKey, Quantity),
+    Unreserve(LabelKey),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EditError {
+    #[error("{what} already has the value {value:?}, from {origin}; use --overwrite to change it")]
+    WouldOverwrite { what: String, value: String, origin: Source },
+    #[error("{what} comes from {origin}, and only what an operator set can be removed")]
+    NotOperators { what: String, origin: Source },
+    #[error("taint {0} not found")]
+    NoSuchTaint(String),
+    #[error("it has no resource {0}")]
+    NoSuchResource(LabelKey),
+    #[error("operators may set at most {MOST_ENTRIES} labels, taints and reservations on a node")]
+    TooMany,
+}
+
+impl Edit {
+    /// Reads `key=value`, `key=` or `key-`.
+    pub fn label(text: &str) -> Result<Self, Invalid> {
+        match (text.split_once('='), text.strip_suffix('-')) {
+            (Some((key, value)), _) => Ok(Self::SetLabel(key.parse()?, value.parse()?)),
+            (None, Some(key)) => Ok(Self::RemoveLabel(key.parse()?)),
+            _ => Err(Invalid::new("label", text, "write key=value to set it or key- to remove it")),
+        }
+    }
+
+    /// Reads `key=value:Effect`, `key:Effect`, either of those followed by `-`, or `key-`.
+    pub fn taint(text: &str) -> Result<Self, Invalid> {
+        match text.strip_suffix('-') {
+            None => text.parse().map(Self::SetTaint),
+            Some(taint) if taint.contains([':', '=']) => {
+                let Taint { key, effect, .. } = taint.parse()?;
+                Ok(Self::RemoveTaint(key, Some(effect)))
+            }
+            Some(key) => Ok(Self::RemoveTaint(key.parse()?, None)),
+        }
+    }
+
+    /// Reads `resource=quantity` or `resource-`.
+    pub fn reservation(text: &str) -> Result<Self, Invalid> {
+        let invalid = |why| Invalid::new("reservation", text, why);
+        match (text.split_once('='), text.strip_suffix('-')) {
+            (Some((resource, amount)), _) => match amount.parse()? {
+                amount if amount < Quantity::ZERO => Err(invalid("it must not be negative")),
+                amount => Ok(Self::Reserve(resource.parse()?, amount)),
+            },
+            (None, Some(resource)) => Ok(Self::Unreserve(resource.parse()?)),
+            _ => Err(invalid("write cpu=2 to reserve or cpu- to give back")),
+        }
+    }
+
+    /// Refuses a list that names one label, taint or resource twice, since its intent is unclear.
+    pub fn check_distinct(edits: &[Edit]) -> Result<(), Invalid> {
+        let mut seen = BTreeSet::new();
+        for edit in edits {
+            let (what, key, effect) = match edit {
+                Self::SetLabel(key, _) | Self::RemoveLabel(key) => ("label", key, None),
+                Self::SetTaint(taint) => ("taint", &taint.key, Some(taint.effect)),
+                Self::RemoveTaint(key, effect) => ("taint", key, *effect),
+                Self::Reserve(key, _) | Self::Unreserve(key) => ("reservation", key, None),
+                Self::SetUnschedulable(_) => continue,
+            };
+            if !seen.insert((what, key, effect)) {
+                return Err(Invalid::new(what, key, "it is given more than once"));
+            }
+        }
+        if edits.len() > MOST_ENTRIES {
+            return Err(Invalid::new("edit", "", EditError::TooMany.to_string()));
+        }
+        Ok(())
+    }
+}
+
+impl OperatorSettings {
+    /// The settings after `edits`, on a node whose present state is `current`.
+    pub fn edited(
+        &self,
+        edits: &[Edit],
+        current: &Derived,
+        overwrite: bool,
+    ) -> Result<Self, EditError> {
+        let mut settings = self.clone();
+        for edit in edits {
+            settings.apply(edit, current, overwrite)?;
+        }
+        if settings.labels.len() + settings.taints.len() + settings.reserved.len() > MOST_ENTRIES {
+            return Err(EditError::TooMany);
+        }
+        Ok(settings)
+    }
+
+    fn apply(&mut self, edit: &Edit, current: &Derived, overwrite: bool) -> Result<(), EditError> {
+        let may_replace = |what: String, old: &LabelValue, origin: &Source, new: &LabelValue| {
+            if overwrite || old == new {
+                return Ok(());
+            }
+            Err(EditError::WouldOverwrite { what, value: old.to_string(), origin: origin.clone() })
+        };
+        match edit {
+            Edit::SetLabel(key, value) => {
+                if let Some(old) = current.labels.get(key) {
+                    may_replace(format!("label {key}"), &old.value, &old.source, value)?;
+                }
+                self.labels.insert(key.clone(), value.clone());
+            }
+            Edit::RemoveLabel(key) => {
+                if let (None, Some(label)) = (self.labels.remove(key), current.labels.get(key)) {
+                    let (what, origin) = (format!("label {key}"), label.source.clone());
+                    return Err(EditError::NotOperators { what, origin });
+                }
+            }
+            Edit::SetTaint(taint) => {
+                if let Some(old) = current.taints.iter().find(|old| old.value.same_slot(taint)) {
+                    let what = format!("taint {}:{}", taint.key, taint.effect);
+                    may_replace(what, &old.value.value, &old.source, &taint.value)?;
+                }
+                match self.taints.iter_mut().find(|old| old.same_slot(taint)) {
+                    Some(old) => *old = taint.clone(),
+                    None => self.taints.push(taint.clone()),
+                }
+            }
+            Edit::RemoveTaint(key, effect) => self.remove_taint(key, *effect, current)?,
+            Edit::SetUnschedulable(unschedulable) => self.unschedulable = *unschedulable,
+            Edit::Reserve(resource, amount) => {
+                if !current.capacity.contains_key(resource) {
+                    return Err(EditError::NoSuchResource(resource.clone()));
+                }
+                self.reserved.insert(resource.clone(), *amount);
+            }
+            Edit::Unreserve(resource) => drop(self.reserved.remove(resource)),
+        }
+        Ok(())
+    }
+
+    fn remove_taint(
+        &mut self,
+        key: &LabelKey,
+        effect: Option<Effect>,
+        current: &Derived,
+    ) -> Result<(), EditError> {
+        let is_meant =
+            |taint: &Taint| taint.key == *key && effect.is_none_or(|e| e == taint.effect);
+        if self.taints.iter().any(is_meant) {
+            self.taints.retain(|taint| !is_meant(taint));
+            return Ok(());
+        }
+        Err(match current.taints.iter().find(|taint| is_meant(&taint.value)) {
+            Some(taint) => EditError::NotOperators {
+                what: format!("taint {}", taint.value),
+                origin: taint.source.clone(),
+            },
+            None => {
+                EditError::NoSuchTaint(effect.map_or(key.to_string(), |e| format!("{key}:{e}")))
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Sourced;
+
+    fn node_with_rule_label() -> Derived {
+        let source = Source::Rule("nic/fast".into());
+        let label = Sourced { value: LabelValue::literal("true"), source };
+        Derived { labels: [(LabelKey::literal("fast"), label)].into(), ..Derived::default() }
+    }
+
+    fn label(text: &str, overwrite: bool) -> Result<OperatorSettings, EditError> {
+        let edits = [Edit::label(text).unwrap()];
+        OperatorSettings::default().edited(&edits, &node_with_rule_label(), overwrite)
+    }
+
+    #[test]
+    fn another_value_needs_overwrite() {
+        assert!(matches!(label("fast=no", false), Err(EditError::WouldOverwrite { .. })));
+        assert_eq!(label("fast=no", true).unwrap().labels["fast"].as_str(), "no");
+        assert_eq!(label("size=", false).unwrap().labels["size"].as_str(), "");
+    }
+
+    #[test]
+    fn removing_a_rules_label_names_the_rule() {
+        assert!(label("fast-", false).unwrap_err().to_string().contains("rule:nic/fast"));
+        assert_eq!(label("absent-", false), Ok(OperatorSettings::default()));
+    }
+
+    #[test]
+    fn a_bare_key_removes_every_effect() {
+        let apply = |settings: &OperatorSettings, texts: &[&str]| {
+            let edits: Vec<_> = texts.iter().map(|text| Edit::taint(text).unwrap()).collect();
+            settings.edited(&edits, &Derived::default(), false)
+        };
+        let both = apply(&OperatorSettings::default(), &["k=v:NoSchedule", "k:NoExecute"]).unwrap();
+        assert_eq!(apply(&both, &["k:NoExecute-"]).unwrap().taints, both.taints[..1]);
+        assert_eq!(apply(&both, &["k-"]).unwrap().taints, []);
+        assert_eq!(apply(&both, &["x-"]), Err(EditError::NoSuchTaint("x".into())));
+    }
+
+    #[test]
+    fn setting_and_removing_one_key_is_refused() {
+        let edits = ["a=b", "a-"].map(|text| Edit::label(text).unwrap());
+        assert!(Edit::check_distinct(&edits).is_err());
+    }
+}

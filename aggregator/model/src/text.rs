@@ -1,0 +1,66 @@
+//! Helpers for messages that hold users' and nodes' text.
+
+use std::borrow::Cow;
+
+const LONGEST_QUOTE: usize = 100;
+
+/// `text` in quotes, escaped and cut to a length that suits a message.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_QUOTE) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// `text` with control and direction characters escaped, so that it cannot drive a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if is_unsafe(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// The candidate that `typed` is most likely a misspelling of, if any is close.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // No name is longer, and the comparison is quadratic.
+    if typed.len() > 320 {
+        return None;
+    }
+    let typed = typed.to_lowercase();
+    let tolerance = (typed.len() / 3).clamp(1, 3);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(typed.len()) <= tolerance)
+        .map(|candidate| (strsim::osa_distance(&typed, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// The end of a message that offers [`nearest`], or nothing.
+pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(typed, candidates).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_only_close_names() {
+        assert_eq!(nearest("Medinum", ["Small", "Medium"]), Some("Medium"));
+        assert_eq!(nearest("nodeselector", ["nodeSelector"]), Some("nodeSelector"));
+        assert_eq!(nearest("Huge", ["Small", "Medium"]), None);
+    }
+
+    #[test]
+    fn escapes_what_would_drive_a_terminal() {
+        assert_eq!(printable("a\u{1b}[2J\né"), "a\\u{1b}[2J\\né");
+    }
+}
