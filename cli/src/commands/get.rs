@@ -1,0 +1,40 @@
+use std::process::ExitCode;
+
+use crate::client::Client;
+use crate::exit::usage;
+use crate::{output, resources};
+
+/// List nodes, rules, bindings or violations
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  muster get nodes -o wide
+  muster get nodes -l 'feature.node.kubernetes.io/cpu-cpuid.AVX2,size!=Small' -L size
+  muster get node kube04 -o yaml
+  muster get nodes -o jsonpath='{.items[*].metadata.name}'")]
+pub struct Args {
+    /// TYPE [NAME]..., or TYPE/NAME...
+    #[arg(required = true, value_name = "TYPE [NAME]")]
+    target: Vec<String>,
+    /// Only those whose labels match, such as 'size in (Large),!spare,cores>=32'
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// After the list, print each change as it happens
+    #[arg(short, long)]
+    pub watch: bool,
+    /// Leave nodes' inventories out of a JSON or YAML list, which makes it much shorter
+    #[arg(long)]
+    pub no_inventory: bool,
+    #[command(flatten)]
+    pub output: output::Options,
+}
+
+impl Args {
+    pub fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        let (resource, names) = resources::parse(&self.target)?;
+        if self.selector.is_some() && !names.is_empty() {
+            return Err(usage("give names or -l, not both"));
+        }
+        resource.get(client, &names, &self)
+    }
+}

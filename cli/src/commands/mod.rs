@@ -1,0 +1,48 @@
+//! One file for each command. Its `Args` carry its help, which must show an example.
+
+mod completion;
+mod cordon;
+pub mod delete;
+mod describe;
+mod edit;
+pub mod get;
+mod label;
+mod reserve;
+mod taint;
+
+use std::process::ExitCode;
+
+use crate::client::Client;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Get(get::Args),
+    Describe(describe::Args),
+    Delete(delete::Args),
+
+    Label(label::Args),
+    Taint(taint::Args),
+    Cordon(cordon::CordonArgs),
+    Uncordon(cordon::UncordonArgs),
+    Reserve(reserve::Args),
+
+    Completion(completion::Args),
+}
+
+impl Command {
+    pub fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Get(args) => args.run(client),
+            Self::Describe(args) => args.run(client),
+            Self::Delete(args) => args.run(client),
+
+            Self::Label(args) => args.run(client),
+            Self::Taint(args) => args.run(client),
+            Self::Cordon(args) => args.run(client),
+            Self::Uncordon(args) => args.run(client),
+            Self::Reserve(args) => args.run(client),
+
+            Self::Completion(args) => args.run(),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Flags that several commands share.
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum DryRunMode {
+    #[value(alias = "client", alias = "true")]
+    Server,
+    #[value(alias = "false")]
+    None,
+}
+
+#[derive(clap::Args)]
+pub struct DryRun {
+    /// Check and preview the change, and store nothing
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "server")]
+    dry_run: Option<DryRunMode>,
+}
+
+impl DryRun {
+    pub fn is_on(&self) -> bool {
+        self.dry_run == Some(DryRunMode::Server)
+    }
+
+    /// The end of a line that reports a change.
+    pub fn suffix(&self) -> &'static str {
+        if self.is_on() { " (dry run)" } else { "" }
+    }
+}
+
+/// Reads `-l` on a command that changes things. An empty selector matches everything, and is far
+/// more often an unset shell variable than a wish.
+pub fn narrowing_selector(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty; for all, use --all") } else { Ok(text.into()) }
+}

@@ -1,0 +1,79 @@
+//! The flags that choose how `get` prints.
+
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+
+use super::jsonpath::Template;
+
+#[derive(Clone)]
+pub enum Format {
+    Table,
+    Wide,
+    Name,
+    Json,
+    Yaml,
+    JsonPath(Template),
+    /// Each column's heading and path.
+    Columns(Vec<(String, Template)>),
+}
+
+impl Format {
+    /// Whether one of its JSONPaths could print something under `field`.
+    pub fn may_read(&self, field: &str) -> bool {
+        match self {
+            Self::JsonPath(template) => template.may_read(field),
+            Self::Columns(columns) => columns.iter().any(|(_, path)| path.may_read(field)),
+            _ => false,
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let column = |column: &str| match column.split_once(':') {
+            Some((heading, path)) => Ok((heading.to_owned(), Template::relaxed(path)?)),
+            None => bail!("write each column as HEADING:PATH, such as NAME:.metadata.name"),
+        };
+        Ok(match text.split_once('=').unwrap_or((text, "")) {
+            ("wide", "") => Self::Wide,
+            ("name", "") => Self::Name,
+            ("json", "") => Self::Json,
+            ("yaml", "") => Self::Yaml,
+            ("jsonpath", "") => bail!("give a template, such as jsonpath='{{.metadata.labels}}'"),
+            ("jsonpath", template) => Self::JsonPath(template.parse()?),
+            ("custom-columns", columns) => {
+                Self::Columns(columns.split(',').map(column).collect::<Result<_>>()?)
+            }
+            _ => bail!("use wide, name, json, yaml, jsonpath=TEMPLATE or custom-columns=COLUMNS"),
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[group(id = "output-options")]
+pub struct Options {
+    /// wide, name, json, yaml, jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Add a column with all labels
+    #[arg(long)]
+    pub show_labels: bool,
+    /// Add a column for each of these labels
+    #[arg(short = 'L', long, value_name = "KEY", value_delimiter = ',')]
+    pub label_columns: Vec<String>,
+    /// Leave out the line of headings
+    #[arg(long)]
+    pub no_headers: bool,
+    /// With -w, also say whether each was ADDED, MODIFIED or DELETED
+    #[arg(long, requires = "watch")]
+    pub output_watch_events: bool,
+}
+
+impl Options {
+    pub fn format(&self) -> &Format {
+        self.output.as_ref().unwrap_or(&Format::Table)
+    }
+}

@@ -1,0 +1,204 @@
+//! Prints any type of item in any format.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_model::text::printable;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Format, Options, Table, json, yaml};
+use crate::{console, exit};
+
+/// Something that `get` prints. Its serde form is its JSON and YAML.
+pub trait Item: Serialize {
+    /// The field of the API's list response that holds these.
+    const PLURAL: &str;
+    const COLUMNS: &[&str];
+    /// What `-o wide` adds.
+    const WIDE_COLUMNS: &[&str] = &[];
+
+    fn name(&self) -> String;
+
+    /// An empty cell is printed as `<none>`.
+    fn cells(&self) -> Vec<String>;
+
+    fn wide_cells(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn labels(&self) -> Option<&BTreeMap<String, String>> {
+        None
+    }
+
+    /// Fields that a JSONPath sees besides the item's own, so that those written for kubectl work.
+    fn kubernetes_fields(&self) -> Value {
+        json!({"metadata": {"name": self.name(), "labels": self.labels()}})
+    }
+}
+
+/// Prints the items that `fetch` finds for `names`: one on its own, several as a list.
+pub fn print_named<T: Item>(
+    options: &Options,
+    names: &[String],
+    fetch: impl Fn(&str) -> Result<T>,
+) -> Result<ExitCode> {
+    let mut printer = Printer::new(options);
+    if let [name] = names {
+        printer.add_alone(None, &fetch(name)?)?;
+        printer.flush();
+        return Ok(ExitCode::SUCCESS);
+    }
+    let code = exit::for_each(names, |name| printer.add(&fetch(name)?))?;
+    printer.finish(&json!({}))?;
+    Ok(code)
+}
+
+/// Takes items one at a time and keeps as little of each as the format allows, since a fleet's
+/// inventories can run to gigabytes.
+pub struct Printer<'a, T> {
+    options: &'a Options,
+    count: usize,
+    table: Table,
+    /// For a JSONPath over the whole list.
+    values: Vec<Value>,
+    item: PhantomData<T>,
+}
+
+impl<'a, T: Item> Printer<'a, T> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, count: 0, table: Table::default(), values: Vec::new(), item: PhantomData }
+    }
+
+    /// Adds an item to a list, which [`Printer::finish`] ends.
+    pub fn add(&mut self, item: &T) -> Result<()> {
+        let is_first = self.count == 0;
+        match self.options.format() {
+            Format::Json => {
+                let before =
+                    if is_first { format!("{{\n  \"{}\": [", T::PLURAL) } else { ",".into() };
+                out!("{before}\n    {}", json(item)?.replace('\n', "\n    "));
+            }
+            Format::Yaml if is_first => out!("{}:\n{}", T::PLURAL, yaml(&[item])?),
+            Format::Yaml => out!("{}", yaml(&[item])?),
+            Format::JsonPath(template) => {
+                let mut value = path_view(item)?;
+                template.discard_unread(&mut value);
+                self.values.push(value);
+            }
+            _ => return self.add_alone(None, item),
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Ends a list. `rest` is the API's list response, whose own items are ignored.
+    pub fn finish(mut self, rest: &impl Serialize) -> Result<()> {
+        let mut rest: BTreeMap<String, Value> =
+            serde_json::from_value(serde_json::to_value(rest)?)?;
+        rest.remove(T::PLURAL);
+        if self.count == 0 {
+            rest.insert(T::PLURAL.into(), json!([]));
+        }
+        match self.options.format() {
+            Format::Json if self.count == 0 => outln!("{}", json(&rest)?),
+            Format::Json if rest.is_empty() => outln!("\n  ]\n}}"),
+            Format::Json => outln!("\n  ],{}", &json(&rest)?[1..]),
+            Format::Yaml if rest.is_empty() => {}
+            Format::Yaml => out!("{}", yaml(&rest)?),
+            Format::JsonPath(template) => {
+                if template.names(T::PLURAL) {
+                    rest.insert(T::PLURAL.into(), self.values.clone().into());
+                }
+                rest.insert("items".into(), self.values.into());
+                out!("{}", template.render(&rest.into_iter().collect())?);
+            }
+            _ if self.count == 0 => console::note(format_args!("No {} found.", T::PLURAL)),
+            _ => self.flush(),
+        }
+        Ok(())
+    }
+
+    /// Adds a watch's event. A table's rows wait for [`Printer::flush`], to be aligned.
+    pub fn add_event(&mut self, event: &str, item: &T) -> Result<()> {
+        self.add_alone(self.options.output_watch_events.then_some(event), item)
+    }
+
+    pub fn flush(&mut self) {
+        out!("{}", self.table.take_text(""));
+    }
+
+    fn add_alone(&mut self, event: Option<&str>, item: &T) -> Result<()> {
+        let in_event = |object: Value| match event {
+            Some(event) => json!({"type": event, "object": object}),
+            None => object,
+        };
+        let separator = if self.count == 0 { "" } else { "---\n" };
+        match (self.options.format(), event) {
+            (Format::Json, None) => outln!("{}", json(item)?),
+            (Format::Json, _) => outln!("{}", json(&in_event(serde_json::to_value(item)?))?),
+            (Format::Yaml, None) => out!("{separator}{}", yaml(item)?),
+            (Format::Yaml, _) => {
+                out!("{separator}{}", yaml(&in_event(serde_json::to_value(item)?))?)
+            }
+            (Format::JsonPath(template), _) => {
+                out!("{}", template.render(&in_event(path_view(item)?))?);
+            }
+            (Format::Name, None) => outln!("{}", printable(&item.name())),
+            (Format::Name, Some(event)) => outln!("{event} {}", printable(&item.name())),
+            (Format::Table | Format::Wide | Format::Columns(_), _) => {
+                if self.count == 0 && !self.options.no_headers {
+                    self.table
+                        .row(event.map(|_| "EVENT".into()).into_iter().chain(self.headings()));
+                }
+                self.table.row(event.map(String::from).into_iter().chain(self.cells(item)?));
+            }
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    fn headings(&self) -> Vec<String> {
+        let fixed = match self.options.format() {
+            Format::Columns(columns) => columns.iter().map(|(name, _)| name.as_str()).collect(),
+            Format::Wide => [T::COLUMNS, T::WIDE_COLUMNS].concat(),
+            _ => T::COLUMNS.to_vec(),
+        };
+        let labels = self.options.label_columns.iter();
+        let labels = labels.map(|key| key.rsplit('/').next().unwrap_or(key).to_uppercase());
+        let all_labels = self.options.show_labels.then(|| "LABELS".into());
+        fixed.into_iter().map(String::from).chain(labels).chain(all_labels).collect()
+    }
+
+    fn cells(&self, item: &T) -> Result<Vec<String>> {
+        let or_none = |cell: String| if cell.is_empty() { "<none>".into() } else { cell };
+        let fixed = match self.options.format() {
+            Format::Columns(columns) => {
+                let value = path_view(item)?;
+                columns.iter().map(|(_, path)| path.render_cell(&value)).collect::<Result<_>>()?
+            }
+            Format::Wide => [item.cells(), item.wide_cells()].concat(),
+            _ => item.cells(),
+        };
+        let mut cells: Vec<_> = fixed.into_iter().map(or_none).collect();
+        let label = |key| item.labels().and_then(|labels| labels.get(key)).cloned();
+        cells.extend(self.options.label_columns.iter().map(|key| label(key).unwrap_or_default()));
+        if self.options.show_labels {
+            let pairs = item.labels().into_iter().flatten().map(|(k, v)| format!("{k}={v}"));
+            cells.push(or_none(pairs.collect::<Vec<_>>().join(",")));
+        }
+        Ok(cells)
+    }
+}
+
+fn path_view(item: &impl Item) -> Result<Value> {
+    let mut value = serde_json::to_value(item)?;
+    if let (Value::Object(own), Value::Object(others)) = (&mut value, item.kubernetes_fields()) {
+        for (key, field) in others {
+            own.entry(key).or_insert(field);
+        }
+    }
+    Ok(value)
+}

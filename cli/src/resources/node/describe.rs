@@ -1,0 +1,102 @@
+//! `describe node`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange, Taint, ValueChange};
+
+use super::{hardware, item};
+use crate::client::Client;
+use crate::output::{Description, units};
+
+const CHANGES_SHOWN: u32 = 10;
+const DETAILS_OF_A_CHANGE: usize = 6;
+
+pub fn run(client: &Client, node: &Node) -> Result<String> {
+    let mut page = Description::default();
+    page.field("Name", &node.name);
+    page.field("Status", item::status(node));
+    page.field("Created", units::moment(node.create_time));
+    page.field("Last seen", units::moment(node.last_seen_time));
+    page.field("Agent", &node.agent_version);
+    page.field("Groups", node.groups.join(", "));
+
+    let conditions = node.conditions.iter().map(|it| [it.r#type.clone(), it.message.clone()]);
+    page.table("Conditions", ["TYPE", "MESSAGE"], conditions);
+    if !node.problems.is_empty() {
+        let problems = node.problems.iter().map(|it| [it.source.clone(), it.message.clone()]);
+        page.table("Problems", ["SOURCE", "MESSAGE"], problems);
+    }
+    let taints = node.taints.iter().map(|Taint { key, value, effect, source }| {
+        let equals = if value.is_empty() { "" } else { "=" };
+        [format!("{key}{equals}{value}:{effect}"), source.clone()]
+    });
+    page.table("Taints", ["TAINT", "SOURCE"], taints);
+    if let Some(inventory) = &node.inventory {
+        hardware::describe(inventory, &mut page);
+    }
+    resources(node, &mut page);
+
+    let labels = node.labels.iter().map(|(key, value)| {
+        [format!("{key}={value}"), node.label_sources.get(key).cloned().unwrap_or_default()]
+    });
+    page.table("Labels", ["LABEL", "SOURCE"], labels);
+    if !node.annotations.is_empty() {
+        let annotations = node.annotations.iter().map(|(key, value)| [key.clone(), value.clone()]);
+        page.table("Annotations", ["KEY", "VALUE"], annotations);
+    }
+    recent_changes(client, node, &mut page);
+    Ok(page.into_text())
+}
+
+fn resources(node: &Node, page: &mut Description) {
+    let columns = [&node.capacity, &node.reserved, &node.allocatable, &node.requested];
+    let names: BTreeSet<_> = columns.iter().flat_map(|amounts| amounts.keys()).collect();
+    let rows = names.into_iter().map(|name| {
+        let [capacity, reserved, allocatable, requested] =
+            columns.map(|amounts| amounts.get(name).map_or("0", String::as_str).to_owned());
+        [name.clone(), capacity, reserved, allocatable, requested]
+    });
+    page.table("Resources", ["RESOURCE", "CAPACITY", "RESERVED", "ALLOCATABLE", "REQUESTED"], rows);
+}
+
+/// History needs the database, and the rest is worth showing without it.
+fn recent_changes(client: &Client, node: &Node, page: &mut Description) {
+    let name = node.name.clone();
+    let request = ListNodeChangesRequest { name, page_size: CHANGES_SHOWN, ..Default::default() };
+    match client.call(async |to| to.nodes().list_node_changes(request.clone()).await) {
+        Ok(answer) => {
+            let rows = answer.changes.iter().map(|change| {
+                [units::age(change.time), change.cause.clone(), change.actor.clone(), what(change)]
+            });
+            page.table("Recent changes", ["AGE", "CAUSE", "BY", "CHANGE"], rows);
+        }
+        Err(error) => {
+            let message = error.to_string();
+            page.field("Recent changes", message.lines().next().unwrap_or_default());
+        }
+    }
+}
+
+fn what(change: &NodeChange) -> String {
+    let detail = |kind: &str, ValueChange { key, old_value, new_value }: &ValueChange| match (
+        old_value, new_value,
+    ) {
+        (Some(old), Some(new)) => format!("{kind}{key}: {old} -> {new}"),
+        (None, Some(new)) => format!("+{kind}{key}={new}"),
+        (_, None) => format!("-{kind}{key}"),
+    };
+    let mut details: Vec<_> = change.taints.iter().map(|taint| detail("taint ", taint)).collect();
+    match change.labels.len() {
+        0..=DETAILS_OF_A_CHANGE => details.extend(change.labels.iter().map(|it| detail("", it))),
+        many => details.push(format!("{many} labels")),
+    }
+    if !change.sections.is_empty() {
+        details.push(format!("inventory: {}", change.sections.join(" ")));
+    }
+    let details = details.join(", ");
+    match change.reason.as_str() {
+        "" => details,
+        reason => format!("{details} ({reason})").trim_start().to_owned(),
+    }
+}

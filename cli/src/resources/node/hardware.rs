@@ -1,0 +1,133 @@
+//! An inventory, for people.
+
+use std::collections::BTreeMap;
+
+use muster_proto::v1::{Cpu, Gpu, Inventory, Memory, Network, Storage, System};
+
+use crate::output::{Description, units};
+
+/// Such as `2×25G,down`.
+pub fn link_summary(network: &Network) -> String {
+    let ports = network.interfaces.iter().filter(|port| port.physical);
+    tally(ports.map(|port| match (port.operstate.as_str(), port.speed_mbps) {
+        ("up", Some(speed)) => units::link_speed(speed),
+        (state, _) => state.to_owned(),
+    }))
+}
+
+pub fn disk_summary(storage: &Storage) -> String {
+    tally(storage.disks.iter().map(|disk| disk.size_bytes.map_or("?".into(), units::decimal)))
+}
+
+pub fn gpu_summary(gpu: &Gpu) -> String {
+    tally(gpu.devices.iter().map(|device| match device.product.as_str() {
+        "" => format!("{}:{}", device.vendor_id, device.device_id),
+        product => product.to_owned(),
+    }))
+}
+
+fn tally(things: impl Iterator<Item = String>) -> String {
+    let mut counts = BTreeMap::new();
+    things.for_each(|thing| *counts.entry(thing).or_insert(0) += 1);
+    let counted = counts.into_iter().map(|(thing, count)| match count {
+        1 => thing,
+        _ => format!("{count}×{thing}"),
+    });
+    counted.collect::<Vec<_>>().join(",")
+}
+
+/// Sections that were never reported are left out, since they are unknown and not empty.
+pub fn describe(inventory: &Inventory, page: &mut Description) {
+    if let Some(system) = &inventory.system {
+        describe_system(system, page);
+    }
+    if let Some(kernel) = &inventory.kernel {
+        page.field("Kernel", &kernel.release);
+    }
+    if let Some(cpu) = &inventory.cpu {
+        describe_cpu(cpu, page);
+    }
+    if let Some(memory) = &inventory.memory {
+        page.field("Memory", describe_memory(memory));
+    }
+    if let Some(pci) = &inventory.pci {
+        page.field("PCI functions", pci.devices.len().to_string());
+    }
+    if let Some(gpu) = &inventory.gpu {
+        let rows = gpu.devices.iter().map(|it| {
+            let memory = it.memory_bytes.map(units::binary).unwrap_or_default();
+            let driver = join(" ", [&it.driver, &it.driver_version]);
+            [it.address.clone(), it.vendor.clone(), it.product.clone(), memory, driver]
+        });
+        page.table("GPUs", ["ADDRESS", "VENDOR", "PRODUCT", "MEMORY", "DRIVER"], rows);
+    }
+    if let Some(network) = &inventory.network {
+        describe_network(network, page);
+    }
+    if let Some(storage) = &inventory.storage {
+        let rows = storage.disks.iter().map(|it| {
+            let size = it.size_bytes.map(units::decimal).unwrap_or_default();
+            let spins = it.rotational.map(|spins| spins.to_string()).unwrap_or_default();
+            [it.name.clone(), size, it.transport.clone(), spins, it.model.clone()]
+        });
+        page.table("Disks", ["NAME", "SIZE", "TRANSPORT", "ROTATIONAL", "MODEL"], rows);
+    }
+    for note in inventory.probes.iter().flat_map(|probes| &probes.notes) {
+        page.field("Note", note);
+    }
+}
+
+fn describe_system(system: &System, page: &mut Description) {
+    let dmi = |keys: [&str; 2]| join(" ", keys.iter().filter_map(|key| system.dmi.get(*key)));
+    let name = system.os_release.get("PRETTY_NAME").unwrap_or(&system.os);
+    let machine = dmi(["sys_vendor", "product_name"]);
+    let bios = dmi(["bios_version", "bios_date"]);
+    for (title, text) in [("Machine", &machine), ("BIOS", &bios), ("OS", name)] {
+        if !text.is_empty() {
+            page.field(title, text);
+        }
+    }
+}
+
+fn describe_cpu(cpu: &Cpu, page: &mut Description) {
+    let name = if cpu.model_name.is_empty() { &cpu.vendor } else { &cpu.model_name };
+    let level = cpu.x86_64_level.filter(|level| *level > 0).map(|level| format!("x86-64-v{level}"));
+    page.field("CPU", join(", ", [name, &cpu.architecture, &level.unwrap_or_default()]));
+    let counts = [(cpu.sockets, "socket"), (cpu.cores, "core"), (cpu.threads, "thread")];
+    let counts =
+        counts.iter().filter_map(|(count, noun)| Some(units::count((*count)? as usize, noun)));
+    page.field("CPU topology", join(", ", counts));
+    page.words("CPU flags", &cpu.flags);
+}
+
+fn describe_memory(memory: &Memory) -> String {
+    let mut parts = Vec::from_iter(memory.total_bytes.map(units::binary));
+    if !memory.numa_nodes.is_empty() {
+        parts.push(units::count(memory.numa_nodes.len(), "NUMA node"));
+    }
+    parts.push(tally(memory.modules.iter().map(|module| {
+        join(" ", [&module.size_bytes.map(units::binary).unwrap_or_default(), &module.r#type])
+    })));
+    join(", ", parts)
+}
+
+fn describe_network(network: &Network, page: &mut Description) {
+    let rows = network.interfaces.iter().filter(|it| it.kind != "loopback").map(|it| {
+        let speed = it.speed_mbps.map(units::link_speed).unwrap_or_default();
+        [it.name.clone(), it.kind.clone(), it.operstate.clone(), speed, it.driver.clone()]
+    });
+    page.table("Network", ["NAME", "KIND", "STATE", "SPEED", "DRIVER"], rows);
+    if !network.infiniband_ports.is_empty() {
+        let rows = network.infiniband_ports.iter().map(|it| {
+            let rate = it.rate_mbps.map(units::link_speed).unwrap_or_default();
+            [format!("{}/{}", it.device, it.port), it.link_layer.clone(), it.state.clone(), rate]
+        });
+        page.table("RDMA", ["PORT", "LINK", "STATE", "RATE"], rows);
+    }
+}
+
+/// Joins the parts that are known.
+fn join(separator: &str, parts: impl IntoIterator<Item = impl ToString>) -> String {
+    let parts = parts.into_iter().map(|part| part.to_string());
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
+}
