@@ -10,8 +10,6 @@ use crate::{Invalid, LabelKey};
 
 const NANOS_PER_UNIT: i128 = 1_000_000_000;
 const LARGEST_NANOS: i128 = i64::MAX as i128 * NANOS_PER_UNIT;
-/// With more, the digits times the largest binary suffix would overflow.
-const MOST_DIGITS: usize = 20;
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 
@@ -92,7 +90,8 @@ impl FromStr for Quantity {
 
         let all_digits = [whole, fraction].concat();
         let digits = all_digits.trim_start_matches('0');
-        let (kept, cut) = digits.split_at(digits.len().min(MOST_DIGITS));
+        // Each step of a binary suffix takes three of the 38 digits that 128 bits hold.
+        let (kept, cut) = digits.split_at(digits.len().min(38 - shift / 10 * 3));
         let round_up = u128::from(cut.contains(|c| c != '0'));
         let mantissa = (kept.parse::<u128>().unwrap_or(0) + round_up) << shift;
         let power = exponent + 9 + cut.len() as i64 - fraction.len() as i64;
