@@ -1,0 +1,156 @@
+//! Hard constraints. Each holds the set of nodes that fail it, and can say why one does.
+
+mod anti_affinity;
+mod cordon;
+pub(crate) mod node_affinity;
+mod node_name;
+mod pod_affinity;
+mod ports;
+mod resources;
+pub(crate) mod spread;
+mod taints;
+
+use std::fmt;
+
+use crate::index::{NodeSet, Slot};
+use crate::place::Query;
+
+pub(crate) type Constraints<'a> = Vec<Box<dyn Constraint + 'a>>;
+
+/// The constraints of a query in kube-scheduler's order, which decides whose reason is counted.
+pub(crate) fn constraints<'a>(query: &Query<'a>) -> Constraints<'a> {
+    let filters: [for<'q> fn(&Query<'q>, &mut Constraints<'q>); _] = [
+        node_name::add,
+        cordon::add,
+        taints::add,
+        node_affinity::add,
+        ports::add,
+        resources::add,
+        spread::add,
+        pod_affinity::add,
+        anti_affinity::add,
+    ];
+    let mut constraints = Vec::new();
+    filters.iter().for_each(|add| add(query, &mut constraints));
+    constraints
+}
+
+pub(crate) trait Constraint {
+    fn reason(&self) -> Reason<'_>;
+    /// It may also hold slots without a node.
+    fn failing(&self) -> &NodeSet;
+    fn wanted(&self) -> String;
+    /// What a failing node has instead.
+    fn actual(&self, slot: Slot) -> String;
+
+    /// How far a failing node is from passing, up to 1.
+    fn distance(&self, _slot: Slot) -> f64 {
+        1.0
+    }
+
+    /// Takes in that a replica of the pod has been placed.
+    fn assume(&mut self, _slot: Slot) {}
+}
+
+/// A constraint that replicas do not affect.
+struct Fixed<Wanted, Actual> {
+    reason: Reason<'static>,
+    failing: NodeSet,
+    wanted: Wanted,
+    actual: Actual,
+}
+
+fn fixed<'a>(
+    reason: Reason<'static>,
+    failing: NodeSet,
+    wanted: impl Fn() -> String + 'a,
+    actual: impl Fn(Slot) -> String + 'a,
+) -> Box<dyn Constraint + 'a> {
+    Box::new(Fixed { reason, failing, wanted, actual })
+}
+
+impl<Wanted: Fn() -> String, Actual: Fn(Slot) -> String> Constraint for Fixed<Wanted, Actual> {
+    fn reason(&self) -> Reason<'_> {
+        self.reason
+    }
+
+    fn failing(&self) -> &NodeSet {
+        &self.failing
+    }
+
+    fn wanted(&self) -> String {
+        (self.wanted)()
+    }
+
+    fn actual(&self, slot: Slot) -> String {
+        (self.actual)(slot)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason<'a> {
+    NodeName,
+    /// Left out by `matchFields` before any filter ran.
+    NotNamed,
+    /// `matchFields` leaves no name at all.
+    NamesConflict,
+    Cordon,
+    Taint,
+    NodeAffinity,
+    Hardware,
+    Ports,
+    Resource(&'a str),
+    SpreadLabel,
+    Spread,
+    PodAffinity,
+    AntiAffinity,
+    ExistingAntiAffinity,
+}
+
+impl Reason<'_> {
+    /// Whether a DaemonSet passes over a node that fails this, as opposed to not fitting it.
+    pub fn decides_eligibility(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            NodeName | NotNamed | NamesConflict | Cordon | Taint | NodeAffinity | Hardware
+        )
+    }
+}
+
+/// kube-scheduler's words, which people search for and scripts match.
+impl fmt::Display for Reason<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NodeName => "node(s) didn't match the requested node name",
+            Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
+            Self::NamesConflict => "pod affinity terms conflict",
+            Self::Cordon => "node(s) were unschedulable",
+            Self::Taint => "node(s) had untolerated taint(s)",
+            Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
+            Self::Hardware => "node(s) didn't match the requested hardware features",
+            Self::Ports => "node(s) didn't have free ports for the requested pod ports",
+            Self::Resource(crate::pod::PODS) => "Too many pods",
+            Self::Resource(resource) => return write!(f, "Insufficient {resource}"),
+            Self::SpreadLabel => {
+                "node(s) didn't match pod topology spread constraints (missing required label)"
+            }
+            Self::Spread => "node(s) didn't match pod topology spread constraints",
+            Self::PodAffinity => "node(s) didn't match pod affinity rules",
+            Self::AntiAffinity => "node(s) didn't match pod anti-affinity rules",
+            Self::ExistingAntiAffinity => {
+                "node(s) didn't satisfy existing pods anti-affinity rules"
+            }
+        })
+    }
+}
+
+/// A node's label, or its lack, in words.
+pub(crate) fn label_text(key: &str, value: Option<&muster_model::LabelValue>) -> String {
+    let key = muster_model::text::printable(key);
+    value.map_or_else(|| format!("no label {key}"), |value| format!("{key}={value}"))
+}
+
+pub(crate) fn joined(parts: impl IntoIterator<Item: ToString>, separator: &str) -> String {
+    parts.into_iter().map(|part| part.to_string()).collect::<Vec<_>>().join(separator)
+}

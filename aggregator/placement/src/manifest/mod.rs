@@ -1,0 +1,129 @@
+//! Reads Kubernetes manifests, refusing what the API server refuses of the fields that bear on
+//! placement.
+
+mod affinity;
+mod cluster;
+mod containers;
+mod fields;
+mod object;
+mod resources;
+mod selectors;
+mod spec;
+mod spread;
+mod tolerations;
+
+use muster_model::yaml::{self, Field};
+use muster_model::{Labels, Name};
+
+pub use cluster::read_cluster;
+pub(crate) use resources::requests_of_one_container;
+
+use crate::Workload;
+
+/// The most expressions, terms, tolerations, ports and resources that one pod may have in all.
+pub(crate) const MOST_TERMS: usize = 500;
+
+/// Validates the `matchFeatures` and `matchAny` of the pod spec that it is given.
+pub type CheckHardware<'a> = &'a dyn Fn(&Field) -> yaml::Result<()>;
+
+/// One object of a manifest.
+#[derive(Clone, Debug)]
+pub enum Object {
+    Workload(Workload),
+    /// Its labels matter to namespace selectors.
+    Namespace {
+        name: Name,
+        labels: Labels,
+    },
+    /// Of a kind that has no bearing on placement.
+    Other {
+        kind: String,
+        name: String,
+    },
+    Refused {
+        name: String,
+        error: yaml::Error,
+    },
+}
+
+/// Reads YAML documents, Lists or JSON lines. A bad object does not stop the rest from being read.
+pub fn read(text: &str, check_hardware: CheckHardware) -> yaml::Result<Vec<Object>> {
+    let mut objects = Vec::new();
+    for document in yaml::parse(text)? {
+        match document.root().objects() {
+            Ok(found) => objects.extend(found.iter().map(|f| object::read(f, check_hardware))),
+            Err(error) => objects.push(Object::Refused { name: String::new(), error }),
+        }
+    }
+    Ok(objects)
+}
+
+/// What the reading of one pod carries along.
+struct Reader {
+    /// A pod that a cluster already runs is taken as it is, whatever release accepted it.
+    is_lenient: bool,
+    /// The API server has already merged `matchLabelKeys` into its selectors.
+    is_stored: bool,
+    terms: usize,
+    warnings: Vec<String>,
+}
+
+impl Reader {
+    fn new(is_lenient: bool, is_stored: bool) -> Self {
+        Self { is_lenient, is_stored, terms: 0, warnings: Vec::new() }
+    }
+
+    /// Refuses `field` unless `holds`.
+    fn check(&self, holds: bool, field: &Field, why: impl std::fmt::Display) -> yaml::Result<()> {
+        if holds || self.is_lenient { Ok(()) } else { Err(field.error(why)) }
+    }
+
+    fn allow_only(&self, map: &Field, known: &[&str]) -> yaml::Result<()> {
+        if self.is_lenient { Ok(()) } else { fields::allow_only(map, known) }
+    }
+
+    /// Counts `field` against [`MOST_TERMS`].
+    fn count(&mut self, field: &Field) -> yaml::Result<()> {
+        self.terms += 1;
+        let why = format_args!("the pod has over {MOST_TERMS} terms, ports and resources");
+        self.check(self.terms <= MOST_TERMS, field, why)
+    }
+
+    /// Reads each item of the list under `key`.
+    fn list<T>(
+        &mut self,
+        map: &Field,
+        key: &str,
+        mut read: impl FnMut(&mut Self, &Field) -> yaml::Result<T>,
+    ) -> yaml::Result<Vec<T>> {
+        let items = map.items_of(key)?;
+        items.iter().map(|item| self.count(item).and_then(|()| read(self, item))).collect()
+    }
+
+    fn warn(&mut self, field: &Field, what: &str) {
+        if self.warnings.len() < 20 {
+            self.warnings.push(format!("line {}: {}: {what}", field.line(), field.path()));
+        }
+    }
+}
+
+fn integer_in(field: &Field, least: i32, most: i32) -> yaml::Result<i32> {
+    let number = i32::try_from(field.integer()?).ok().filter(|n| (least..=most).contains(n));
+    number.ok_or_else(|| field.error(format!("must be from {least} to {most}")))
+}
+
+/// The scalar under `key`, unless it is absent or empty, which the API server takes alike.
+fn non_empty<'a>(map: &Field<'a>, key: &str) -> yaml::Result<Option<Field<'a>>> {
+    let Some(field) = map.get(key)? else { return Ok(None) };
+    Ok((!field.text()?.is_empty()).then_some(field))
+}
+
+/// The text of `field`, which must be one of `choices`.
+fn one_of<'a>(field: &Field<'a>, choices: &[&str]) -> yaml::Result<&'a str> {
+    let text = field.text()?;
+    if choices.contains(&text) {
+        return Ok(text);
+    }
+    let (typed, all) = (muster_model::text::quoted(text), choices.join(", "));
+    Err(field.error(format!("unsupported value {typed}; use one of {all}")))
+}

@@ -1,0 +1,75 @@
+//! A pod's spec.
+
+use muster_model::Selector;
+use muster_model::yaml::{Field, Result};
+
+use super::selectors::labels;
+use super::{Reader, fields, non_empty};
+use crate::Pod;
+use crate::pod::{Identity, equals};
+
+impl Reader {
+    pub(super) fn pod(&mut self, spec: &Field, identity: Identity) -> Result<Pod> {
+        if !self.is_lenient {
+            fields::check(spec, fields::POD_SPEC)?;
+            self.warn_of_unmodelled(spec)?;
+        }
+        let node_selector = labels(spec, "nodeSelector")?;
+        node_selector.iter().try_for_each(|_| self.count(spec))?;
+        let mut pod = Pod {
+            node_name: non_empty(spec, "nodeName")?.map(|name| name.parse()).transpose()?,
+            node_selector: Selector(node_selector.into_iter().map(|(k, v)| equals(k, v)).collect()),
+            hardware: hardware(spec)?,
+            identity,
+            ..Pod::default()
+        };
+        (pod.requests, pod.ports) = self.containers(spec)?;
+        if let Some(affinity) = spec.get("affinity")? {
+            self.affinity(&affinity, &mut pod)?;
+        }
+        // Of a pod that is already placed, only what it takes and its terms about others matter.
+        if !self.is_lenient {
+            pod.tolerations = self.list(spec, "tolerations", Self::toleration)?;
+            pod.spreads = self.spreads(spec, &pod.identity.labels)?;
+        }
+        Ok(pod)
+    }
+
+    fn warn_of_unmodelled(&mut self, spec: &Field) -> Result<()> {
+        for volume in spec.items_of("volumes")? {
+            for claim in [volume.get("persistentVolumeClaim")?, volume.get("ephemeral")?] {
+                let what = "volume claims are not modelled, and may rule out some nodes";
+                claim.into_iter().for_each(|claim| self.warn(&claim, what));
+            }
+        }
+        for (key, what) in [
+            ("resourceClaims", "resource claims are not modelled, and may rule out some nodes"),
+            ("schedulingGates", "scheduling gates are taken as lifted"),
+        ] {
+            spec.items_of(key)?.first().into_iter().for_each(|first| self.warn(first, what));
+        }
+        if let Some(class) = non_empty(spec, "runtimeClassName")? {
+            self.warn(&class, "a runtime class's node selector and overhead are not modelled");
+        }
+        if let Some(class) = non_empty(spec, "priorityClassName")? {
+            self.warn(&class, "priority is not modelled: nothing is preempted");
+        }
+        for group in [spec.get("workloadRef")?, spec.get("schedulingGroup")?].iter().flatten() {
+            self.warn(group, "scheduling in groups is not modelled");
+        }
+        if let Some(scheduler) = non_empty(spec, "schedulerName")?
+            && scheduler.text()? != "default-scheduler"
+        {
+            self.warn(&scheduler, "the answer is that of the default scheduler");
+        }
+        Ok(())
+    }
+}
+
+fn hardware(spec: &Field) -> Result<Option<String>> {
+    let mut members = Vec::new();
+    for key in ["matchFeatures", "matchAny"] {
+        members.extend(spec.get(key)?.map(|field| format!("{key:?}:{}", field.to_json())));
+    }
+    Ok((!members.is_empty()).then(|| format!("{{{}}}", members.join(","))))
+}
