@@ -1,0 +1,32 @@
+# `make run ARGS='--no-agent'` passes flags to `muster up`.
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+PROGRAMS := -p muster -p muster-agent -p muster-aggregator
+# Where rustup puts cargo; a shell opened before it was installed does not look there.
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+.PHONY: run test build lint
+
+# Unoptimised, because that compiles several times sooner. Use `make build` for a real fleet.
+run:
+	@deploy/setup.sh compiler postgres
+	cargo build --locked $(PROGRAMS)
+	@exec '$(TARGET)/debug/muster' up $(ARGS)
+
+test:
+	@deploy/setup.sh compiler postgres
+	cargo build --locked --workspace --all-targets
+	MUSTER_TEST_BIN='$(TARGET)/debug' cargo test --locked --workspace $(ARGS)
+
+# The agent is built on its own, so that it takes none of the server's features.
+build:
+	@deploy/setup.sh compiler
+	cargo build --locked --release -p muster -p muster-aggregator
+	cargo build --locked --profile agent -p muster-agent
+	install -D -t target/bin '$(TARGET)/release/muster' '$(TARGET)/release/muster-aggregator' \
+		'$(TARGET)/agent/muster-agent'
+
+lint:
+	cargo fmt --all --check
+	cd proto && buf lint
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	cargo clippy --locked --workspace --all-targets -- -D warnings
