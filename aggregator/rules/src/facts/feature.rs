@@ -1,0 +1,108 @@
+//! Features, in the three shapes that NFD has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use arcstr::ArcStr;
+
+pub(crate) type Attributes = BTreeMap<ArcStr, ArcStr>;
+
+/// What is reported under one name, such as `cpu.cpuid`. It may have several shapes at once.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Feature {
+    pub name: ArcStr,
+    pub flags: Option<BTreeSet<ArcStr>>,
+    pub attributes: Option<Attributes>,
+    pub devices: Vec<Device>,
+}
+
+impl Feature {
+    pub fn of_flags<'a>(name: &str, flags: impl IntoIterator<Item = &'a String>) -> Self {
+        let flags = Some(flags.into_iter().map(ArcStr::from).collect());
+        Self { name: name.into(), flags, ..Self::default() }
+    }
+
+    pub fn of_attributes(name: &str, fields: Fields) -> Self {
+        let attributes = Some(fields.0.into_iter().collect());
+        Self { name: name.into(), attributes, ..Self::default() }
+    }
+
+    pub fn of_devices(name: &str, devices: impl IntoIterator<Item = Fields>) -> Self {
+        let devices = devices.into_iter().map(Device::from).collect();
+        Self { name: name.into(), devices, ..Self::default() }
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&ArcStr> {
+        self.attributes.as_ref()?.get(name)
+    }
+
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.flags.as_ref().is_some_and(|flags| flags.contains(name))
+    }
+}
+
+/// One instance of a feature, or one element that a term selected. Sorted by attribute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Device(pub Arc<[(ArcStr, ArcStr)]>);
+
+impl Device {
+    /// A flag or an attribute, as templates see it.
+    pub fn element(name: &ArcStr, value: Option<&ArcStr>) -> Self {
+        let name = (arcstr::literal!("Name"), name.clone());
+        match value {
+            Some(value) => Self([name, (arcstr::literal!("Value"), value.clone())].into()),
+            None => Self([name].into()),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&ArcStr> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+}
+
+impl From<Fields> for Device {
+    fn from(Fields(mut fields): Fields) -> Self {
+        fields.sort();
+        Self(fields.into())
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            [(key, name)] if key == "Name" => f.write_str(name),
+            [(key, name), (_, value)] if key == "Name" => write!(f, "{name}={value}"),
+            fields => {
+                let fields: Vec<_> = fields.iter().map(|(k, v)| format!("{k}={v}")).collect();
+                write!(f, "{{{}}}", fields.join(", "))
+            }
+        }
+    }
+}
+
+/// Collects attributes, leaving out those that are unknown.
+#[derive(Default)]
+pub(crate) struct Fields(pub Vec<(ArcStr, ArcStr)>);
+
+impl Fields {
+    pub fn known(mut self, name: &str, value: Option<impl fmt::Display>) -> Self {
+        self.0.extend(value.map(|value| (name.into(), arcstr::format!("{value}"))));
+        self
+    }
+
+    pub fn set(self, name: &str, value: impl fmt::Display) -> Self {
+        self.known(name, Some(value))
+    }
+
+    /// The inventory spells unknown text as empty.
+    pub fn text(self, name: &str, value: &str) -> Self {
+        self.known(name, Some(value).filter(|value| !value.is_empty()))
+    }
+}
+
+impl<K: Into<ArcStr>, V: Into<ArcStr>> FromIterator<(K, V)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! What rules see of a node.
+
+pub(crate) mod catalog;
+mod extra;
+mod feature;
+mod nfd;
+mod node_feature;
+
+use std::cell::OnceCell;
+
+use arcstr::ArcStr;
+pub(crate) use feature::{Device, Feature, Fields};
+use muster_model::Name;
+use muster_proto::v1::Inventory;
+pub(crate) use nfd::page_size_name;
+
+use crate::builtin::BuiltIns;
+
+pub(crate) const BACK_REFERENCES: &str = "rule.matched";
+
+/// The features and built-in labels of some sections of an inventory. They depend on nothing else,
+/// so nodes with an equal section can share one.
+#[derive(Debug, Default)]
+pub struct SectionFacts {
+    pub(crate) features: Box<[Feature]>,
+    /// Boxed, because every node has an identity section of its own, which gives no label.
+    pub(crate) built_ins: Option<Box<BuiltIns>>,
+    /// The port of each `usb.device`, by which it finds its serial in the identity section.
+    usb_ports: Box<[ArcStr]>,
+    usb_serials: Box<[(ArcStr, ArcStr)]>,
+}
+
+impl SectionFacts {
+    pub fn new(section: &Inventory) -> Self {
+        let mut features = nfd::features(section);
+        features.extend(extra::features(section));
+        let usb_devices = section.usb.iter().flat_map(|usb| &usb.devices);
+        let usb_serials = section.identity.iter().flat_map(|identity| &identity.usb_serials);
+        Self {
+            built_ins: (!features.is_empty()).then(|| BuiltIns::new(section, &features).into()),
+            features: features.into(),
+            usb_ports: usb_devices
+                .flat_map(|device| nfd::usb_classes(device).map(|_| ArcStr::from(&device.port)))
+                .collect(),
+            usb_serials: usb_serials.map(|(port, serial)| (port.into(), serial.into())).collect(),
+        }
+    }
+}
+
+/// All features of one node, with what earlier rules gave.
+pub(crate) struct NodeView<'a> {
+    name: &'a Name,
+    pub sections: &'a [&'a SectionFacts],
+    /// Absent until a rule has ended without an error.
+    back_references: Option<Feature>,
+    system_name: OnceCell<Feature>,
+    usb_with_serials: OnceCell<Option<Feature>>,
+}
+
+impl<'a> NodeView<'a> {
+    pub fn new(name: &'a Name, sections: &'a [&'a SectionFacts]) -> Self {
+        let (system_name, usb_with_serials) = Default::default();
+        Self { name, sections, back_references: None, system_name, usb_with_serials }
+    }
+
+    pub fn feature(&self, name: &str) -> Option<&Feature> {
+        let reported = || {
+            let mut features = self.sections.iter().flat_map(|section| &section.features);
+            features.find(|feature| feature.name == name)
+        };
+        match name {
+            BACK_REFERENCES => self.back_references.as_ref(),
+            "usb.device" => {
+                let usb = reported()?;
+                self.usb_with_serials.get_or_init(|| self.add_serials(usb)).as_ref().or(Some(usb))
+            }
+            // A NodeFeature has only the features that it lists.
+            "system.name" if !self.sections.iter().any(|section| section.is_node_feature()) => {
+                let fields = || Fields::default().set("nodename", self.name);
+                Some(self.system_name.get_or_init(|| Feature::of_attributes(name, fields())))
+            }
+            _ => reported(),
+        }
+    }
+
+    fn add_serials(&self, usb: &Feature) -> Option<Feature> {
+        let ports = self.sections.iter().map(|s| &s.usb_ports).find(|ports| !ports.is_empty())?;
+        let serials = self.sections.iter().map(|s| &s.usb_serials).find(|all| !all.is_empty())?;
+        let devices = usb.devices.iter().zip(ports).map(|(device, port)| {
+            let found = serials.binary_search_by(|(other, _)| other.cmp(port));
+            Fields(device.0.to_vec()).text("serial", found.map_or("", |index| &serials[index].1))
+        });
+        Some(Feature::of_devices(&usb.name, devices))
+    }
+
+    /// Records a rule's labels and vars for later rules.
+    pub fn remember<'p>(&mut self, pairs: impl IntoIterator<Item = (&'p ArcStr, &'p ArcStr)>) {
+        let feature = self.back_references.get_or_insert_default();
+        let pairs = pairs.into_iter().map(|(key, value)| (key.clone(), value.clone()));
+        feature.attributes.get_or_insert_default().extend(pairs);
+    }
+
+    pub fn forget(&mut self) {
+        self.back_references = None;
+    }
+}

@@ -1,0 +1,224 @@
+//! `NodeFeatureRule` and `NodeFeatureGroup` objects.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use muster_model::Name;
+use muster_model::text::{did_you_mean, quoted};
+use muster_model::yaml::{self, Field};
+use serde::Serialize;
+
+use super::reader::{Finding, Reader};
+use super::rule::Rule;
+use crate::LabelSettings;
+use crate::settings::LabelFilter;
+
+/// NFD's own, then OpenShift's.
+const API_VERSIONS: [&str; 3] =
+    ["nfd.k8s-sigs.io/v1alpha1", "nfd.openshift.io/v1alpha1", "nfd.openshift.io/v1"];
+const METADATA_FIELDS: &str = "name namespace labels annotations resourceVersion uid generation \
+    creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields finalizers \
+    ownerReferences selfLink generateName";
+/// kubectl's copy of the whole object.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const MOST_RULES: usize = 2000;
+const LARGEST_MANIFEST: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Rule,
+    Group,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Rule => "NodeFeatureRule",
+            Self::Group => "NodeFeatureGroup",
+        }
+    }
+
+    /// The kind of a Kubernetes object, if it is one of these.
+    pub fn of(object: &Field) -> Option<Self> {
+        let kind = object.text_of("kind").ok()??;
+        [Self::Rule, Self::Group].into_iter().find(|known| known.as_str() == kind)
+    }
+
+    fn list_field(self) -> &'static str {
+        match self {
+            Self::Rule => "rules",
+            Self::Group => "featureGroupRules",
+        }
+    }
+}
+
+/// One compiled `NodeFeatureRule` or `NodeFeatureGroup`.
+#[derive(Debug)]
+pub struct RuleObject {
+    kind: Kind,
+    name: Name,
+    manifest: String,
+    pub(crate) rules: Vec<Rule>,
+}
+
+/// An object as it was read from a file.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub object: Arc<RuleObject>,
+    /// Its `metadata.resourceVersion`, which is not stored.
+    pub resource_version: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: Metadata<'a>,
+    spec: BTreeMap<&'a str, &'a [Rule]>,
+}
+
+#[derive(Serialize)]
+struct Metadata<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    annotations: BTreeMap<&'a str, &'a str>,
+}
+
+impl RuleObject {
+    /// Compiles these objects. Of two with one kind and name the later is kept, with a finding.
+    pub fn load(objects: &[Field], settings: &LabelSettings) -> yaml::Result<Vec<Loaded>> {
+        let filter = LabelFilter::new(settings);
+        let mut all = Vec::<Loaded>::new();
+        let mut places = BTreeMap::new();
+        for field in objects {
+            let mut loaded = read(field, &filter)?;
+            let key = (loaded.object.kind, loaded.object.name.clone());
+            let (index, line) = *places.entry(key).or_insert((all.len(), field.line()));
+            if let Some(earlier) = all.get_mut(index) {
+                let message =
+                    format!("is also the name of the object at line {line}, which is lost");
+                let error = field.require("metadata")?.require("name")?.error(message);
+                loaded.findings.push(Finding { error, fatal: true });
+                *earlier = loaded;
+            } else {
+                all.push(loaded);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Compiles every object of a file.
+    pub fn parse(text: &str, settings: &LabelSettings) -> yaml::Result<Vec<Loaded>> {
+        let documents = yaml::parse(text)?;
+        let objects = documents.iter().map(|document| document.root().objects());
+        Self::load(&objects.collect::<yaml::Result<Vec<_>>>()?.concat(), settings)
+    }
+
+    /// Compiles what [`Self::manifest`] gave.
+    pub fn from_stored(manifest: &str) -> yaml::Result<Self> {
+        let only = Self::parse(manifest, &LabelSettings::default())?.pop();
+        only.and_then(|loaded| Arc::into_inner(loaded.object)).ok_or_else(|| yaml::Error {
+            line: 1,
+            column: 1,
+            field: String::new(),
+            message: "the stored manifest is empty".into(),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// The object as JSON, with shorthands spelled out. Objects that mean the same have equal text.
+    pub fn manifest(&self) -> &str {
+        &self.manifest
+    }
+
+    /// The names of its rules, in order, as sources spell them.
+    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().filter_map(|rule| Some(rule.source.rule_names()?.1))
+    }
+}
+
+fn read(object: &Field, filter: &LabelFilter) -> yaml::Result<Loaded> {
+    let kind = read_kind(object)?;
+    let api_version = object.require("apiVersion")?;
+    if !API_VERSIONS.contains(&api_version.text()?) {
+        return Err(api_version.error(format!("must be {}", API_VERSIONS[0])));
+    }
+    let (metadata, spec) = (object.require("metadata")?, object.require("spec")?);
+    object.allow_only(&["apiVersion", "kind", "metadata", "spec", "status"])?;
+    metadata.allow_only(&METADATA_FIELDS.split(' ').collect::<Vec<_>>())?;
+    let name: Name = metadata.require("name")?.parse()?;
+    spec.allow_only(&[kind.list_field()])?;
+    let list = spec.require(kind.list_field())?;
+    if list.items()?.len() > MOST_RULES {
+        return Err(list.error(format!("an object may have at most {MOST_RULES} rules")));
+    }
+    let mut reader = Reader::new(filter);
+    let rules = list.items()?.map(|rule| Rule::read(&rule, &name, kind, &mut reader));
+    let rules = rules.collect::<yaml::Result<Vec<_>>>()?;
+
+    let manifest = Manifest {
+        api_version: API_VERSIONS[0],
+        kind: kind.as_str(),
+        metadata: Metadata {
+            name: &name,
+            labels: texts(metadata.get("labels")?)?,
+            annotations: texts(metadata.get("annotations")?)?,
+        },
+        spec: [(kind.list_field(), rules.as_slice())].into(),
+    };
+    let manifest = normalise(&manifest).map_err(|why| object.error(why))?;
+    Ok(Loaded {
+        object: Arc::new(RuleObject { kind, name, manifest, rules }),
+        resource_version: metadata.text_of("resourceVersion")?.map(String::from),
+        findings: reader.findings,
+    })
+}
+
+fn read_kind(object: &Field) -> yaml::Result<Kind> {
+    let field = object.require("kind")?;
+    let typed = field.text()?;
+    Kind::of(object).ok_or_else(|| {
+        let [rule, group] = [Kind::Rule.as_str(), Kind::Group.as_str()];
+        let hint = did_you_mean(typed, [rule, group]);
+        field.error(format!("expected {rule} or {group}, found {}{hint}", quoted(typed)))
+    })
+}
+
+fn texts<'a>(map: Option<Field<'a>>) -> yaml::Result<BTreeMap<&'a str, &'a str>> {
+    let Some(map) = map else { return Ok(BTreeMap::new()) };
+    let entries = map.entries()?.filter(|(key, value)| *key != LAST_APPLIED && !value.is_null());
+    entries.map(|(key, value)| Ok((key, value.text()?))).collect()
+}
+
+/// JSON that is sure to read back, for a stored object that did not would stop all derivation.
+fn normalise(manifest: &Manifest) -> Result<String, String> {
+    let json = serde_json::to_string(manifest).map_err(|error| error.to_string())?;
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            // YAML refuses some of these unescaped, and takes others for line breaks.
+            '\x7f'..='\u{ffff}' => drop(write!(text, "\\u{:04x}", u32::from(c))),
+            _ => text.push(c),
+        }
+    }
+    if text.len() > LARGEST_MANIFEST {
+        return Err(format!("an object may take at most {} MiB", LARGEST_MANIFEST >> 20));
+    }
+    let read_back = yaml::parse(&text).ok().and_then(|all| Some(all.first()?.root().to_json()));
+    match read_back == serde_json::to_value(manifest).ok() {
+        true => Ok(text),
+        false => Err("this object cannot be stored; is one of its keys very long?".into()),
+    }
+}

@@ -1,0 +1,23 @@
+//! Turns an inventory into features, and features into labels, taints and resources, by Node
+//! Feature Discovery's built-in labels and its rule language.
+//!
+//! This crate does no I/O and reads no clock: [`derive`] gives equal results for equal inputs.
+
+mod budget;
+mod builtin;
+mod derive;
+mod facts;
+mod language;
+mod outputs;
+mod pattern;
+mod settings;
+mod template;
+
+pub use derive::{RuleSet, derive};
+pub use facts::SectionFacts;
+pub use language::{Finding, HardwareMatcher, Kind, Loaded, RuleObject};
+pub use settings::LabelSettings;
+
+/// Raised whenever [`derive`] may give another result for the same inputs, so that an upgraded
+/// aggregator rederives the fleet.
+pub const DERIVER_VERSION: u32 = 1;
