@@ -57,10 +57,13 @@ impl Pod {
         amounts.map(|(name, amount)| (name.clone(), quantity(name, *amount))).collect()
     }
 
-    /// Its `matchFeatures` and `matchAny` as a JSON object, which the caller turns into a
-    /// [`crate::NodeMask`].
+    /// Its `matchFeatures` as a JSON list, which the caller turns into a [`crate::NodeMask`].
     pub fn hardware(&self) -> Option<&str> {
         self.hardware.as_deref()
+    }
+
+    pub fn set_hardware(&mut self, terms: String) {
+        self.hardware = Some(terms);
     }
 
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {

@@ -21,13 +21,11 @@ pub struct Question {
     pub spread_by: Vec<String>,
     /// Each is `key[=value][:Effect]`, or `*` for every taint.
     pub tolerate: Vec<String>,
-    /// As [`Pod::hardware`] gives it.
-    pub hardware: Option<String>,
 }
 
 impl Question {
     /// The Deployment that asks the same.
-    pub fn into_workload(self) -> Result<Workload, Invalid> {
+    pub fn into_workload(self, namespace: Name) -> Result<Workload, Invalid> {
         let name: Name = self.name.as_deref().unwrap_or("question").parse()?;
         let replicas = self.replicas.unwrap_or(1);
         if replicas > MOST_REPLICAS {
@@ -55,7 +53,6 @@ impl Question {
                 honors_taints: true,
             })
         };
-        let namespace = Name::literal("default");
         let labels = Labels::from([(own.key.clone(), name.parse()?)]);
         let pod = Pod {
             identity: Identity { namespace: namespace.as_str().into(), labels, ..<_>::default() },
@@ -63,7 +60,6 @@ impl Question {
             requests: requests_of_one_container(read_requests(&self.requests)?),
             spreads: self.spread_by.iter().map(spread).collect::<Result<_, Invalid>>()?,
             tolerations: self.tolerate.iter().map(|t| toleration(t)).collect::<Result<_, _>>()?,
-            hardware: self.hardware,
             ..Pod::default()
         };
         Ok(Workload {

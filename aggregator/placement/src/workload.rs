@@ -37,6 +37,10 @@ impl Kind {
         (Self::StatefulSet, "StatefulSet", "sts"),
     ];
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().map(|(kind, ..)| kind)
+    }
+
     pub fn as_str(self) -> &'static str {
         Self::ALL[self as usize].1
     }

@@ -13,7 +13,7 @@ pub(super) const POD_SPEC: &str = "containers initContainers ephemeralContainers
     activeDeadlineSeconds dnsPolicy dnsConfig serviceAccountName serviceAccount \
     automountServiceAccountToken hostPID hostIPC hostUsers shareProcessNamespace securityContext \
     imagePullSecrets hostname hostnameOverride subdomain setHostnameAsFQDN hostAliases \
-    readinessGates enableServiceLinks workloadRef schedulingGroup matchFeatures matchAny";
+    readinessGates enableServiceLinks workloadRef schedulingGroup matchFeatures";
 pub(super) const CONTAINER: &str = "name image command args workingDir ports envFrom env \
     resources resizePolicy restartPolicy restartPolicyRules volumeMounts volumeDevices \
     livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath \
@@ -45,7 +45,7 @@ const HOMES: [(&[&str], &str); 4] = [
 
 /// Fields whose keys are the user's own, or that have a `resources` or `nodeName` of their own.
 const FREE_FORM: &str = "annotations labels matchLabels managedFields status selector options \
-    volumeAttributes ephemeral volumeClaimTemplates matchFeatures matchAny";
+    volumeAttributes ephemeral volumeClaimTemplates matchFeatures";
 /// Fields that their own readers check.
 const READ_ELSEWHERE: &str = "metadata spec template jobTemplate containers initContainers \
     ephemeralContainers nodeSelector affinity tolerations topologySpreadConstraints resources \

@@ -16,6 +16,7 @@ use muster_model::yaml::{self, Field};
 use muster_model::{Labels, Name};
 
 pub use cluster::read_cluster;
+pub use object::read_object;
 pub(crate) use resources::requests_of_one_container;
 
 use crate::Workload;
@@ -23,8 +24,14 @@ use crate::Workload;
 /// The most expressions, terms, tolerations, ports and resources that one pod may have in all.
 pub(crate) const MOST_TERMS: usize = 500;
 
-/// Validates the `matchFeatures` and `matchAny` of the pod spec that it is given.
-pub type CheckHardware<'a> = &'a dyn Fn(&Field) -> yaml::Result<()>;
+/// What a manifest is read with.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The namespace that the caller means, which a workload may repeat but not contradict.
+    pub namespace: Option<&'a Name>,
+    /// Validates a pod's `matchFeatures`, which this crate does not understand.
+    pub check_hardware: fn(&Field) -> yaml::Result<()>,
+}
 
 /// One object of a manifest.
 #[derive(Clone, Debug)]
@@ -47,11 +54,11 @@ pub enum Object {
 }
 
 /// Reads YAML documents, Lists or JSON lines. A bad object does not stop the rest from being read.
-pub fn read(text: &str, check_hardware: CheckHardware) -> yaml::Result<Vec<Object>> {
+pub fn read(text: &str, context: Context) -> yaml::Result<Vec<Object>> {
     let mut objects = Vec::new();
     for document in yaml::parse(text)? {
         match document.root().objects() {
-            Ok(found) => objects.extend(found.iter().map(|f| object::read(f, check_hardware))),
+            Ok(found) => objects.extend(found.iter().map(|f| read_object(f, context))),
             Err(error) => objects.push(Object::Refused { name: String::new(), error }),
         }
     }
@@ -102,7 +109,7 @@ impl Reader {
 
     fn warn(&mut self, field: &Field, what: &str) {
         if self.warnings.len() < 20 {
-            self.warnings.push(format!("line {}: {}: {what}", field.line(), field.path()));
+            self.warnings.push(crate::explain::shortened(format!("{}: {what}", field.path())));
         }
     }
 }

@@ -7,15 +7,16 @@ use muster_model::yaml::{Field, Result};
 use muster_model::{Labels, Name};
 
 use super::selectors::{labels, namespace_name};
-use super::{CheckHardware, Object, Reader, fields, integer_in, non_empty, tolerations};
+use super::{Context, Object, Reader, fields, integer_in, non_empty, tolerations};
 use crate::pod::Identity;
 use crate::{Kind, MOST_REPLICAS, Replicas, Workload, WorkloadKey};
 
 /// The API groups of the workload kinds, past and present. Other groups reuse some of their names.
 const GROUPS: [&str; 4] = ["", "apps", "batch", "extensions"];
 
-pub(super) fn read(object: &Field, check_hardware: CheckHardware) -> Object {
-    classify(object, check_hardware)
+/// Reads one object, which is not a List.
+pub fn read_object(object: &Field, context: Context) -> Object {
+    classify(object, context)
         .unwrap_or_else(|error| Object::Refused { name: name_as_typed(object), error })
 }
 
@@ -24,14 +25,14 @@ fn name_as_typed(object: &Field) -> String {
     printable(name().unwrap_or_default()).chars().take(253).collect()
 }
 
-fn classify(object: &Field, check_hardware: CheckHardware) -> Result<Object> {
+fn classify(object: &Field, context: Context) -> Result<Object> {
     let Some(kind_field) = object.get("kind")? else {
         // A fragment, as documentation shows them.
         let spec = object.entry("spec")?.map(|_| object.require("spec")).transpose()?;
         let spec =
             spec.ok_or_else(|| object.error("has no kind, and no spec to read as a Pod's"))?;
         let kind = if spec.entry("template")?.is_some() { Kind::Deployment } else { Kind::Pod };
-        return workload(object, kind, true, check_hardware).map(Object::Workload);
+        return workload(object, kind, true, context).map(Object::Workload);
     };
     let text = kind_field.text()?;
     let version = object.text_of("apiVersion")?.unwrap_or_default();
@@ -57,20 +58,15 @@ fn classify(object: &Field, check_hardware: CheckHardware) -> Result<Object> {
     if !GROUPS.contains(&group) {
         return Err(object.require("apiVersion")?.error(format!("has no kind {kind}")));
     }
-    workload(object, kind, false, check_hardware).map(Object::Workload)
+    workload(object, kind, false, context).map(Object::Workload)
 }
 
-fn workload(
-    object: &Field,
-    kind: Kind,
-    is_fragment: bool,
-    check_hardware: CheckHardware,
-) -> Result<Workload> {
+fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> Result<Workload> {
     let spec = object.require("spec")?;
     fields::check(object, fields::OBJECT)?;
     let metadata =
         if is_fragment { object.get("metadata")? } else { Some(object.require("metadata")?) };
-    let (key, is_named) = key(metadata.as_ref(), kind, is_fragment)?;
+    let (key, is_named) = key(metadata.as_ref(), kind, is_fragment, context)?;
     let has_uid = metadata.map(|m| m.get("uid")).transpose()?.flatten().is_some();
     let mut reader = Reader::new(false, kind == Kind::Pod && has_uid);
 
@@ -89,8 +85,9 @@ fn workload(
     let identity = Identity { namespace, labels: pod_labels, is_terminating: false };
     let pod_spec = template.require("spec")?;
     let mut pod = reader.pod(&pod_spec, identity)?;
-    if pod.hardware.is_some() {
-        check_hardware(&pod_spec)?;
+    if let Some(terms) = pod_spec.get("matchFeatures")? {
+        (context.check_hardware)(&terms)?;
+        pod.hardware = Some(terms.to_json().to_string());
     }
     if !is_fragment {
         let containers = pod_spec.require("containers")?;
@@ -108,9 +105,14 @@ fn workload(
 }
 
 /// The key, and whether its name is the object's own.
-fn key(metadata: Option<&Field>, kind: Kind, is_fragment: bool) -> Result<(WorkloadKey, bool)> {
-    let mut key =
-        WorkloadKey { namespace: Name::literal("default"), kind, name: Name::literal("unnamed") };
+fn key(
+    metadata: Option<&Field>,
+    kind: Kind,
+    is_fragment: bool,
+    context: Context,
+) -> Result<(WorkloadKey, bool)> {
+    let namespace = context.namespace.cloned().unwrap_or_else(|| Name::literal("default"));
+    let mut key = WorkloadKey { namespace, kind, name: Name::literal("unnamed") };
     let Some(metadata) = metadata else { return Ok((key, false)) };
     if kind != Kind::Pod {
         fields::check(metadata, fields::METADATA)?;
@@ -118,6 +120,9 @@ fn key(metadata: Option<&Field>, kind: Kind, is_fragment: bool) -> Result<(Workl
     }
     if let Some(namespace) = non_empty(metadata, "namespace")? {
         key.namespace = namespace_name(&namespace)?;
+        if let Some(meant) = context.namespace.filter(|meant| **meant != key.namespace) {
+            return Err(namespace.error(format!("is not {meant}, which was asked for")));
+        }
     }
     let name = non_empty(metadata, "name")?;
     match (&name, non_empty(metadata, "generateName")?) {

@@ -19,7 +19,6 @@ impl Reader {
         let mut pod = Pod {
             node_name: non_empty(spec, "nodeName")?.map(|name| name.parse()).transpose()?,
             node_selector: Selector(node_selector.into_iter().map(|(k, v)| equals(k, v)).collect()),
-            hardware: hardware(spec)?,
             identity,
             ..Pod::default()
         };
@@ -64,12 +63,4 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-fn hardware(spec: &Field) -> Result<Option<String>> {
-    let mut members = Vec::new();
-    for key in ["matchFeatures", "matchAny"] {
-        members.extend(spec.get(key)?.map(|field| format!("{key:?}:{}", field.to_json())));
-    }
-    Ok((!members.is_empty()).then(|| format!("{{{}}}", members.join(","))))
 }
