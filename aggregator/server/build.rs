@@ -1,0 +1,4 @@
+fn main() {
+    // sqlx embeds the migrations, but does not notice a new file.
+    println!("cargo::rerun-if-changed=../../migrations");
+}

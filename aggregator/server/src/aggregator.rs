@@ -1,0 +1,172 @@
+//! Starts and stops the aggregator's parts.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_model::ArcStr;
+use muster_rules::LabelSettings;
+use tokio::net::TcpListener;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::timeout;
+use tokio_stream::StreamExt;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+
+use crate::liveness::{self, Sessions};
+use crate::state::SectionCache;
+use crate::store::{Store, StoreError};
+use crate::view::View;
+use crate::writer::Writer;
+use crate::{Config, api, janitor, rollout};
+
+/// How long calls in progress get to finish when the aggregator stops.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(3);
+
+/// What handlers and background tasks have in common.
+pub(crate) struct Shared {
+    /// Random, and new at each start.
+    pub id: ArcStr,
+    pub address: SocketAddr,
+    pub config: Config,
+    pub store: Store,
+    pub view: Arc<View>,
+    pub writer: Writer,
+    pub sections: Arc<SectionCache>,
+    pub sessions: Sessions,
+    /// Ends every stream.
+    pub stopping: CancellationToken,
+}
+
+/// Why an aggregator cannot start. The message says what to do.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error("{0}")]
+    Setting(String),
+    #[error("cannot listen on {address}: {cause}; {}", listen_advice(.cause))]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("{0}")]
+    Database(String),
+}
+
+fn listen_advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => "stop what is using that port, or choose another with --listen",
+        _ => "choose an address of this machine and a port above 1023 with --listen",
+    }
+}
+
+impl From<StoreError> for StartError {
+    fn from(error: StoreError) -> Self {
+        Self::Database(error.to_string())
+    }
+}
+
+/// A running aggregator. Dropping it stops it abruptly.
+pub struct Aggregator {
+    shared: Arc<Shared>,
+    server: JoinSet<()>,
+    background: JoinSet<()>,
+    writer_thread: JoinHandle<()>,
+    stop_writer: DropGuard,
+    stop_streams: DropGuard,
+}
+
+impl Aggregator {
+    /// Migrates the database, loads the fleet, and returns once it is serving.
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        config.check().map_err(StartError::Setting)?;
+        let listen_error = |cause| StartError::Listen { address: config.listen, cause };
+        let listener = TcpListener::bind(config.listen).await.map_err(listen_error)?;
+        let address = listener.local_addr().map_err(listen_error)?;
+
+        let store = Store::open(&config.database_url).await?;
+        let (view, sections) = (Arc::<View>::default(), Arc::<SectionCache>::default());
+        let writer_token = CancellationToken::new();
+        let stop_writer = writer_token.clone().drop_guard();
+        let (writer, writer_thread) =
+            Writer::start(store.clone(), view.clone(), sections.clone(), writer_token).await?;
+        let shared = Arc::new(Shared {
+            id: format!("{:016x}", fastrand::u64(..)).into(),
+            address,
+            config,
+            store,
+            view,
+            writer,
+            sections,
+            sessions: Sessions::default(),
+            stopping: CancellationToken::new(),
+        });
+        let prepared = async {
+            rollout::adopt(LabelSettings::default(), &shared.writer).await?;
+            liveness::exchange_last_seen(&shared).await
+        };
+        prepared.await.map_err(|error| StartError::Database(error.to_string()))?;
+
+        let (routes, health) = api::routes(shared.clone());
+        let mut background = JoinSet::new();
+        background.spawn(api::report_health(shared.view.clone(), health));
+        background.spawn(rollout::run(shared.clone()));
+        background.spawn(janitor::run(shared.clone()));
+        background.spawn(liveness::watch_over_nodes(shared.clone()));
+        background.spawn(liveness::share_last_seen(shared.clone()));
+        let mut server = JoinSet::new();
+        server.spawn(serve(listener, routes, shared.stopping.clone()));
+
+        let stop_streams = shared.stopping.clone().drop_guard();
+        Ok(Self { shared, server, background, writer_thread, stop_writer, stop_streams })
+    }
+
+    /// Where it listens, with the real port if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.shared.address
+    }
+
+    /// False if one of its parts has died, after which it must be restarted.
+    pub fn is_intact(&mut self) -> bool {
+        !self.writer_thread.is_finished()
+            && self.server.try_join_next().is_none()
+            && self.background.try_join_next().is_none()
+    }
+
+    /// Ends streams, lets calls in progress finish, and gives up the lease.
+    pub async fn stop(mut self) {
+        drop(self.stop_streams);
+        self.background.shutdown().await;
+        let _ = timeout(DRAIN_DEADLINE, self.server.join_next()).await;
+        drop(self.stop_writer);
+        let _ = self.writer_thread.await;
+        let Shared { id, store, .. } = &*self.shared;
+        let goodbye = async {
+            liveness::exchange_last_seen(&self.shared).await.ok()?;
+            store.release_lease(id).await.ok()
+        };
+        if !self.shared.view.status().stale {
+            let _ = timeout(DRAIN_DEADLINE, goodbye).await;
+        }
+        store.close().await;
+    }
+}
+
+async fn serve(listener: TcpListener, routes: tonic::service::Routes, stopping: CancellationToken) {
+    // TCP keep-alives close the connections of machines that lost power.
+    let incoming = TcpIncoming::from(listener)
+        .with_nodelay(Some(true))
+        .with_keepalive(Some(Duration::from_secs(60)));
+    let incoming = incoming.then(|connection| async {
+        if let Err(error) = &connection {
+            tracing::warn!(
+                "cannot accept a connection: {error}; is the limit on open files too low?"
+            );
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(200..400))).await;
+        }
+        connection
+    });
+    let server = Server::builder().max_concurrent_streams(None).add_routes(routes);
+    if let Err(error) = server.serve_with_incoming_shutdown(incoming, stopping.cancelled()).await {
+        tracing::error!("the gRPC server failed: {error}");
+    }
+}

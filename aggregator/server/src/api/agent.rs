@@ -1,0 +1,170 @@
+//! `AgentService`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_model::Name;
+use muster_proto::v1::agent_service_server::AgentService;
+use muster_proto::v1::{
+    AttachRequest, AttachResponse, Heartbeat, Hello, ReportInventoryRequest,
+    ReportInventoryResponse, ReportSectionsRequest, ReportSectionsResponse, Welcome,
+    attach_request, attach_response,
+};
+use tokio::time::timeout;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::request::{at_most, origin, parse, peer_address};
+use super::{Answer, Api, Stream, intake};
+use crate::aggregator::Shared;
+use crate::commands::attach::{Claim, Verdict};
+use crate::commands::report::Report;
+use crate::error::{Error, Result};
+use crate::state::{Attachment, Cause, Origin, ReportMark};
+
+const HELLO_DEADLINE: Duration = Duration::from_secs(10);
+const LONGEST_HELLO_FIELD: usize = 256;
+
+#[tonic::async_trait]
+impl AgentService for Api {
+    type AttachStream = Stream<AttachResponse>;
+
+    async fn attach(
+        &self,
+        request: Request<Streaming<AttachRequest>>,
+    ) -> Answer<Self::AttachStream> {
+        let address = peer_address(&request);
+        let mut inbound = request.into_inner();
+        let first = timeout(HELLO_DEADLINE, inbound.message()).await.unwrap_or(Ok(None))?;
+        let Some(attach_request::Message::Hello(hello)) = first.and_then(|first| first.message)
+        else {
+            return Err(Error::invalid("hello", "the first message must be a hello").into());
+        };
+        let (session, welcome) = Session::open(self.0.clone(), hello, address).await?;
+
+        Ok(Response::new(Box::pin(async_stream::try_stream! {
+            yield AttachResponse { message: Some(attach_response::Message::Welcome(welcome)) };
+            while session.next_heartbeat(&mut inbound).await? {
+                yield AttachResponse {
+                    message: Some(attach_response::Message::Heartbeat(Heartbeat {})),
+                };
+            }
+        })))
+    }
+
+    async fn report_sections(
+        &self,
+        request: Request<ReportSectionsRequest>,
+    ) -> Answer<ReportSectionsResponse> {
+        let ReportSectionsRequest { name, epoch, sequence, sections } = request.into_inner();
+        let report = Report {
+            name: parse("name", &name)?,
+            mark: Some(ReportMark { epoch, sequence }),
+            sections: intake::accept(sections, &self.0.sections)?,
+        };
+        let origin = Origin::new(Cause::REPORT, "agent");
+        let revision = self.0.writer.submit(origin, move |draft| report.decide(draft)).await?;
+        Ok(Response::new(ReportSectionsResponse { revision }))
+    }
+
+    async fn report_inventory(
+        &self,
+        request: Request<ReportInventoryRequest>,
+    ) -> Answer<ReportInventoryResponse> {
+        let origin = origin(&request, Cause::REPORT, "")?;
+        let ReportInventoryRequest { name, inventory } = request.into_inner();
+        let name: Name = parse("name", &name)?;
+        let sections =
+            intake::accept(inventory.unwrap_or_default().into_sections(), &self.0.sections)?;
+        if sections.is_empty() {
+            let message = "the inventory is empty; give at least one section, such as cpu";
+            return Err(Error::invalid("inventory", message).into());
+        }
+        let report = Report { name: name.clone(), mark: None, sections };
+        let revision = self.0.writer.submit(origin, move |draft| report.decide(draft)).await?;
+        self.0.sessions.heard(&name, None);
+        Ok(Response::new(ReportInventoryResponse { revision }))
+    }
+}
+
+/// One agent's stream.
+struct Session {
+    shared: Arc<Shared>,
+    name: Name,
+    epoch: u64,
+    /// The view's count of loads when the agent was told which sections are stored.
+    loads: u64,
+}
+
+impl Session {
+    async fn open(shared: Arc<Shared>, hello: Hello, address: String) -> Result<(Self, Welcome)> {
+        let name: Name = parse("hello.name", &hello.name)?;
+        let field = |field, text| at_most(LONGEST_HELLO_FIELD, field, text).map(str::to_owned);
+        let attachment = Attachment {
+            aggregator: shared.id.clone(),
+            epoch: 0,
+            fingerprint: field("hello.fingerprint", &hello.fingerprint)?,
+            boot_id: field("hello.boot_id", &hello.boot_id)?,
+            agent_version: field("hello.agent_version", &hello.agent_version)?,
+        };
+        let stream = shared.sessions.stream(&name);
+        let holder = shared.view.read().attachments.get(&name).cloned();
+        if let Some((stream, holder)) = stream.zip(holder)
+            && stream.is_open
+            && stream.epoch == holder.epoch
+            && stream.last_heard.elapsed() < shared.config.heartbeat.mul_f64(1.5)
+            && holder.fingerprint == attachment.fingerprint
+        {
+            return Err(Error::AlreadyExists(format!(
+                "another agent on this machine, or on an exact clone of it, is attached as {name}; \
+                 stop one of them, or give it another --name"
+            )));
+        }
+
+        let closed_epoch = stream.filter(|stream| !stream.is_open).map(|stream| stream.epoch);
+        let claim = Claim { name: name.clone(), attachment, address, closed_epoch };
+        let loads = shared.view.status().loads;
+        let origin = Origin::new(Cause::LIVENESS, "agent");
+        let Verdict::Attached { epoch, digests } =
+            shared.writer.submit(origin, move |draft| claim.decide(draft)).await?
+        else {
+            return Err(Error::AlreadyExists(format!(
+                "another machine holds the name {name}; give this one its own host name or --name, \
+                 or if it replaces the other, stop that one's agent and wait {}",
+                humantime::format_duration(shared.config.grace)
+            )));
+        };
+        shared.sessions.heard(&name, Some(epoch));
+        let heartbeat_millis = shared.config.heartbeat.as_millis() as u32;
+        Ok((Self { shared, name, epoch, loads }, Welcome { epoch, digests, heartbeat_millis }))
+    }
+
+    /// Returns false when the agent ends the stream.
+    async fn next_heartbeat(&self, inbound: &mut Streaming<AttachRequest>) -> Result<bool, Status> {
+        let shared = &self.shared;
+        let next = timeout(shared.config.grace, inbound.message());
+        let next =
+            shared.stopping.run_until_cancelled(next).await.ok_or_else(Error::shutting_down)?;
+        if next.map_err(|_| Status::deadline_exceeded("no heartbeat came"))??.is_none() {
+            return Ok(false);
+        }
+        if !self.is_current() {
+            return Err(Error::Precondition("this attachment is over; attach again".into()).into());
+        }
+        shared.sessions.heard(&self.name, Some(self.epoch));
+        Ok(true)
+    }
+
+    /// A node that was judged unreachable attaches again, which clears that.
+    fn is_current(&self) -> bool {
+        let state = self.shared.view.read();
+        self.shared.view.status().loads == self.loads
+            && state.attachments.get(&self.name).is_some_and(|own| own.epoch == self.epoch)
+            && state.nodes.get(&self.name).is_none_or(|node| !node.unreachable)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.shared.sessions.closed(&self.name, self.epoch);
+    }
+}

@@ -1,0 +1,61 @@
+//! The gRPC services. Handlers parse a request, call the writer or the view, and shape the answer.
+
+mod agent;
+mod intake;
+mod layers;
+mod node;
+mod node_message;
+mod request;
+mod watch;
+
+use std::sync::Arc;
+
+use muster_proto::v1::agent_service_server::AgentServiceServer;
+use muster_proto::v1::node_service_server::NodeServiceServer;
+use tonic::server::NamedService;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use crate::aggregator::Shared;
+use crate::view::View;
+
+/// Implements every service.
+#[derive(Clone)]
+struct Api(Arc<Shared>);
+
+type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
+type Stream<T> = tonic::codegen::BoxStream<T>;
+
+/// The names that health checks may ask about; the empty one is the whole server.
+const SERVICES: &[&str] = &["", AgentServiceServer::<Api>::NAME, NodeServiceServer::<Api>::NAME];
+
+pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let api = Api(shared);
+    let routes = Routes::new(health)
+        .add_service(reflection().build_v1().expect("compiled descriptors"))
+        .add_service(reflection().build_v1alpha().expect("compiled descriptors"))
+        .add_service(AgentServiceServer::new(api.clone()))
+        .add_service(NodeServiceServer::new(api));
+    (layers::wrap(routes), reporter)
+}
+
+/// Reports the services as serving for as long as the database is in reach.
+pub async fn report_health(view: Arc<View>, reporter: HealthReporter) {
+    let mut status = view.subscribe();
+    loop {
+        let stale = view.status().stale;
+        let serving = if stale { ServingStatus::NotServing } else { ServingStatus::Serving };
+        for service in SERVICES {
+            reporter.set_service_status(service, serving).await;
+        }
+        let _ = status.wait_for(|status| status.stale != stale).await;
+    }
+}

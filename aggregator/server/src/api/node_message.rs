@@ -1,0 +1,93 @@
+//! Nodes and their changes as the API shows them.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use muster_model::{Change, LabelValue, Sourced};
+use muster_proto::{Timestamp, v1};
+
+use crate::aggregator::Shared;
+use crate::state::{Node, NodeDiff, Origin, State};
+
+pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
+    let derived = &node.derived;
+    let taint = |Sourced { value: taint, source }: &Sourced<muster_model::Taint>| v1::Taint {
+        key: taint.key.to_string(),
+        value: taint.value.to_string(),
+        effect: taint.effect.to_string(),
+        source: source.to_string(),
+    };
+    let problem = |problem: &muster_model::Problem| v1::RuleProblem {
+        source: problem.source.to_string(),
+        message: problem.message.clone(),
+        dropped: problem.dropped,
+    };
+    let attachment = state.attachments.get(&node.name);
+    v1::Node {
+        name: node.name.to_string(),
+        uid: node.uid.clone(),
+        labels: as_text(&derived.labels, |label| &label.value),
+        label_sources: as_text(&derived.labels, |label| &label.source),
+        taints: derived.taints.iter().map(taint).collect(),
+        inventory: None,
+        annotations: as_text(&derived.annotations, |annotation| &annotation.value),
+        unschedulable: node.operator.unschedulable,
+        ready: !node.unreachable,
+        conditions: conditions(node),
+        capacity: as_text(&derived.capacity, |amount| amount),
+        allocatable: as_text(&derived.allocatable, |amount| amount),
+        reserved: as_text(&node.operator.reserved, |amount| amount),
+        requested: BTreeMap::new(),
+        extended_resources: as_text(&derived.extended_resources, |amount| &amount.value),
+        groups: derived.groups.iter().map(ToString::to_string).collect(),
+        problems: derived.problems.iter().map(problem).collect(),
+        revision: node.revision,
+        create_time: Some(node.created),
+        last_seen_time: shared.sessions.last_seen(&node.name).or(Some(node.created)),
+        agent_version: attachment.map(|a| a.agent_version.clone()).unwrap_or_default(),
+    }
+}
+
+fn as_text<K: Display, V, T: Display>(
+    map: &BTreeMap<K, V>,
+    part: impl Fn(&V) -> &T,
+) -> BTreeMap<String, String> {
+    map.iter().map(|(key, value)| (key.to_string(), part(value).to_string())).collect()
+}
+
+fn conditions(node: &Node) -> Vec<v1::Condition> {
+    let condition = |kind: &str, message| v1::Condition { r#type: kind.into(), message };
+    let unreachable = node.unreachable.then(|| {
+        condition("Unreachable", "its agent has been silent past the grace period".into())
+    });
+    let conflicts = node.claimants.iter().map(|claimant| {
+        let message = format!("another machine, at {}, was refused this name", claimant.address);
+        condition("NameConflict", message)
+    });
+    let from_sections = node.sections.iter().flat_map(|section| section.conditions.clone());
+    unreachable.into_iter().chain(conflicts).chain(from_sections).collect()
+}
+
+pub fn change(revision: u64, time: Timestamp, origin: &Origin, diff: &NodeDiff) -> v1::NodeChange {
+    v1::NodeChange {
+        revision,
+        time: Some(time),
+        cause: origin.cause.clone(),
+        actor: origin.actor.clone(),
+        reason: origin.reason.clone(),
+        labels: value_changes(&diff.labels),
+        taints: value_changes(&diff.taints),
+        sections: diff.sections.iter().map(|change| change.key.to_string()).collect(),
+    }
+}
+
+/// Leaves out entries whose source alone has changed.
+fn value_changes<K: Display>(changes: &[Change<K, Sourced<LabelValue>>]) -> Vec<v1::ValueChange> {
+    let value = |side: &Option<Sourced<LabelValue>>| Some(side.as_ref()?.value.to_string());
+    let changes = changes.iter().map(|change| v1::ValueChange {
+        key: change.key.to_string(),
+        old_value: value(&change.old),
+        new_value: value(&change.new),
+    });
+    changes.filter(|change| change.old_value != change.new_value).collect()
+}

@@ -1,0 +1,46 @@
+//! Reads the parts that requests have in common.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use muster_model::Selector;
+use tonic::Request;
+
+use crate::error::{Error, Result};
+use crate::state::Origin;
+
+const LONGEST_REASON: usize = 1024;
+/// A selector is tested against every node.
+const LONGEST_SELECTOR: usize = 16 * 1024;
+
+/// Parses one field, and names it if that fails.
+pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|error| Error::invalid(field, error))
+}
+
+pub fn selector(text: &str) -> Result<Selector> {
+    parse("selector", at_most(LONGEST_SELECTOR, "selector", text)?)
+}
+
+pub fn at_most<'a>(bytes: usize, field: &str, text: &'a str) -> Result<&'a str> {
+    if text.len() > bytes {
+        return Err(Error::invalid(field, format!("{field} is longer than {bytes} bytes")));
+    }
+    Ok(text)
+}
+
+pub fn page_size(asked: u32, default: usize, most: usize) -> usize {
+    if asked == 0 { default } else { most.min(asked as usize) }
+}
+
+pub fn peer_address<T>(request: &Request<T>) -> String {
+    request
+        .remote_addr()
+        .map_or("unknown".into(), |address| address.ip().to_canonical().to_string())
+}
+
+/// Who makes this call, and why.
+pub fn origin<T>(request: &Request<T>, cause: &str, reason: &str) -> Result<Origin> {
+    let actor = format!("anonymous@{}", peer_address(request));
+    Ok(Origin::new(cause, &actor).because(at_most(LONGEST_REASON, "reason", reason)?))
+}

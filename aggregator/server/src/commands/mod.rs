@@ -1,0 +1,5 @@
+//! The decisions that the writer runs. Each takes a `Draft`, and does no I/O.
+
+pub mod attach;
+pub mod edit_nodes;
+pub mod report;

@@ -1,0 +1,70 @@
+//! The aggregator's settings.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use humantime::parse_duration;
+
+const DEFAULT_ADDRESS: SocketAddr =
+    SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7447);
+
+#[derive(Clone, clap::Args)]
+#[non_exhaustive]
+pub struct Config {
+    /// The Postgres database, such as postgres://muster@db.example.com/muster
+    #[arg(long, env = "MUSTER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub database_url: String,
+
+    /// Address and port to serve gRPC on
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value_t = DEFAULT_ADDRESS)]
+    pub listen: SocketAddr,
+
+    /// Allow plain text without credentials beyond loopback
+    #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub insecure: bool,
+
+    /// How often agents send a heartbeat
+    #[arg(long, env = "MUSTER_HEARTBEAT", value_name = "DURATION")]
+    #[arg(default_value = "10s", value_parser = parse_duration)]
+    pub heartbeat: Duration,
+
+    /// How long a node may be silent before it is tainted as unreachable
+    #[arg(long, env = "MUSTER_GRACE", value_name = "DURATION")]
+    #[arg(default_value = "50s", value_parser = parse_duration)]
+    pub grace: Duration,
+
+    /// How long changes are kept
+    #[arg(long, env = "MUSTER_RETENTION", value_name = "DURATION")]
+    #[arg(default_value = "90d", value_parser = parse_duration)]
+    pub retention: Duration,
+}
+
+impl Config {
+    /// The default settings, whatever the environment says.
+    pub fn new(database_url: impl Into<String>) -> Self {
+        use clap::{Args, Command, FromArgMatches};
+        let command = Self::augment_args(Command::new("defaults")).mut_args(|arg| arg.env(None));
+        let matches = command.get_matches_from(["", "--database-url", ""]);
+        let defaults = Self::from_arg_matches(&matches).expect("every other setting has a default");
+        Self { database_url: database_url.into(), ..defaults }
+    }
+
+    /// Names the first setting that cannot work.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if !self.listen.ip().is_loopback() && !self.insecure {
+            return Err(format!(
+                "refusing to listen on {} in plain text, where anyone who can reach it could \
+                 change the fleet; use a loopback address, or pass --insecure on a network that \
+                 you trust",
+                self.listen
+            ));
+        }
+        if !(Duration::from_millis(50)..=Duration::from_secs(3600)).contains(&self.heartbeat) {
+            return Err("--heartbeat must be between 50ms and 1h".into());
+        }
+        if !(3 * self.heartbeat..=Duration::from_secs(86_400)).contains(&self.grace) {
+            return Err("--grace must be at least three times --heartbeat, and at most 1d".into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! The aggregator. `docs/architecture.md` is the map.
+
+mod aggregator;
+mod api;
+mod commands;
+mod config;
+mod error;
+mod janitor;
+mod liveness;
+mod rollout;
+mod state;
+mod store;
+mod view;
+mod writer;
+
+pub use aggregator::{Aggregator, StartError};
+pub use config::Config;

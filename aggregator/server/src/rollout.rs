@@ -1,0 +1,86 @@
+//! Brings the fleet up to date after the rules, the label settings or the deriver have changed.
+//!
+//! Progress is committed with each step, so any aggregator resumes where another died. A node goes
+//! from its old result to its new one in a single change.
+
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use muster_rules::{DERIVER_VERSION, LabelSettings};
+
+use crate::aggregator::Shared;
+use crate::error::Result;
+use crate::state::{Cause, Node, Origin, Progress, Rollout};
+use crate::writer::{Draft, Writer};
+
+/// A step ends at either limit, so that other writes get their turn.
+const NODES_PER_STEP: usize = 500;
+const TIME_PER_STEP: Duration = Duration::from_millis(50);
+
+/// Starts a rollout if this aggregator derives differently from those before it. An older release
+/// never does.
+pub async fn adopt(settings: LabelSettings, writer: &Writer) -> Result<()> {
+    let origin = Origin::system(Cause::UPGRADE).because("new release or label settings");
+    let command = move |draft: &mut Draft<'_>| {
+        let current = &draft.state().rollout;
+        let version = current.deriver_version;
+        if version < DERIVER_VERSION || (version == DERIVER_VERSION && current.settings != settings)
+        {
+            let (deriver_version, settings) = (DERIVER_VERSION, settings.clone());
+            draft.start_rollout(Rollout { deriver_version, settings, ..Rollout::default() });
+        }
+        Ok(())
+    };
+    writer.submit(origin, command).await
+}
+
+pub async fn run(shared: Arc<Shared>) {
+    let mut status = shared.view.subscribe();
+    loop {
+        status.mark_unchanged();
+        let rollout = shared.view.read().rollout.clone();
+        if rollout.progress.is_none() || rollout.deriver_version > DERIVER_VERSION {
+            let _ = status.changed().await;
+            continue;
+        }
+        let generation = rollout.generation;
+        let stepped = shared.writer.submit(rollout.origin.clone(), move |draft| {
+            step(generation, draft);
+            Ok(())
+        });
+        if let Err(error) = stepped.await {
+            tracing::debug!("the rollout is paused: {error}");
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(200..600))).await;
+        }
+    }
+}
+
+fn step(generation: u64, draft: &mut Draft<'_>) {
+    let rollout = draft.state().rollout.clone();
+    let Some(mut progress) = rollout.progress.clone().filter(|_| rollout.generation == generation)
+    else {
+        return;
+    };
+    let deadline = Instant::now() + TIME_PER_STEP;
+    for _ in 0..NODES_PER_STEP {
+        let Some(node) = next_node(&progress, draft) else { break };
+        let derived = node.derive(draft.state().rule_set());
+        progress =
+            Progress { last_node: Some(node.name.clone()), nodes_done: progress.nodes_done + 1 };
+        if derived != node.derived {
+            draft.put_derived_node(Node { derived, ..Arc::unwrap_or_clone(node) });
+        }
+        if Instant::now() > deadline {
+            break;
+        }
+    }
+    let progress = next_node(&progress, draft).map(|_| progress);
+    draft.put(Rollout::KEY, Rollout { progress, ..Arc::unwrap_or_clone(rollout) });
+}
+
+fn next_node(progress: &Progress, draft: &Draft<'_>) -> Option<Arc<Node>> {
+    let start = progress.last_node.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+    let mut later = draft.state().nodes.range::<str, _>((start, Bound::Unbounded));
+    later.next().map(|(_, node)| node.clone())
+}

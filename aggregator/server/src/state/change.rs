@@ -1,0 +1,92 @@
+//! One entry of the log.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_model::{self as model, ArcStr, LabelKey, LabelValue, Sourced, diff_maps};
+use muster_proto::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Key, Node, Object};
+
+/// The values of the log's `cause` column.
+pub struct Cause;
+
+impl Cause {
+    pub const REPORT: &str = "report";
+    pub const OPERATOR: &str = "operator";
+    pub const LIVENESS: &str = "liveness";
+    pub const UPGRADE: &str = "upgrade";
+    pub const EXPIRY: &str = "expiry";
+}
+
+/// Why a change was made, and by whom.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Origin {
+    pub cause: String,
+    pub actor: String,
+    pub reason: String,
+}
+
+impl Origin {
+    pub fn new(cause: &str, actor: &str) -> Self {
+        Self { cause: cause.into(), actor: actor.into(), reason: String::new() }
+    }
+
+    /// For what the aggregator does of its own accord.
+    pub fn system(cause: &str) -> Self {
+        Self::new(cause, "aggregator")
+    }
+
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), ..self }
+    }
+}
+
+pub struct Change {
+    pub revision: u64,
+    pub time: Timestamp,
+    pub origin: Arc<Origin>,
+    pub key: Key,
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+}
+
+impl Change {
+    pub fn old_node(&self) -> Option<&Node> {
+        self.old.as_ref()?.as_node()
+    }
+
+    pub fn new_node(&self) -> Option<&Node> {
+        self.new.as_ref()?.as_node()
+    }
+
+    /// The difference between the two results, if this is a change of a node.
+    pub fn node_diff(&self) -> Option<NodeDiff> {
+        let (old, new) = (self.old_node(), self.new_node());
+        old.or(new)?;
+        let no_labels = BTreeMap::new();
+        let [old_labels, new_labels] =
+            [old, new].map(|node| node.map_or(&no_labels, |node| &node.derived.labels));
+        let taints = |node: Option<&Node>| {
+            node.map(|node| node.derived.taints_by_slot()).unwrap_or_default()
+        };
+        let digests = |node, other| {
+            let sections = Node::sections_not_in(node, other);
+            sections.map(|section| (section.id.kind.clone(), section.id.digest)).collect()
+        };
+        Some(NodeDiff {
+            labels: diff_maps(old_labels, new_labels),
+            taints: diff_maps(&taints(old), &taints(new)),
+            sections: diff_maps(&digests(old, new), &digests(new, old)),
+        })
+    }
+}
+
+/// Its serde form is stored, and views read it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct NodeDiff {
+    pub labels: Vec<model::Change<LabelKey, Sourced<LabelValue>>>,
+    pub taints: Vec<model::Change<String, Sourced<LabelValue>>>,
+    pub sections: Vec<model::Change<ArcStr, Digest>>,
+}

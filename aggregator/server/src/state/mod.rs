@@ -1,0 +1,111 @@
+//! The fleet in memory.
+//!
+//! There are two instances, which share their objects: the writer's, on which commands are
+//! decided, and the readers', which takes only committed changes.
+
+mod change;
+mod node;
+mod object;
+mod records;
+mod section;
+mod sharing;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use muster_model::Name;
+use muster_model::text::did_you_mean;
+use muster_rules::RuleSet;
+use rustc_hash::FxHashMap;
+
+pub use change::{Cause, Change, NodeDiff, Origin};
+pub use node::{Claimant, Node, ReportMark};
+pub use object::{Key, Kind, Object};
+pub use records::{Attachment, Progress, Receipt, Rollout, Rule};
+pub use section::{Digest, Section, SectionCache, SectionId};
+
+use crate::error::{Error, Result};
+
+/// On a larger fleet, looking for a misspelt name would hold up other readers.
+const MOST_NAMES_SEARCHED: usize = 5000;
+
+#[derive(Default)]
+pub struct State {
+    pub revision: u64,
+    pub nodes: BTreeMap<Name, Arc<Node>>,
+    pub attachments: BTreeMap<Name, Arc<Attachment>>,
+    pub rules: BTreeMap<Name, Arc<Rule>>,
+    pub receipts: BTreeMap<Name, Arc<Receipt>>,
+    pub rollout: Arc<Rollout>,
+    rule_set: OnceLock<Arc<RuleSet>>,
+    section_uses: FxHashMap<SectionId, u32>,
+}
+
+impl State {
+    /// Sets or removes one object and returns what was there. Every change goes through here, and
+    /// setting the returned value again undoes it.
+    pub fn set(&mut self, key: &Key, object: Option<Object>) -> Option<Object> {
+        match key.kind {
+            Kind::Node => {
+                let old = replace(&mut self.nodes, key, object.clone());
+                self.count_section_uses(object.as_ref(), old.as_ref());
+                old
+            }
+            Kind::Attachment => replace(&mut self.attachments, key, object),
+            Kind::Receipt => replace(&mut self.receipts, key, object),
+            Kind::Rule => {
+                self.rule_set.take();
+                replace(&mut self.rules, key, object)
+            }
+            Kind::Rollout => {
+                self.rule_set.take();
+                let new = object.and_then(|object| object.try_into().ok()).unwrap_or_default();
+                Some(std::mem::replace(&mut self.rollout, new).into())
+            }
+        }
+    }
+
+    pub fn node(&self, name: &str) -> Result<&Arc<Node>> {
+        self.nodes.get(name).ok_or_else(|| {
+            let names = self.nodes.keys().take(MOST_NAMES_SEARCHED).map(Name::as_str);
+            Error::NotFound(format!("node {name:?} not found{}", did_you_mean(name, names)))
+        })
+    }
+
+    /// The stored rules, ready to run.
+    pub fn rule_set(&self) -> &Arc<RuleSet> {
+        self.rule_set.get_or_init(|| {
+            let objects = self.rules.values().map(|rule| rule.object.clone());
+            Arc::new(RuleSet::new(objects, &self.rollout.settings))
+        })
+    }
+
+    /// How many nodes have this section.
+    pub fn section_uses(&self, id: &SectionId) -> u32 {
+        self.section_uses.get(id).copied().unwrap_or(0)
+    }
+
+    fn count_section_uses(&mut self, new: Option<&Object>, old: Option<&Object>) {
+        let (new, old) = (new.and_then(Object::as_node), old.and_then(Object::as_node));
+        for section in Node::sections_not_in(new, old) {
+            *self.section_uses.entry(section.id.clone()).or_default() += 1;
+        }
+        for section in Node::sections_not_in(old, new) {
+            match self.section_uses.get_mut(&section.id) {
+                Some(uses) if *uses > 1 => *uses -= 1,
+                _ => drop(self.section_uses.remove(&section.id)),
+            }
+        }
+    }
+}
+
+fn replace<T>(map: &mut BTreeMap<Name, Arc<T>>, key: &Key, object: Option<Object>) -> Option<Object>
+where
+    Arc<T>: TryFrom<Object> + Into<Object>,
+{
+    let old = match (key.name.parse(), object.and_then(|object| object.try_into().ok())) {
+        (Ok(name), Some(new)) => map.insert(name, new),
+        _ => map.remove(key.name.as_str()),
+    };
+    old.map(Into::into)
+}

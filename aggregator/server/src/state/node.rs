@@ -1,0 +1,117 @@
+//! A node: what it reported, what operators set, and what is derived from those.
+
+use std::sync::Arc;
+
+use muster_model::{
+    Derived, Effect, LabelKey, LabelValue, Name, OperatorSettings, Selector, Source, Taint,
+};
+use muster_proto::Timestamp;
+use muster_proto::v1::Inventory;
+use muster_rules::{RuleSet, SectionFacts};
+use serde::{Deserialize, Serialize};
+
+use super::{Object, Section, sharing};
+
+/// Its serde form is stored, so it may only gain defaulted fields.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Node {
+    pub name: Name,
+    pub uid: String,
+    pub created: Timestamp,
+    /// The revision of its last change.
+    pub revision: u64,
+    /// By kind. Stored apart from the rest, because the log holds only their changes.
+    #[serde(skip)]
+    pub sections: Vec<Arc<Section>>,
+    pub last_report: ReportMark,
+    pub operator: OperatorSettings,
+    pub unreachable: bool,
+    /// Other machines that were refused this name.
+    pub claimants: Vec<Claimant>,
+    pub derived: Derived,
+}
+
+/// Orders the reports of a node's agents.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReportMark {
+    pub epoch: u64,
+    pub sequence: u64,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claimant {
+    pub fingerprint: String,
+    pub address: String,
+    pub last_claim: Timestamp,
+}
+
+impl Node {
+    pub fn new(name: Name, created: Timestamp) -> Self {
+        Self {
+            name,
+            uid: format!("{:032x}", fastrand::u128(..)),
+            created,
+            revision: 0,
+            sections: Vec::new(),
+            last_report: ReportMark::default(),
+            operator: OperatorSettings::default(),
+            unreachable: false,
+            claimants: Vec::new(),
+            derived: Derived::default(),
+        }
+    }
+
+    /// What `rules` make of this node.
+    pub fn derive(&self, rules: &RuleSet) -> Derived {
+        let mut derived = muster_rules::derive(&self.name, &self.facts(), rules, &self.operator);
+        if self.unreachable {
+            for effect in [Effect::NoSchedule, Effect::NoExecute] {
+                let key = LabelKey::literal("node.kubernetes.io/unreachable");
+                let taint = Taint { key, value: LabelValue::default(), effect };
+                derived.set_taint(taint, Source::System);
+            }
+        }
+        derived
+    }
+
+    pub fn facts(&self) -> Vec<&SectionFacts> {
+        self.sections.iter().map(|section| &section.facts).collect()
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::default();
+        self.sections.iter().for_each(|section| inventory.overlay(section.inventory()));
+        inventory
+    }
+
+    pub fn matches(&self, selector: &Selector) -> bool {
+        selector.matches(|key| self.derived.label(key))
+    }
+
+    pub fn has_section(&self, section: &Section) -> bool {
+        self.sections.iter().any(|own| own.id == section.id)
+    }
+
+    /// Adds a section, in the place of the one of its kind.
+    pub fn set_section(&mut self, section: Arc<Section>) {
+        match self.sections.binary_search_by(|own| own.id.kind.cmp(&section.id.kind)) {
+            Ok(index) => self.sections[index] = section,
+            Err(index) => self.sections.insert(index, section),
+        }
+    }
+
+    /// The sections that `node` has and `other` lacks.
+    pub fn sections_not_in<'a>(
+        node: Option<&'a Node>,
+        other: Option<&'a Node>,
+    ) -> impl Iterator<Item = &'a Arc<Section>> {
+        let sections = node.into_iter().flat_map(|node| &node.sections);
+        sections.filter(move |section| !other.is_some_and(|other| other.has_section(section)))
+    }
+
+    /// The form in which a node is kept.
+    pub fn into_shared(mut self) -> Object {
+        sharing::share_text(&mut self.derived);
+        self.into()
+    }
+}

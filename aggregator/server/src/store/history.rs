@@ -1,0 +1,99 @@
+//! Reads and trims the log.
+
+use std::time::Duration;
+
+use muster_proto::Timestamp;
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use super::load::read_key;
+use super::{BULK_DEADLINE, Head, Result, Store, json, within};
+use crate::state::{Key, NodeDiff, Origin};
+
+/// The query whose rows `read_change` reads.
+macro_rules! select_changes {
+    ($condition:literal) => {
+        concat!(
+            "SELECT revision, batch_id, (extract(epoch FROM changed_at) * 1e6)::bigint, kind, key,
+                 cause, actor, reason, state::text, diff::text
+             FROM muster_store.log WHERE ",
+            $condition
+        )
+    };
+}
+pub(super) use select_changes;
+
+/// Rows deleted in one statement, so that no transaction is long.
+const COMPACTION_STEP: u64 = 5000;
+
+/// Only a prefix is deleted, so the log never has a gap, and never its last row, which readers
+/// check their place against.
+const COMPACT_LOG: &str = "
+    WITH oldest AS (SELECT revision, changed_at FROM muster_store.log ORDER BY revision LIMIT $2)
+    DELETE FROM muster_store.log WHERE revision < (
+        SELECT least(
+            min(revision) FILTER (WHERE changed_at >= now() - make_interval(secs => $1)),
+            max(revision)
+        ) FROM oldest
+    )";
+
+/// Needs no lock: a writer that takes a section back into use writes the whole row again.
+const COLLECT_SECTIONS: &str = "
+    DELETE FROM muster_store.sections WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM muster_store.sections
+        WHERE released_revision < (SELECT min(revision) FROM muster_store.log)
+        LIMIT $1 FOR UPDATE SKIP LOCKED
+    ))";
+
+/// One row of the log.
+pub struct RecordedChange {
+    pub head: Head,
+    pub time: Timestamp,
+    pub origin: Origin,
+    pub key: Key,
+    pub(super) state: Option<String>,
+    pub diff: NodeDiff,
+}
+
+pub(super) fn read_change(row: &PgRow) -> Result<RecordedChange> {
+    let diff: Option<&str> = row.try_get(9)?;
+    Ok(RecordedChange {
+        head: Head { revision: row.try_get::<i64, _>(0)? as u64, batch_id: row.try_get(1)? },
+        time: from_micros(row.try_get(2)?),
+        key: read_key(row.try_get(3)?, row.try_get(4)?)?,
+        origin: Origin { cause: row.try_get(5)?, actor: row.try_get(6)?, reason: row.try_get(7)? },
+        state: row.try_get(8)?,
+        diff: diff.map(|diff| json::decode("log", diff)).transpose()?.unwrap_or_default(),
+    })
+}
+
+pub(super) fn from_micros(micros: i64) -> Timestamp {
+    Timestamp { seconds: micros / 1_000_000, nanos: (micros % 1_000_000) as i32 * 1000 }
+}
+
+impl Store {
+    /// Up to `limit` of a node's changes before a revision, newest first.
+    pub async fn node_changes(
+        &self,
+        name: &str,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<RecordedChange>> {
+        let query = sqlx::query(select_changes!(
+            "kind = 'node' AND key = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3"
+        ));
+        let rows = query.bind(name).bind(before).bind(limit as i64).fetch_all(&self.pool);
+        within(BULK_DEADLINE, rows).await?.iter().map(read_change).collect()
+    }
+
+    /// Deletes some of the changes older than `retention`, and the sections that only they
+    /// mention. Returns whether there may be more.
+    pub async fn compact(&self, retention: Duration) -> Result<bool> {
+        let step = COMPACTION_STEP as i64;
+        let log = sqlx::query(COMPACT_LOG).bind(retention.as_secs_f64()).bind(step);
+        let changes = within(BULK_DEADLINE, log.execute(&self.pool)).await?.rows_affected();
+        let sections = sqlx::query(COLLECT_SECTIONS).bind(step).execute(&self.pool);
+        let sections = within(BULK_DEADLINE, sections).await?.rows_affected();
+        Ok(changes.max(sections) > COMPACTION_STEP / 2)
+    }
+}

@@ -1,0 +1,121 @@
+//! The one write path. Every change is a command, decided in turn and committed in a batch.
+
+mod batch;
+mod draft;
+mod receipt;
+mod replica;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+pub use draft::Draft;
+pub use receipt::RequestId;
+
+use crate::error::{Error, Result};
+use crate::state::{Origin, SectionCache};
+use crate::store::{Store, StoreError};
+use crate::view::View;
+use batch::{Job, Pending};
+use replica::Replica;
+
+const QUEUE_LENGTH: usize = 4096;
+const LARGEST_BATCH: usize = 256;
+/// Announcements of others' commits may be lost, so the log is also polled.
+const POLL_MILLIS: std::ops::Range<u64> = 200..300;
+
+#[derive(Clone)]
+pub struct Writer {
+    queue: mpsc::Sender<Box<dyn Job>>,
+    view: Arc<View>,
+}
+
+impl Writer {
+    /// Loads the stored state into `view`, and keeps it current until `stop`.
+    pub async fn start(
+        store: Store,
+        view: Arc<View>,
+        sections: Arc<SectionCache>,
+        stop: CancellationToken,
+    ) -> Result<(Self, JoinHandle<()>), StoreError> {
+        let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
+        let (report_loaded, loaded) = oneshot::channel();
+        let mut replica = Replica::new(store.clone(), view.clone(), sections);
+        let writer = Self { queue, view: view.clone() };
+        let work = async move {
+            let load = replica.load().await;
+            let is_loaded = load.is_ok();
+            if report_loaded.send(load).is_ok() && is_loaded {
+                let commits = Notify::new();
+                tokio::select! {
+                    () = serve(replica, jobs, &commits) => {}
+                    () = announce_commits(&store, &view, &commits) => {}
+                    () = stop.cancelled() => {}
+                }
+            }
+        };
+        // A thread of its own, because deriving a batch would hold up a worker that serves reads.
+        let runtime = tokio::runtime::Handle::current();
+        let thread = tokio::task::spawn_blocking(move || runtime.block_on(work));
+        loaded.await.expect("loading does not panic")?;
+        Ok((writer, thread))
+    }
+
+    /// Runs `command` on the newest state, and returns its answer once its changes are committed
+    /// and readable. If it fails, nothing that it did is kept.
+    ///
+    /// It runs again if another aggregator commits first, so it must have no effect but on the
+    /// draft. It holds up every other write, so slow work belongs before the call.
+    pub async fn submit<T: Send + 'static>(
+        &self,
+        origin: Origin,
+        command: impl Fn(&mut Draft<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.view.status().stale {
+            let message = "the aggregator cannot reach its database, so nothing was changed";
+            return Err(Error::Unavailable(message.into()));
+        }
+        let (job, answer) = Pending::new(origin, command);
+        self.queue.try_send(Box::new(job)).map_err(|error| match error {
+            mpsc::error::TrySendError::Full(_) => Error::Overloaded,
+            mpsc::error::TrySendError::Closed(_) => Error::shutting_down(),
+        })?;
+        answer.await.map_err(|_| Error::shutting_down())?
+    }
+}
+
+async fn serve(mut replica: Replica, mut queue: mpsc::Receiver<Box<dyn Job>>, commits: &Notify) {
+    loop {
+        let mut jobs = Vec::new();
+        let poll = tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MILLIS)));
+        tokio::select! {
+            biased;
+            count = queue.recv_many(&mut jobs, LARGEST_BATCH) => {
+                if count == 0 {
+                    return;
+                }
+                batch::run(&mut replica, jobs).await;
+            }
+            () = commits.notified() => replica.refresh().await,
+            () = poll => replica.refresh().await,
+        }
+    }
+}
+
+/// Wakes the writer when another aggregator commits.
+async fn announce_commits(store: &Store, view: &View, commits: &Notify) {
+    loop {
+        let on_commit = |revision| {
+            if revision > view.status().revision {
+                commits.notify_one();
+            }
+        };
+        if let Err(error) = store.listen(on_commit).await {
+            tracing::debug!("not listening for commits: {error}");
+        }
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(1000..3000))).await;
+    }
+}

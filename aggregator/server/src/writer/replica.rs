@@ -1,0 +1,163 @@
+//! The writer's copy of the state, and how it keeps up with the database.
+
+use std::sync::Arc;
+
+use crate::state::{Change, SectionCache, State};
+use crate::store::{Connection, Head, Store, StoreError};
+use crate::view::View;
+
+/// Further behind than this, loading a snapshot is quicker than replaying the log.
+const LONGEST_REPLAY: u64 = 100_000;
+/// Further behind than this, catching up would keep other aggregators waiting for the lock.
+const LONGEST_LOCKED_REPLAY: u64 = 2000;
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+pub struct Replica {
+    /// The state at `head`, plus the changes of the batch being decided.
+    pub state: State,
+    head: Head,
+    view: Arc<View>,
+    store: Store,
+    connection: Option<Connection>,
+    sections: Arc<SectionCache>,
+}
+
+impl Replica {
+    pub fn new(store: Store, view: Arc<View>, sections: Arc<SectionCache>) -> Self {
+        Self {
+            state: State::default(),
+            head: Head::default(),
+            view,
+            store,
+            connection: None,
+            sections,
+        }
+    }
+
+    /// The connection is put back only after success, so a failed one is never used again.
+    async fn take_connection(&mut self) -> Result<Connection> {
+        match self.connection.take() {
+            Some(connection) => Ok(connection),
+            None => self.store.connect().await,
+        }
+    }
+
+    pub async fn load(&mut self) -> Result<()> {
+        let mut connection = self.take_connection().await?;
+        let snapshot = connection.snapshot(&self.sections).await?;
+        self.connection = Some(connection);
+        (self.head, self.state) = (snapshot.head, snapshot.to_state());
+        self.view.reset(snapshot.to_state());
+        Ok(())
+    }
+
+    /// Catches up, and tells readers whether that works.
+    pub async fn refresh(&mut self) {
+        let had_connection = self.connection.is_some();
+        let mut outcome = self.catch_up().await;
+        if had_connection && matches!(outcome, Err(StoreError::Query(_))) {
+            // A connection that was closed while idle says nothing about the database.
+            outcome = self.catch_up().await;
+        }
+        if self.view.set_stale(outcome.is_err()) {
+            match outcome {
+                Ok(()) => tracing::info!("the database is back"),
+                Err(error) => {
+                    tracing::error!("answering from memory, and refusing writes: {error}")
+                }
+            }
+        }
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
+        let mut connection = self.take_connection().await?;
+        let head = connection.head().await?;
+        let is_current = self.replay(&mut connection, head, LONGEST_REPLAY).await?;
+        self.connection = Some(connection);
+        if !is_current {
+            tracing::warn!(
+                "the log does not continue from revision {}, as after a restore; reloading",
+                self.head.revision
+            );
+            self.load().await?;
+        }
+        Ok(())
+    }
+
+    /// Returns false, with nothing changed, if the log cannot lead to `head` within `limit`.
+    async fn replay(
+        &mut self,
+        connection: &mut Connection,
+        head: Head,
+        limit: u64,
+    ) -> Result<bool> {
+        if head.revision.saturating_sub(self.head.revision) > limit {
+            return Ok(false);
+        }
+        let mut applied = Vec::new();
+        let outcome = connection
+            .replay((self.head, head), &mut self.state, &self.sections, &mut applied)
+            .await;
+        if matches!(outcome, Ok(true)) {
+            self.head = head;
+            self.view.publish(applied);
+        } else {
+            undo(&mut self.state, applied);
+        }
+        outcome
+    }
+
+    /// Commits the changes that `decide` makes to the newest state.
+    ///
+    /// It decides before taking the lock, and again only if another aggregator got in first.
+    pub async fn write(&mut self, mut decide: impl FnMut(&mut State) -> Vec<Change>) -> Result<()> {
+        let mut changes = decide(&mut self.state);
+        let outcome = self.lock_and_commit(&mut changes, decide).await;
+        match outcome {
+            Ok(()) => self.view.publish(changes),
+            // If the commit went through unacknowledged, the log will bring these back.
+            Err(_) => undo(&mut self.state, changes),
+        }
+        outcome
+    }
+
+    async fn lock_and_commit(
+        &mut self,
+        changes: &mut Vec<Change>,
+        mut decide: impl FnMut(&mut State) -> Vec<Change>,
+    ) -> Result<()> {
+        let (mut connection, mut head) = self.lock().await?;
+        if head != self.head {
+            undo(&mut self.state, std::mem::take(changes));
+            while !self.replay(&mut connection, head, LONGEST_LOCKED_REPLAY).await? {
+                connection.unlock().await?;
+                self.connection = Some(connection);
+                self.catch_up().await?;
+                (connection, head) = self.lock().await?;
+            }
+            *changes = decide(&mut self.state);
+        }
+        if changes.is_empty() {
+            connection.unlock().await?;
+        } else {
+            self.head = connection.commit(changes, &self.state).await?;
+        }
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    async fn lock(&mut self) -> Result<(Connection, Head)> {
+        let mut connection = self.take_connection().await?;
+        let head = connection.lock().await?;
+        Ok((connection, head))
+    }
+}
+
+/// Takes back the last changes made to `state`.
+pub fn undo(state: &mut State, changes: Vec<Change>) {
+    for change in changes.into_iter().rev() {
+        state.set(&change.key, change.old);
+        state.revision = change.revision - 1;
+    }
+}

@@ -1,0 +1,102 @@
+-- The aggregators' own tables. Dashboards read the views in schema `muster` instead.
+
+CREATE SCHEMA IF NOT EXISTS muster_store;
+
+-- Writers lock this one row until they commit, so revisions are gapless and in commit order.
+CREATE TABLE muster_store.head (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    revision bigint NOT NULL,
+    batch_id bigint NOT NULL
+);
+INSERT INTO muster_store.head (revision, batch_id) VALUES (0, 0);
+
+-- Inventory sections, once for each content.
+CREATE TABLE muster_store.sections (
+    kind text COLLATE "C" NOT NULL,
+    digest text COLLATE "C" NOT NULL,
+    data bytea NOT NULL,
+    -- `data` as JSON, for the kinds that views read.
+    facts jsonb,
+    -- When the last node stopped using it. It is kept for as long as the log mentions it.
+    released_revision bigint,
+    PRIMARY KEY (kind, digest)
+);
+CREATE INDEX ON muster_store.sections (released_revision) WHERE released_revision IS NOT NULL;
+
+CREATE TABLE muster_store.nodes (
+    name text COLLATE "C" PRIMARY KEY,
+    -- Digests by kind.
+    sections jsonb NOT NULL,
+    labels jsonb NOT NULL,
+    -- Only for labels that are not built in.
+    label_sources jsonb NOT NULL,
+    state jsonb NOT NULL
+);
+
+-- Every other kind of object.
+CREATE TABLE muster_store.objects (
+    kind text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    state jsonb NOT NULL,
+    PRIMARY KEY (kind, key)
+);
+
+-- One row for each change of an object. `json` is used because it is the cheaper type to write.
+CREATE TABLE muster_store.log (
+    revision bigint PRIMARY KEY,
+    -- Random. A reader that no longer finds its last one knows that the database was restored.
+    batch_id bigint NOT NULL,
+    changed_at timestamptz NOT NULL,
+    kind text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    cause text NOT NULL,
+    actor text NOT NULL,
+    reason text NOT NULL,
+    -- The object after the change; null if it was deleted.
+    state json,
+    -- For a node: the labels, taints and sections that changed.
+    diff json
+);
+CREATE INDEX ON muster_store.log (key, revision) WHERE kind = 'node';
+
+-- Flushed in bulk, outside the log.
+CREATE TABLE muster_store.last_seen (
+    node text COLLATE "C" PRIMARY KEY,
+    aggregator text NOT NULL,
+    seen_at timestamptz NOT NULL
+) WITH (fillfactor = 50);
+
+-- Each running aggregator renews one row.
+CREATE TABLE muster_store.leases (
+    aggregator text PRIMARY KEY,
+    address text NOT NULL,
+    version text NOT NULL,
+    renewals bigint NOT NULL DEFAULT 0,
+    renewed_at timestamptz NOT NULL DEFAULT now(),
+    silent_nodes bigint NOT NULL,
+    mass_silence boolean NOT NULL
+);
+
+-- lz4 writes more than twice as fast as the default, but not every build has it.
+DO $$
+BEGIN
+    ALTER TABLE muster_store.sections
+        ALTER data SET COMPRESSION lz4, ALTER facts SET COMPRESSION lz4;
+    ALTER TABLE muster_store.nodes
+        ALTER labels SET COMPRESSION lz4, ALTER label_sources SET COMPRESSION lz4,
+        ALTER sections SET COMPRESSION lz4, ALTER state SET COMPRESSION lz4;
+    ALTER TABLE muster_store.objects ALTER state SET COMPRESSION lz4;
+    ALTER TABLE muster_store.log ALTER state SET COMPRESSION lz4, ALTER diff SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END
+$$;
+
+-- A number that a node made up must not fail a view for everyone, so it reads as unknown.
+CREATE FUNCTION muster_store.to_integer(value text) RETURNS integer
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN CASE WHEN value::numeric <= 2147483647 THEN value::integer END;
+
+CREATE FUNCTION muster_store.to_bigint(value text) RETURNS bigint
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN CASE WHEN value::numeric <= 9223372036854775807 THEN value::bigint END;
