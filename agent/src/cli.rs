@@ -1,0 +1,64 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use crate::host::Target;
+use crate::{Error, daemon, scanner, summary};
+
+/// Finds out what this machine is, and keeps Muster's aggregator told.
+#[derive(Parser)]
+#[command(name = "muster-agent", version)]
+enum Command {
+    /// Report this machine to an aggregator, and every change to it, until stopped
+    Run(daemon::Options),
+    /// Print this machine's inventory
+    Scan {
+        #[command(flatten)]
+        target: Target,
+        /// Print the whole inventory in this format, instead of a summary
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Json,
+}
+
+/// The whole `muster-agent` program. `args` starts with the program's name.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let outcome = match Command::try_parse_from(args) {
+        Ok(Command::Run(options)) => daemon::run(options),
+        Ok(Command::Scan { target, output }) => scan(&target, output),
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            log!("{error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn scan(target: &Target, format: Option<Format>) -> Result<(), Error> {
+    let inventory = scanner::scan_once(target)?;
+    let text = match format {
+        Some(Format::Json) => serde_json::to_string_pretty(&inventory).map_err(io::Error::from),
+        None => Ok(summary::lines(&inventory).join("\n")),
+    };
+    match text.and_then(|text| writeln!(io::stdout(), "{text}")) {
+        Err(source) if source.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::System { action: "write the inventory", source })
+        }
+        _ => Ok(()),
+    }
+}

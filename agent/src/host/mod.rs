@@ -1,0 +1,59 @@
+//! The machine under examination. Probes reach its files only through this module.
+
+mod dir;
+mod look;
+mod root;
+
+use std::path::PathBuf;
+
+pub use dir::{Dir, tidy};
+pub use look::{Fault, Look, Memory, Remarks};
+pub use root::Root;
+
+use crate::Error;
+use crate::probes::CpuidDump;
+use crate::state::StateDir;
+
+/// What to scan.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Target {
+    /// Read a captured tree in place of /, and never consult the live machine
+    #[arg(long, env = "MUSTER_ROOT", value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Take CPU flags from the output of `cpuid -r -1`
+    #[arg(long, env = "MUSTER_CPUID", value_name = "FILE")]
+    pub cpuid: Option<PathBuf>,
+    /// Report this veth or tap interface too; a final * matches any ending
+    #[arg(long, env = "MUSTER_INCLUDE_INTERFACE", value_name = "NAME", value_delimiter = ',')]
+    pub include_interface: Vec<String>,
+}
+
+pub struct Host {
+    pub root: Root,
+    pub cpuid: Option<CpuidDump>,
+    /// NVIDIA's management library, unless the live machine is out of bounds.
+    pub nvml: Option<PathBuf>,
+    pub state: StateDir,
+    included_interfaces: Vec<String>,
+}
+
+impl Host {
+    pub fn open(target: &Target, state: StateDir) -> Result<Self, Error> {
+        let root = target.root.as_deref().map_or(Ok(Root::LIVE), Root::captured)?;
+        Ok(Self {
+            cpuid: target.cpuid.as_deref().map(CpuidDump::load).transpose()?,
+            nvml: root.is_live().then(|| "libnvidia-ml.so.1".into()),
+            included_interfaces: target.include_interface.clone(),
+            root,
+            state,
+        })
+    }
+
+    /// Whether `--include-interface` names this interface.
+    pub fn includes_interface(&self, name: &str) -> bool {
+        self.included_interfaces.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == pattern,
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! Muster's agent: finds out what a machine is, and keeps an aggregator told.
+//!
+//! `probes` read the machine through `host`. The `scanner` runs each on a thread of its own, when
+//! `triggers` or a timer call for it, and hands snapshots to the `uplink`, which touches no file.
+
+/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
+macro_rules! log {
+    ($($message:tt)*) => {{
+        let line = format!("muster-agent: {}\n", format_args!($($message)*));
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }};
+}
+
+pub mod cli;
+mod daemon;
+mod fingerprint;
+mod host;
+mod pci_names;
+mod probes;
+mod scanner;
+mod state;
+mod summary;
+mod triggers;
+mod uplink;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use muster_proto::v1::Inventory;
+
+/// Why the agent cannot start or go on. A probe's failure is no error: it is in the inventory.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot use {path:?} as --root: {source}")]
+    Root { path: PathBuf, source: io::Error },
+    #[error("cannot use {path:?} as --cpuid: {reason}; make it with `cpuid -r -1`")]
+    Cpuid { path: PathBuf, reason: String },
+    #[error("cannot use {path:?} as --state-dir: {source}")]
+    StateDir { path: PathBuf, source: io::Error },
+    #[error("this machine has no usable host name; give the node one with --name")]
+    Nameless,
+    #[error("cannot {action}: {source}")]
+    System { action: &'static str, source: io::Error },
+}
+
+/// Scans the live machine, or the captured tree at `root`, and ends within ten seconds. `cpuid`
+/// names a file with the output of `cpuid -r -1`.
+pub fn scan(root: Option<&Path>, cpuid: Option<&Path>) -> Result<Inventory, Error> {
+    let (root, cpuid) = (root.map(PathBuf::from), cpuid.map(PathBuf::from));
+    scanner::scan_once(&host::Target { root, cpuid, ..host::Target::default() })
+}

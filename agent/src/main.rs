@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    muster_agent::cli::main(std::env::args_os())
+}

@@ -1,0 +1,73 @@
+//! Memory, NUMA nodes, huge pages, swap and persistent memory.
+
+use muster_proto::v1::{HugePages, Identity, Inventory, Memory, NumaNode, NvdimmDevice};
+
+use super::{cpu::CpuList, memory_modules};
+use crate::host::{Dir, Fault, Look};
+
+pub fn probe(look: &Look) -> Result<Inventory, Fault> {
+    let root = look.root();
+    let total_bytes = match root.opening("proc/meminfo", 4096)? {
+        Some(text) => Some(mem_total(&text).ok_or(Fault::new("/proc/meminfo", "no MemTotal"))?),
+        None => root.required("proc/meminfo", mem_total),
+    };
+    let (modules, memory_serials) = memory_modules::read(look);
+    let memory = Memory {
+        total_bytes,
+        numa_nodes: numa_nodes(&root)?,
+        huge_pages: huge_pages(&root),
+        swap_enabled: root.parsed("proc/swaps", |text| {
+            let mut lines = text.lines().filter(|line| !line.trim().is_empty());
+            lines.next()?.starts_with("Filename").then(|| lines.next().is_some())
+        }),
+        nvdimm_devices: root.children("sys/bus/nd/devices", "").iter().map(nvdimm).collect(),
+        modules,
+    };
+    let identity = Identity { memory_serials, ..Identity::default() };
+    Ok(Inventory { memory: Some(memory), identity: Some(identity), ..Inventory::default() })
+}
+
+/// Reads both "MemTotal: 8 kB" and a node's "Node 0 MemTotal: 8 kB".
+fn mem_total(meminfo: &str) -> Option<u64> {
+    let (amount, _) = meminfo.split_once("MemTotal:")?.1.split_once("kB")?;
+    amount.trim().parse::<u64>().ok()?.checked_mul(1024)
+}
+
+fn numa_nodes(root: &Dir) -> Result<Vec<NumaNode>, Fault> {
+    let node = |dir: &Dir| {
+        Some(NumaNode {
+            id: dir.name.strip_prefix("node")?.parse().ok()?,
+            cpus: dir
+                .parsed("cpulist", |text| CpuList::parse(text).map(|_| text.to_owned()))
+                .unwrap_or_default(),
+            total_bytes: dir.parsed("meminfo", mem_total),
+        })
+    };
+    let mut nodes: Vec<_> = root
+        .devices_if_any("sys/devices/system/node", |name| name.starts_with("node"))?
+        .iter()
+        .filter_map(node)
+        .collect();
+    nodes.sort_by_key(|node| node.id);
+    Ok(nodes)
+}
+
+fn huge_pages(root: &Dir) -> Vec<HugePages> {
+    let pool = |dir: &Dir| {
+        let kib: u64 = dir.name.strip_prefix("hugepages-")?.strip_suffix("kB")?.parse().ok()?;
+        let count = dir.required("nr_hugepages", |text| text.parse().ok())?;
+        Some(HugePages { page_bytes: kib.checked_mul(1024)?, count })
+    };
+    let pools = root.children("sys/kernel/mm/hugepages", "hugepages-");
+    let mut pools: Vec<_> = pools.iter().filter_map(pool).collect();
+    pools.sort_by_key(|pool| pool.page_bytes);
+    pools
+}
+
+fn nvdimm(dir: &Dir) -> NvdimmDevice {
+    NvdimmDevice {
+        name: dir.name.clone(),
+        devtype: dir.parsed("devtype", super::word).unwrap_or_default(),
+        mode: dir.detail("mode"),
+    }
+}

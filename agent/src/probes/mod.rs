@@ -1,0 +1,87 @@
+//! The probes. Each gives one section, and may add to `identity`.
+
+mod cpu;
+mod gpu;
+mod kernel;
+mod kernel_config;
+mod local;
+mod memory;
+mod memory_modules;
+mod modules;
+mod network;
+mod pci;
+mod storage;
+mod system;
+mod usb;
+
+pub use cpu::CpuidDump;
+pub use local::FEATURE_DIRS;
+use muster_proto::v1::Inventory;
+pub use network::permanent_address;
+pub use system::hostname;
+
+use crate::host::{Fault, Look};
+
+pub struct Probe {
+    /// The kind of its section.
+    pub kind: &'static str,
+    pub run: fn(&Look) -> Result<Inventory, Fault>,
+    /// How many poll intervals lie between its runs.
+    pub pace: u32,
+    /// The subsystems whose uevents call for a run.
+    pub subsystems: &'static [&'static str],
+}
+
+impl Probe {
+    pub const fn new(
+        kind: &'static str,
+        run: fn(&Look) -> Result<Inventory, Fault>,
+        pace: u32,
+        subsystems: &'static [&'static str],
+    ) -> Self {
+        Self { kind, run, pace, subsystems }
+    }
+}
+
+const CHEAP: u32 = 1;
+const DEAR: u32 = 6;
+/// For what cannot change without an event, or wakes sleeping devices when it is read.
+const RARE: u32 = 60;
+
+pub const PROBES: &[Probe] = &[
+    Probe::new("cpu", cpu::probe, DEAR, &["cpu", "module"]),
+    Probe::new("memory", memory::probe, CHEAP, &["memory", "node", "nd"]),
+    Probe::new("pci", pci::probe, RARE, &["pci"]),
+    Probe::new("gpu", gpu::probe, RARE, &["pci", "drm", "accel"]),
+    Probe::new("network", network::probe, CHEAP, &["pci", "infiniband"]),
+    Probe::new("storage", storage::probe, DEAR, &["block", "nvme"]),
+    Probe::new("usb", usb::probe, DEAR, &["usb"]),
+    Probe::new("kernel", kernel::probe, CHEAP, &["misc"]),
+    Probe::new("kernel_config", kernel_config::probe, RARE, &[]),
+    Probe::new("modules", modules::probe, DEAR, &["module"]),
+    Probe::new("system", system::probe, DEAR, &[]),
+    Probe::new("local", local::probe, CHEAP, &[]),
+];
+
+/// The probes that add to `identity`.
+pub const IDENTITY_SOURCES: &[&str] = &["memory", "gpu", "network", "storage", "usb", "system"];
+
+/// The value of the first line of the form `key: value`.
+fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
+    pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+}
+
+/// Whether text could be a name that the kernel gave.
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.len() <= 256 && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+fn word(text: &str) -> Option<String> {
+    is_word(text).then(|| text.to_owned())
+}
+
+/// The entry of a map in `identity`, unless the value is unknown.
+fn known(key: &str, value: String) -> Option<(String, String)> {
+    (!value.is_empty()).then(|| (key.to_owned(), value))
+}

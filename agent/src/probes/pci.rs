@@ -1,0 +1,113 @@
+//! Every PCI function.
+
+use std::collections::BTreeSet;
+
+use muster_proto::v1::{Inventory, Pci, PciDevice};
+
+use super::word;
+use crate::host::{Dir, Fault, Look};
+use crate::pci_names;
+
+pub const DEVICES: &str = "sys/bus/pci/devices";
+
+pub fn probe(look: &Look) -> Result<Inventory, Fault> {
+    let dirs = look.root().devices(DEVICES, |_| true)?;
+    let mut devices: Vec<_> = dirs.iter().map(|dir| device(look, dir)).collect();
+
+    // An idle GPU narrows its link, which its other functions and the bridge above it share.
+    let gpus = devices.iter().filter(|device| device.class_id.starts_with("03"));
+    let gpu_slots: BTreeSet<_> = gpus.map(|gpu| slot(&gpu.address).to_owned()).collect();
+    for (device, dir) in devices.iter_mut().zip(&dirs) {
+        if !device.class_id.starts_with("06") && !gpu_slots.contains(slot(&device.address)) {
+            device.link_width = look.detail(|| lanes(dir, "current_link_width"));
+        }
+    }
+    Ok(Inventory { pci: Some(Pci { devices }), ..Inventory::default() })
+}
+
+fn slot(address: &str) -> &str {
+    address.split_once('.').map_or(address, |(slot, _)| slot)
+}
+
+fn device(look: &Look, dir: &Dir) -> PciDevice {
+    let Ids { class, vendor, device } = Ids::read(dir);
+    let name = |name: Option<&str>| name.unwrap_or_default().to_owned();
+    PciDevice {
+        address: dir.name.clone(),
+        class_id: hex(class),
+        vendor_id: hex(vendor),
+        device_id: hex(device),
+        subsystem_vendor_id: hex(dir.required("subsystem_vendor", id)),
+        subsystem_device_id: hex(dir.required("subsystem_device", id)),
+        class_name: name(class.and_then(pci_names::class)),
+        vendor_name: name(vendor.and_then(pci_names::vendor)),
+        device_name: name(vendor.zip(device).and_then(|(v, d)| pci_names::device(v, d))),
+        driver: dir.link("driver").unwrap_or_default(),
+        numa_node: numa_node(look, dir),
+        link_width: None,
+        max_link_width: look.detail(|| lanes(dir, "max_link_width")),
+        max_link_speed_mts: link_speed(&dir.detail("max_link_speed")),
+        sriov_total_vfs: dir.number("sriov_totalvfs"),
+        physical_function: dir.link("physfn").unwrap_or_default(),
+        iommu_group_type: dir.parsed("iommu_group/type", word).unwrap_or_default(),
+        intel_iommu_version: dir.parsed("iommu/intel-iommu/version", word).unwrap_or_default(),
+    }
+}
+
+/// What a function is. `class` includes the subclass.
+#[derive(Clone, Copy)]
+pub struct Ids {
+    pub class: Option<u16>,
+    pub vendor: Option<u16>,
+    pub device: Option<u16>,
+}
+
+impl Ids {
+    pub fn read(dir: &Dir) -> Self {
+        let class = |text: &str| id(text.get(..text.len().checked_sub(2)?)?);
+        Self {
+            class: dir.required("class", class),
+            vendor: dir.required("vendor", id),
+            device: dir.required("device", id),
+        }
+    }
+}
+
+fn id(text: &str) -> Option<u16> {
+    let digits = text.strip_prefix("0x").unwrap_or(text);
+    u16::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 4)
+}
+
+pub fn hex(id: Option<u16>) -> String {
+    id.map(|id| format!("{id:04x}")).unwrap_or_default()
+}
+
+/// The kernel writes -1 where it knows of no node.
+pub fn numa_node(look: &Look, dir: &Dir) -> Option<u32> {
+    look.detail(|| dir.number::<i32>("numa_node"))?.try_into().ok()
+}
+
+/// A function without a link has a width of 0 or 255.
+fn lanes(dir: &Dir, file: &str) -> Option<u32> {
+    dir.number(file).filter(|lanes| (1..=32).contains(lanes))
+}
+
+/// Reads "16.0 GT/s PCIe" and "2.5 GT/s", but not "Unknown".
+fn link_speed(text: &str) -> Option<u32> {
+    let gigatransfers: f32 = text.split_once(" GT/s")?.0.parse().ok()?;
+    Some((gigatransfers * 1000.0) as u32).filter(|speed| *speed > 0)
+}
+
+/// The PCI function nearest to a device, and its address, from the device's place in sysfs.
+pub fn function_above<'a>(look: &'a Look, device: &Dir) -> Option<Dir<'a>> {
+    let is_address = |name: &&str| {
+        let mut lengths = name.split([':', '.']).map(str::len);
+        lengths.next().is_some_and(|domain| domain >= 4)
+            && lengths.eq([2, 2, 1])
+            && name.bytes().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.'))
+    };
+    // A USB adapter's controller is not the adapter.
+    let mut above = device.path.rsplit('/').take_while(|name| !name.starts_with("usb"));
+    let address = above.find(is_address)?;
+    look.root().dir(&device.path[..device.path.rfind(address)? + address.len()])
+}

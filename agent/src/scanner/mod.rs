@@ -1,0 +1,213 @@
+//! Decides when each probe runs. A run has a thread to itself, and a probe never runs twice at
+//! once, so a read that never returns costs one thread and delays nothing else.
+
+mod damper;
+mod finding;
+mod snapshot;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use muster_proto::v1::Inventory;
+pub use snapshot::{Encoded, Snapshot};
+
+use self::finding::{Finding, Recollection};
+use crate::Error;
+use crate::host::{Host, Target};
+use crate::probes::{PROBES, Probe};
+use crate::state::StateDir;
+
+/// Long enough for NVML to start eight sleeping GPUs, and short enough for a scan to end in ten.
+pub const PROBE_DEADLINE: Duration = Duration::from_secs(8);
+/// After a run, events wait this many times as long as it took, so that a storm of them costs
+/// little CPU, but never longer than `LONGEST_REST`.
+const REST_FACTOR: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_secs(5);
+
+pub fn scan_once(target: &Target) -> Result<Inventory, Error> {
+    let host = Arc::new(Host::open(target, StateDir::default())?);
+    let mut inventory = Inventory::default();
+    Scanner::new(host, PROBES, Duration::from_secs(3600)).run(|snapshot| {
+        inventory = snapshot.decode();
+        false
+    });
+    Ok(inventory)
+}
+
+enum Event {
+    Finished(usize, Box<(Result<Finding, String>, Recollection)>),
+    Woken,
+}
+
+/// Asks the scanner to run probes soon. It never blocks, and requests merge.
+pub struct Waker {
+    probes: &'static [Probe],
+    wanted: Arc<AtomicU32>,
+    events: SyncSender<Event>,
+}
+
+impl Waker {
+    pub fn wake(&self, is_affected: impl Fn(&Probe) -> bool) {
+        let affected = self.probes.iter().enumerate().filter(|(_, probe)| is_affected(probe));
+        let bits = affected.fold(0, |bits, (index, _)| bits | 1 << index);
+        if bits != 0 && self.wanted.fetch_or(bits, Ordering::AcqRel) == 0 {
+            let _ = self.events.try_send(Event::Woken);
+        }
+    }
+}
+
+/// One probe's standing.
+struct Slot {
+    probe: &'static Probe,
+    running_since: Option<Instant>,
+    due: Instant,
+    rested: Instant,
+    recollection: Recollection,
+    /// The last good finding, which outlives a failure for the sake of `identity`.
+    finding: Option<Finding>,
+    failure: Option<String>,
+}
+
+impl Slot {
+    /// When it next needs attention; never, if it is stuck and known to be.
+    fn alarm(&self, now: Instant) -> Option<Instant> {
+        match self.running_since {
+            None => Some(self.due),
+            Some(start) => Some(start + PROBE_DEADLINE).filter(|deadline| *deadline > now),
+        }
+    }
+}
+
+pub struct Scanner {
+    host: Arc<Host>,
+    interval: Duration,
+    slots: Vec<Slot>,
+    waker: Waker,
+    events: Receiver<Event>,
+    has_news: bool,
+}
+
+impl Scanner {
+    pub fn new(host: Arc<Host>, probes: &'static [Probe], interval: Duration) -> Self {
+        let now = Instant::now();
+        let slot = |probe| Slot {
+            probe,
+            running_since: None,
+            due: now,
+            rested: now,
+            recollection: Recollection::default(),
+            finding: None,
+            failure: None,
+        };
+        let (sender, events) = sync_channel(probes.len() + 1);
+        let waker = Waker { probes, wanted: Arc::default(), events: sender };
+        Self {
+            host,
+            interval,
+            slots: probes.iter().map(slot).collect(),
+            waker,
+            events,
+            has_news: false,
+        }
+    }
+
+    pub fn waker(&self) -> Waker {
+        let Waker { probes, wanted, events } = &self.waker;
+        Waker { probes, wanted: wanted.clone(), events: events.clone() }
+    }
+
+    /// Publishes a snapshot once every probe has answered or run out of time, and then at each
+    /// change, until `publish` returns false.
+    pub fn run(mut self, mut publish: impl FnMut(Snapshot) -> bool) {
+        loop {
+            let now = Instant::now();
+            self.take_requests(now);
+            for index in 0..self.slots.len() {
+                self.attend(index, now);
+            }
+            let has_answered = |slot: &Slot| slot.finding.is_some() || slot.failure.is_some();
+            if self.has_news && self.slots.iter().all(has_answered) {
+                self.has_news = false;
+                if !publish(Snapshot::of(&self.slots)) {
+                    return;
+                }
+            }
+            let alarm = self.slots.iter().filter_map(|slot| slot.alarm(now)).min();
+            let wait =
+                alarm.map_or(self.interval, |at| at.saturating_duration_since(Instant::now()));
+            if let Ok(Event::Finished(index, result)) = self.events.recv_timeout(wait) {
+                self.slots[index].recollection = result.1;
+                self.record(index, result.0);
+            }
+        }
+    }
+
+    fn take_requests(&mut self, now: Instant) {
+        let wanted = self.waker.wanted.swap(0, Ordering::AcqRel);
+        for (index, slot) in self.slots.iter_mut().enumerate() {
+            if wanted >> index & 1 == 1 {
+                slot.due = slot.due.min(now + debounce(slot.probe));
+            }
+        }
+    }
+
+    fn attend(&mut self, index: usize, now: Instant) {
+        let slot = &mut self.slots[index];
+        match slot.running_since {
+            Some(start) if now >= start + PROBE_DEADLINE => {
+                let stuck = Some(format!("no answer within {} s", PROBE_DEADLINE.as_secs()));
+                self.has_news |= slot.failure != stuck;
+                slot.failure = stuck;
+            }
+            None if now >= slot.due && now < slot.rested => slot.due = slot.rested,
+            None if now >= slot.due => self.start(index, now),
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, index: usize, now: Instant) {
+        let slot = &mut self.slots[index];
+        // A captured tree raises no events, so all its probes are polled alike.
+        let pace = if self.host.root.is_live() { slot.probe.pace } else { 1 };
+        slot.due = now + self.interval * pace;
+        slot.running_since = Some(now);
+        let (probe, mut recollection) = (slot.probe, std::mem::take(&mut slot.recollection));
+        let (host, events) = (self.host.clone(), self.waker.events.clone());
+        let run = move || {
+            let outcome = Finding::make(probe, &host, &mut recollection);
+            let _ = events.send(Event::Finished(index, Box::new((outcome, recollection))));
+        };
+        if let Err(error) = std::thread::Builder::new().name(probe.kind.into()).spawn(run) {
+            self.record(index, Err(format!("cannot start a thread: {error}")));
+        }
+    }
+
+    fn record(&mut self, index: usize, outcome: Result<Finding, String>) {
+        let (slot, now) = (&mut self.slots[index], Instant::now());
+        let took = slot.running_since.take().map_or(Duration::ZERO, |start| now - start);
+        slot.rested = now + (took * REST_FACTOR).min(LONGEST_REST);
+        match outcome {
+            Ok(finding) => {
+                if let Some(wait) = finding.rescan_after {
+                    slot.due = slot.due.min(now.checked_add(wait).unwrap_or(slot.due));
+                }
+                let is_same = slot.finding.as_ref().is_some_and(|last| last.agrees_with(&finding));
+                self.has_news |= slot.failure.take().is_some() || !is_same;
+                slot.finding = Some(finding);
+            }
+            Err(failure) => {
+                slot.due = slot.due.min(now + self.interval);
+                self.has_news |= slot.failure.as_ref() != Some(&failure);
+                slot.failure = Some(failure);
+            }
+        }
+    }
+}
+
+/// How long to let related events gather. Editors replace a file in several steps, and a new
+/// device announces itself before its driver is ready; a link's state is final when announced.
+fn debounce(probe: &Probe) -> Duration {
+    Duration::from_millis(if probe.kind == "network" { 5 } else { 50 })
+}

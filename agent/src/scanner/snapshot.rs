@@ -1,0 +1,72 @@
+//! All that the probes know at one moment.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use muster_proto::section::digest;
+use muster_proto::v1::{Identity, Inventory, Probes};
+use prost::Message;
+
+use super::Slot;
+use crate::probes::IDENTITY_SOURCES;
+
+/// A section as it travels. Bytes take a fraction of the memory of the decoded form.
+#[derive(Clone, PartialEq)]
+pub struct Encoded {
+    pub kind: &'static str,
+    pub data: Arc<[u8]>,
+    pub digest: [u8; 32],
+    /// Why it may lack something that an earlier run of the agent could read.
+    pub gap: Option<String>,
+}
+
+impl Encoded {
+    /// `inventory` has only the field that `kind` names.
+    pub fn new(kind: &'static str, inventory: &Inventory, gap: Option<String>) -> Self {
+        let data = inventory.encode_to_vec();
+        Self { kind, digest: digest(&data), data: data.into(), gap }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// Every section but `probes` and those whose probes failed.
+    pub sections: Vec<Encoded>,
+    pub probes: Probes,
+}
+
+impl Snapshot {
+    pub(super) fn of(slots: &[Slot]) -> Self {
+        let mut snapshot = Self::default();
+        let (mut identity, mut identity_gap) = (Identity::default(), None);
+        let mut notes = BTreeSet::new();
+        for Slot { probe, finding, failure, .. } in slots {
+            match finding {
+                // Merging messages joins their maps.
+                Some(finding) => drop(identity.merge(&finding.identity.encode_to_vec()[..])),
+                None if IDENTITY_SOURCES.contains(&probe.kind) => {
+                    identity_gap = Some(format!("the {} probe has not answered", probe.kind));
+                }
+                None => {}
+            }
+            if let Some(failure) = failure {
+                snapshot.probes.failures.insert(probe.kind.into(), failure.clone());
+            } else if let Some(finding) = finding {
+                snapshot.sections.push(finding.section.clone());
+                notes.extend(&finding.notes);
+            }
+        }
+        let identity = Inventory { identity: Some(identity), ..Inventory::default() };
+        snapshot.sections.push(Encoded::new("identity", &identity, identity_gap));
+        snapshot.probes.notes = notes.into_iter().cloned().collect();
+        snapshot
+    }
+
+    pub fn decode(self) -> Inventory {
+        let mut inventory = Inventory { probes: Some(self.probes), ..Inventory::default() };
+        for section in self.sections {
+            inventory.overlay(Inventory::decode(&section.data[..]).unwrap_or_default());
+        }
+        inventory
+    }
+}
