@@ -1,13 +1,43 @@
 #![allow(clippy::unwrap_used)]
 
+mod explanations;
+mod generate;
+mod manifests;
 mod oracle;
+mod properties;
+mod reference;
+mod replicas;
 
-use muster_placement::manifest::{self, Context, Object};
+use muster_placement::manifest::{self, Context, Object, read_cluster};
 use muster_placement::{Answer, Index, Options, Workload};
 
 const CONTEXT: Context = Context { namespace: None, check_hardware: |_| Ok(()) };
 
-/// The one workload in `text`, or why it is refused.
+/// `a` and `b` are alike but for their zones; `gpu` is tainted; `old` is cordoned.
+const FLEET: &str = "
+kind: List
+items:
+- kind: Node
+  metadata: {name: a, labels: {kubernetes.io/hostname: a, zone: east, size: Large, fast: true}}
+  status: {allocatable: {cpu: 8, memory: 32Gi, pods: 110}}
+- kind: Node
+  metadata: {name: b, labels: {kubernetes.io/hostname: b, zone: west, size: Large}}
+  status: {allocatable: {cpu: 8, memory: 32Gi, pods: 110}}
+- kind: Node
+  metadata: {name: gpu, labels: {kubernetes.io/hostname: gpu, zone: west, size: Medium}}
+  spec: {taints: [{key: gpu, value: present, effect: NoSchedule}]}
+  status: {allocatable: {cpu: 4, memory: 16Gi, pods: 110, nvidia.com/gpu: 2}}
+- kind: Node
+  metadata: {name: old, labels: {kubernetes.io/hostname: old, example.com/rack: r1}}
+  spec: {unschedulable: true}
+  status: {allocatable: {cpu: 2, memory: 4Gi, pods: 110}}
+";
+
+fn fleet() -> Index {
+    read_cluster(FLEET).unwrap()
+}
+
+/// The first workload in `text`, or why it is refused.
 fn try_workload(text: &str) -> Result<Workload, String> {
     match manifest::read(text, CONTEXT).map_err(|error| error.to_string())?.remove(0) {
         Object::Workload(workload) => Ok(workload),
@@ -16,7 +46,15 @@ fn try_workload(text: &str) -> Result<Workload, String> {
     }
 }
 
+fn workload(text: &str) -> Workload {
+    try_workload(text).unwrap_or_else(|error| panic!("{error} in {text}"))
+}
+
 fn place(index: &Index, workload: &Workload) -> Answer {
     let options = Options { candidates: usize::MAX, explain: true, ..Options::default() };
     index.place(workload, options).unwrap()
+}
+
+fn ask(text: &str) -> Answer {
+    place(&fleet(), &workload(text))
 }

@@ -1,0 +1,84 @@
+//! Replicas in turn, DaemonSets, and binding again.
+
+use muster_model::{Derived, Name};
+use muster_placement::{Index, Options, Workload};
+
+use crate::{ask, fleet, place, workload};
+
+fn deployment(replicas: u32, cpu: u32) -> Workload {
+    let containers = format!("[{{resources: {{requests: {{cpu: {cpu}}}}}}}]");
+    workload(&format!(
+        "spec: {{replicas: {replicas}, template: {{spec: {{containers: {containers}}}}}}}"
+    ))
+}
+
+fn daemon_set(spec: &str) -> String {
+    format!("kind: DaemonSet\nmetadata: {{name: d}}\nspec: {{template: {{spec: {{{spec}}}}}}}")
+}
+
+fn names(text: &str) -> Vec<Name> {
+    text.split(' ').map(|name| name.parse().unwrap()).collect()
+}
+
+#[test]
+fn the_answer_says_how_many_replicas_fit_and_why_the_next_does_not() {
+    let answer = place(&fleet(), &deployment(5, 3));
+    assert_eq!((answer.requested_replicas, &answer.assignments), (5, &names("a b a b")));
+    assert!(answer.message.unwrap().contains("2 Insufficient cpu"));
+    assert_eq!(answer.nearest[0].failures[0].actual, "2 free of 8");
+}
+
+#[test]
+fn a_daemon_set_wants_every_eligible_node_even_a_cordoned_one() {
+    let answer = ask(&daemon_set("containers: [{name: c}]"));
+    assert_eq!((answer.all_fit(), answer.assignments), (true, names("a b old")));
+    let answer = ask(&daemon_set("containers: [{resources: {requests: {cpu: 3}}}]"));
+    assert_eq!((answer.requested_replicas, answer.assignments), (3, names("a b")));
+    assert_eq!(answer.nearest[0].nodes, names("old"));
+}
+
+#[test]
+fn a_chosen_node_overrides_nothing() {
+    let on = |node: &str| {
+        let node = node.parse().unwrap();
+        fleet()
+            .place(&deployment(2, 1), Options { node: Some(&node), ..Options::default() })
+            .unwrap()
+    };
+    assert_eq!(on("b").assignments, names("b b"));
+    assert!(on("gpu").assignments.is_empty());
+}
+
+#[test]
+fn binding_again_keeps_what_it_can_and_leaves_the_index_alone() {
+    let (old, nodes) = (deployment(3, 4), names("b gone a"));
+    let mut index = fleet();
+    index.add_pods(&old.pod, &nodes);
+    let before = place(&index, &deployment(9, 1));
+    let mut instead =
+        |new: Workload| index.place_instead(&old.pod, &nodes, &new, Options::default()).unwrap();
+    assert_eq!(instead(deployment(1, 4)).assignments, names("b"));
+    assert_eq!(instead(deployment(4, 4)).assignments, names("b a a b"));
+    assert!(!instead(deployment(5, 4)).all_fit());
+    assert_eq!(instead(deployment(2, 8)).assignments, names("a b"));
+    assert_eq!(place(&index, &deployment(9, 1)), before);
+}
+
+#[test]
+fn binding_a_daemon_set_again_follows_the_fleet() {
+    let (daemons, nodes) = (workload(&daemon_set("containers: [{name: c}]")), names("gpu b"));
+    let mut index = fleet();
+    index.add_pods(&daemons.pod, &nodes);
+    let answer = index.place_instead(&daemons.pod, &nodes, &daemons, Options::default()).unwrap();
+    assert_eq!((answer.all_fit(), answer.assignments), (true, names("a b old")));
+}
+
+#[test]
+fn too_much_work_is_refused_at_once() {
+    let mut index = Index::default();
+    for number in 0..10_001 {
+        index.set_node(&format!("n{number}").parse().unwrap(), &Derived::default(), false);
+    }
+    let error = index.place(&deployment(10_000, 1), Options::default()).unwrap_err();
+    assert!(error.to_string().contains("ask for at most"), "{error}");
+}
