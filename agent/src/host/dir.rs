@@ -66,6 +66,11 @@ impl<'a> Dir<'a> {
         self.small_file(path, Need::Required, parse)
     }
 
+    /// Like [`Self::parsed`], for a file that does not go away once it has been there.
+    pub fn lasting<T>(&self, path: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        self.small_file(path, Need::Lasting, parse)
+    }
+
     pub fn number<T: FromStr>(&self, path: &str) -> Option<T> {
         self.parsed(path, |text| text.parse().ok())
     }
@@ -79,14 +84,9 @@ impl<'a> Dir<'a> {
         })
     }
 
-    /// A line of text, which may be empty.
-    pub fn line(&self, path: &str) -> Option<String> {
-        self.parsed(path, |text| (text.len() <= LONGEST_TEXT).then(|| tidy(text)))
-    }
-
     /// Text that no label depends on; empty if unknown.
     pub fn detail(&self, path: &str) -> String {
-        self.look.detail(|| self.line(path)).unwrap_or_default()
+        self.look.detail(|| self.parsed(path, line)).unwrap_or_default()
     }
 
     /// The last part of a link's target, such as the name of a driver.
@@ -167,6 +167,11 @@ impl<'a> Dir<'a> {
         let text = head.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         self.look.essential(&self.path_of(path), text)
     }
+}
+
+/// Accepts a line of text, which may be empty.
+pub fn line(text: &str) -> Option<String> {
+    (text.len() <= LONGEST_TEXT).then(|| tidy(text))
 }
 
 /// Text that is safe for a terminal and for Postgres: trimmed, bounded, no control characters.

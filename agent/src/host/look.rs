@@ -49,6 +49,8 @@ pub struct Remarks {
 pub(super) enum Need {
     /// Every such device has the file, so its absence is a fault.
     Required,
+    /// Old kernels lack the file, but it does not come and go.
+    Lasting,
     /// Its absence is a fact.
     Optional,
 }
@@ -92,6 +94,12 @@ impl<'a> Look<'a> {
         self.remarks.borrow_mut().gap.get_or_insert_with(|| why.to_string());
     }
 
+    /// Notes a fault that leaves a gap.
+    pub fn admit(&self, fault: &Fault) {
+        self.mark_gap(fault);
+        self.note(fault.to_string());
+    }
+
     pub fn rescan_after(&self, wait: Duration) {
         let earliest = &mut self.remarks.borrow_mut().rescan_after;
         *earliest = Some(earliest.map_or(wait, |earliest| earliest.min(wait)));
@@ -113,7 +121,11 @@ impl<'a> Look<'a> {
     }
 
     /// Judges a read that the probe cannot do without. `None` means that it was never there.
-    pub fn essential<T>(&self, path: &str, answer: io::Result<T>) -> Result<Option<T>, Fault> {
+    pub(super) fn essential<T>(
+        &self,
+        path: &str,
+        answer: io::Result<T>,
+    ) -> Result<Option<T>, Fault> {
         let key = key("essential", path);
         match answer {
             Ok(value) => {
@@ -125,6 +137,12 @@ impl<'a> Look<'a> {
         }
     }
 
+    /// Passes on whether something is there, but fails if it has been there and is gone.
+    pub fn still(&self, what: &str, is_there: bool) -> Result<bool, Fault> {
+        let gone = || io::Error::new(ErrorKind::NotFound, "it is gone");
+        Ok(self.essential(what, is_there.then_some(()).ok_or_else(gone))?.is_some())
+    }
+
     /// Judges a small read, falling back on its last good answer.
     pub(super) fn settle<T>(
         &self,
@@ -134,6 +152,7 @@ impl<'a> Look<'a> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
         let key = key(operation, path);
+        let is_new = !self.before.0.contains_key(&key);
         let error = match answer {
             Ok(text) => match parse(&text) {
                 Some(value) => {
@@ -143,13 +162,13 @@ impl<'a> Look<'a> {
                 None => io::Error::other("unexpected content"),
             },
             Err(error) if need == Need::Optional && is_absence(&error) => return None,
+            Err(error) if need == Need::Lasting && is_absence(&error) && is_new => return None,
             Err(error) => error,
         };
         let fault = Fault::new(path, &error);
         self.last_fault.set(Some(fault.to_string()));
         let Some(last) = self.before.0.get(&key) else {
-            self.mark_gap(&fault);
-            self.note(fault.to_string());
+            self.admit(&fault);
             return None;
         };
         self.note(format!("{fault}; keeping its last value"));

@@ -6,7 +6,7 @@ mod root;
 
 use std::path::PathBuf;
 
-pub use dir::{Dir, tidy};
+pub use dir::{Dir, line, tidy};
 pub use look::{Fault, Look, Memory, Remarks};
 pub use root::Root;
 

@@ -20,8 +20,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         }
         Ok(None) => remembered_builtin(look, &release),
         Err(fault) => remembered_builtin(look, &release).or_else(|| {
-            look.mark_gap(&fault);
-            look.note(fault.to_string());
+            look.admit(&fault);
             None
         }),
     };

@@ -33,7 +33,7 @@ fn disk(dir: &Dir) -> Disk {
         name: dir.name.clone(),
         size_bytes: dir
             .required("size", |text| text.parse::<u64>().ok()?.checked_mul(SECTOR_BYTES)),
-        rotational: dir.required("queue/rotational", |text| match text {
+        rotational: dir.lasting("queue/rotational", |text| match text {
             "0" | "1" => Some(text == "1"),
             _ => None,
         }),

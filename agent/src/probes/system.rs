@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use muster_proto::v1::{Identity, Inventory, System};
 
 use super::known;
-use crate::host::{Fault, Look, tidy};
+use crate::host::{Fault, Look, line, tidy};
 
 const DMI_STRINGS: &str = "bios_date bios_vendor bios_version board_asset_tag board_name \
     board_vendor board_version chassis_asset_tag chassis_type chassis_vendor chassis_version \
@@ -22,10 +22,11 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         ..Identity::default()
     };
     let dmi = root.dir("sys/devices/virtual/dmi/id").or_else(|| root.dir("sys/class/dmi/id"));
-    look.essential("/sys/class/dmi/id", dmi.as_ref().ok_or(std::io::ErrorKind::NotFound.into()))?;
+    look.still("/sys/class/dmi/id", dmi.is_some())?;
     if let Some(dmi) = dmi {
         let strings = DMI_STRINGS.split(' ');
-        system.dmi = strings.filter_map(|name| Some((name.into(), dmi.line(name)?))).collect();
+        system.dmi =
+            strings.filter_map(|name| Some((name.into(), dmi.lasting(name, line)?))).collect();
         let serials = DMI_SERIALS.split(' ');
         identity.dmi = serials.filter_map(|name| known(name, dmi.detail(name))).collect();
     }

@@ -84,10 +84,6 @@ fn backoff(failures: u32, longest: Duration) -> Duration {
 fn advice(address: &Address, refusal: &Status) -> String {
     let reason = reason(refusal);
     match refusal.code() {
-        Code::AlreadyExists => format!(
-            "{address} refused this node's name: {reason}. Give this machine another with --name; \
-             retrying"
-        ),
         Code::Unavailable | Code::DeadlineExceeded | Code::Unknown | Code::Unimplemented => {
             format!(
                 "cannot attach to an aggregator at {address}: {reason}. Start one there with \

@@ -30,14 +30,11 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         false => info.as_deref().and_then(cpuinfo::architecture),
     };
     let mut cpu = Cpu { architecture: architecture.unwrap_or_default().into(), ..Cpu::default() };
-    if architecture.is_none() && cpuid.is_none() {
-        let fault = Fault::new("/proc/cpuinfo", "it describes no known kind of CPU");
-        match info {
-            Some(_) if look.root().has("sys/devices/system/cpu") => look.note(fault.to_string()),
-            Some(_) => return Err(fault),
-            None => {}
+    if cpuid.is_none() {
+        let is_understood = info.as_deref().and_then(cpuinfo::architecture).is_some();
+        if !look.still("a description of the CPU in /proc/cpuinfo", is_understood)? {
+            look.admit(&Fault::new("/proc/cpuinfo", "it is missing or of an unknown kind"));
         }
-        look.mark_gap(&fault);
     }
     // A tree and a dump of CPUID may come from different machines. The dump says what the CPU is.
     let info = info.unwrap_or_default();
@@ -49,7 +46,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         cpu.flags = hwcap::native_flags();
     }
     cpu.microcode = cpuinfo::microcode(look, &info);
-    topology::describe(look, &info, &mut cpu)?;
+    topology::describe(look, &mut cpu)?;
     settings::describe(look, cpuid.as_ref(), &mut cpu);
     cpu.flags.sort_unstable();
     cpu.flags.dedup();

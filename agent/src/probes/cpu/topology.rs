@@ -31,12 +31,10 @@ impl CpuList {
     }
 }
 
-pub fn describe(look: &Look, cpuinfo: &str, cpu: &mut Cpu) -> Result<(), Fault> {
+pub fn describe(look: &Look, cpu: &mut Cpu) -> Result<(), Fault> {
     let cpus = online_cpus(look)?;
-    if cpus.is_empty() {
-        if !cpuinfo.is_empty() {
-            look.note(format!("found no online CPU in /{CPUS}"));
-        }
+    if !look.still("the list of online CPUs", !cpus.is_empty())? {
+        look.admit(&Fault::new(&format!("/{CPUS}"), "it lists no online CPU"));
         return Ok(());
     }
     let package = |dir: &Dir| dir.required("topology/physical_package_id", |id| id.parse().ok());

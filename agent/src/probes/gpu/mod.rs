@@ -12,7 +12,7 @@ use self::catalogue::{AMD, NVIDIA};
 use self::nvml::Nvml;
 use super::pci::{self, Ids};
 use super::{field, known, word};
-use crate::host::{Dir, Fault, Look, tidy};
+use crate::host::{Dir, Fault, Look, line, tidy};
 
 /// The state record of what drivers have told about each card.
 const TOLD: &str = "gpus";
@@ -32,25 +32,32 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let before = Inventory::decode(&look.host.state.load(TOLD)[..]).unwrap_or_default();
 
     let (mut gpu, mut identity) = (Gpu::default(), Identity::default());
+    let mut is_any_readable = cards.is_empty();
     for card in &cards {
         let mut device = card.as_pci_tells(look);
         let (mut uuid, fault) = look.checked(|| card.add_driver_facts(look, &mut device));
         device.error = card.fault.clone().or(fault).unwrap_or_default();
+        is_any_readable |= device.error.is_empty();
         let answer = nvml.as_ref().filter(|_| card.driver == "nvidia");
-        let answer = answer.map(|nvml| nvml.describe(&mut device, &mut uuid));
+        let failure = answer.and_then(|nvml| nvml.describe(&mut device, &mut uuid).err());
         let was_known = recall(&before, &mut device, &mut uuid);
-        if let Some(Err(error)) = answer {
-            if !was_known {
-                look.mark_gap(&error);
-            }
-            device.error = error;
-        }
-        if !device.error.is_empty() {
+        if failure.is_some() || !device.error.is_empty() {
             look.rescan_after(RETRY_UNREADABLE);
+        }
+        // A flagged card is not counted in labels, so the library's own trouble flags none.
+        match failure {
+            Some(failure) if failure.blames_card() => device.error = failure.to_string(),
+            Some(failure) if was_known => look.note(failure.to_string()),
+            Some(failure) => look.admit(&Fault::new("NVML", failure)),
+            None => {}
         }
         identity.gpu_uuids.extend(known(&device.address, uuid));
         gpu.devices.push(device);
     }
+    // With no card left to compare, it is likelier the looking that has failed than the cards.
+    let first_error = gpu.devices.first().map_or("", |device| &device.error);
+    look.still("any GPU", is_any_readable).map_err(|_| Fault::new("any GPU", first_error))?;
+
     let mut inventory =
         Inventory { gpu: Some(gpu), identity: Some(identity), ..Inventory::default() };
     if !cards.is_empty() || before.gpu.is_some() {
@@ -150,7 +157,7 @@ impl Card<'_> {
                 uuid
             }
             Some(AMD) => {
-                device.product = self.dir.line("product_name").unwrap_or_default();
+                device.product = self.dir.parsed("product_name", line).unwrap_or_default();
                 device.memory_bytes = self.dir.number("mem_info_vram_total");
                 self.dir.detail("unique_id")
             }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::fmt;
 use std::path::Path;
 
 use libloading::Library;
@@ -15,13 +16,15 @@ type Status = c_int;
 
 const SUCCESS: Status = 0;
 const NOT_SUPPORTED: Status = 3;
+const GPU_IS_LOST: Status = 15;
+const RESET_REQUIRED: Status = 16;
 
 /// `nvmlMemory_t`: total, free and used bytes.
 type MemoryInfo = [u64; 3];
 
 pub struct Nvml {
     library: Library,
-    started: Result<(), String>,
+    started: Result<(), Failure>,
 }
 
 /// Calls a function of the library, given its C signature; `Ok(false)` if it does not apply.
@@ -32,7 +35,7 @@ macro_rules! call {
         match function.map(|function| unsafe { function($($argument),*) }) {
             Ok(SUCCESS) => Ok(true),
             Ok(NOT_SUPPORTED) | Err(_) => Ok(false),
-            Ok(status) => Err(format!("{} failed: {}", $name, explain(status))),
+            Ok(status) => Err(Failure { function: $name, status }),
         }
     }};
 }
@@ -47,8 +50,8 @@ impl Nvml {
     }
 
     /// Adds what the library knows of a card.
-    pub fn describe(&self, device: &mut GpuDevice, uuid: &mut String) -> Result<(), String> {
-        self.started.clone()?;
+    pub fn describe(&self, device: &mut GpuDevice, uuid: &mut String) -> Result<(), Failure> {
+        self.started?;
         let library = &self.library;
         let address = CString::new(device.address.as_str()).unwrap_or_default();
         let mut card: Handle = std::ptr::null_mut();
@@ -87,7 +90,7 @@ impl Nvml {
 impl Drop for Nvml {
     fn drop(&mut self) {
         if self.started.is_ok() {
-            let _: Result<bool, String> = call!(self.library, "nvmlShutdown"());
+            let _: Result<bool, Failure> = call!(self.library, "nvmlShutdown"());
         }
     }
 }
@@ -96,14 +99,33 @@ fn text(buffer: &[u8]) -> String {
     tidy(&CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy())
 }
 
-fn explain(status: Status) -> String {
-    match status {
-        4 => "no permission to open /dev/nvidia*".into(),
-        6 => "the driver does not list this GPU".into(),
-        9 => "the driver is not loaded".into(),
-        15 => "the GPU has fallen off the bus".into(),
-        16 => "the GPU needs a reset".into(),
-        18 => "the library and the driver differ in version".into(),
-        _ => format!("error {status}"),
+#[derive(Clone, Copy)]
+pub struct Failure {
+    function: &'static str,
+    status: Status,
+}
+
+impl Failure {
+    /// Whether one card is broken, rather than the means of asking about it.
+    pub fn blames_card(self) -> bool {
+        self.function != "nvmlInit_v2" && matches!(self.status, GPU_IS_LOST | RESET_REQUIRED)
     }
 }
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed: ", self.function)?;
+        f.write_str(match self.status {
+            4 => "no permission to open /dev/nvidia*",
+            6 => "the driver does not list a GPU",
+            9 => "the driver is not loaded",
+            GPU_IS_LOST => "the GPU has fallen off the bus",
+            RESET_REQUIRED => "the GPU needs a reset",
+            18 => "the library and the driver differ in version",
+            status => return write!(f, "error {status}"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

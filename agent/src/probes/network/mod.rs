@@ -150,10 +150,12 @@ fn is_representor(port_name: &str) -> bool {
 
 fn add_link(dir: &Dir, interface: &mut NetworkInterface) {
     let operstate = |text: &str| OPERSTATES.contains(&text).then(|| text.to_owned());
-    interface.operstate = dir.required("operstate", operstate).unwrap_or_default();
+    interface.operstate = dir.lasting("operstate", operstate).unwrap_or_default();
     interface.mtu = dir.number("mtu");
     interface.master = dir.link("master").unwrap_or_default();
-    if let Some(speed) = dir.number::<i64>("speed") {
+    // Where the kernel answers EINVAL, a capture holds an empty file.
+    let speed = |text: &str| if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) };
+    if let Some(speed) = dir.parsed::<Option<i64>>("speed", speed).flatten() {
         // Drivers spell "unknown" as 0, or as -1 of any width.
         let is_known = |speed: &u32| !matches!(*speed, 0 | 0xffff | u32::MAX);
         interface.speed_mbps = speed.try_into().ok().filter(is_known);
