@@ -6,16 +6,20 @@
 mod budget;
 mod builtin;
 mod derive;
+mod explain;
 mod facts;
 mod language;
 mod outputs;
 mod pattern;
+mod preview;
 mod settings;
 mod template;
 
 pub use derive::{RuleSet, derive};
+pub use explain::{Explanation, Holding, RuleReport, explain};
 pub use facts::SectionFacts;
-pub use language::{Finding, HardwareMatcher, Kind, Loaded, RuleObject};
+pub use language::{Finding, HardwareMatcher, Kind, Loaded, Miss, RuleObject, TermReport};
+pub use preview::{Difference, Nodes, Preview, Subject};
 pub use settings::LabelSettings;
 
 /// Raised whenever [`derive`] may give another result for the same inputs, so that an upgraded

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use muster_model::Name;
 use muster_model::text::{did_you_mean, quoted};
 use muster_model::yaml::{self, Field};
+use muster_model::{Name, Source};
 use serde::Serialize;
 
 use super::reader::{Finding, Reader};
@@ -112,10 +112,19 @@ impl RuleObject {
         Ok(all)
     }
 
+    /// The objects of a document: itself, a List's items, or what `muster get rules` printed.
+    pub fn objects_in<'a>(root: &Field<'a>) -> yaml::Result<Vec<Field<'a>>> {
+        let is_listing = root.is_map() && root.entry("kind")?.is_none();
+        match if is_listing { root.get("rules")? } else { None } {
+            Some(list) if list.items()?.all(|item| Kind::of(&item).is_some()) => list.objects(),
+            _ => root.objects(),
+        }
+    }
+
     /// Compiles every object of a file.
     pub fn parse(text: &str, settings: &LabelSettings) -> yaml::Result<Vec<Loaded>> {
         let documents = yaml::parse(text)?;
-        let objects = documents.iter().map(|document| document.root().objects());
+        let objects = documents.iter().map(|document| Self::objects_in(&document.root()));
         Self::load(&objects.collect::<yaml::Result<Vec<_>>>()?.concat(), settings)
     }
 
@@ -143,9 +152,9 @@ impl RuleObject {
         &self.manifest
     }
 
-    /// The names of its rules, in order, as sources spell them.
-    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().filter_map(|rule| Some(rule.source.rule_names()?.1))
+    /// The source of each of its rules, in order.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = &Source> {
+        self.rules.iter().map(|rule| &rule.source)
     }
 }
 
