@@ -6,7 +6,11 @@ CREATE SCHEMA IF NOT EXISTS muster_store;
 CREATE TABLE muster_store.head (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     revision bigint NOT NULL,
-    batch_id bigint NOT NULL
+    batch_id bigint NOT NULL,
+    -- Where revisions started again after the last restore.
+    restored_revision bigint NOT NULL DEFAULT 0,
+    -- The transaction that wrote the first migration's row. Loading a dump changes that.
+    birthmark text
 );
 INSERT INTO muster_store.head (revision, batch_id) VALUES (0, 0);
 
@@ -52,6 +56,8 @@ CREATE TABLE muster_store.log (
     cause text NOT NULL,
     actor text NOT NULL,
     reason text NOT NULL,
+    -- The object before the change, for the kinds that can be watched.
+    old_state json,
     -- The object after the change; null if it was deleted.
     state json,
     -- For a node: the labels, taints and sections that changed.

@@ -328,3 +328,16 @@ COMMENT ON COLUMN muster.aggregators.version IS 'Its release.';
 COMMENT ON COLUMN muster.aggregators.last_seen IS 'When it last renewed its lease.';
 COMMENT ON COLUMN muster.aggregators.silent_nodes IS 'Its nodes that have been silent for half their grace and are not tainted yet.';
 COMMENT ON COLUMN muster.aggregators.mass_silence IS 'The alarm: so much of the fleet is silent that nobody is being tainted.';
+
+CREATE VIEW muster.name_conflicts AS
+SELECT
+    n.name AS node,
+    c ->> 'address' AS address,
+    (c ->> 'last_claim')::timestamptz AS claimed_at
+FROM muster_store.nodes AS n
+CROSS JOIN LATERAL jsonb_array_elements(n.state -> 'claimants') AS c;
+
+COMMENT ON VIEW muster.name_conflicts IS 'One row for each machine that is being refused a name that another holds.';
+COMMENT ON COLUMN muster.name_conflicts.node IS 'The name.';
+COMMENT ON COLUMN muster.name_conflicts.address IS 'Where the refused machine connects from.';
+COMMENT ON COLUMN muster.name_conflicts.claimed_at IS 'When it last tried; up to five minutes behind.';

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use muster_model::ArcStr;
@@ -36,6 +37,9 @@ pub(crate) struct Shared {
     pub writer: Writer,
     pub sections: Arc<SectionCache>,
     pub sessions: Sessions,
+    pub quotas: api::Quotas,
+    /// Whether so much of the fleet is silent that nobody is being tainted.
+    pub mass_silence: AtomicBool,
     /// Ends every stream.
     pub stopping: CancellationToken,
 }
@@ -84,7 +88,7 @@ impl Aggregator {
         let address = listener.local_addr().map_err(listen_error)?;
 
         let store = Store::open(&config.database_url).await?;
-        let (view, sections) = (Arc::<View>::default(), Arc::<SectionCache>::default());
+        let (view, sections) = (Arc::new(View::new(config.watch_history)), Arc::<SectionCache>::default());
         let writer_token = CancellationToken::new();
         let stop_writer = writer_token.clone().drop_guard();
         let (writer, writer_thread) =
@@ -98,6 +102,8 @@ impl Aggregator {
             writer,
             sections,
             sessions: Sessions::default(),
+            quotas: api::Quotas::default(),
+            mass_silence: AtomicBool::default(),
             stopping: CancellationToken::new(),
         });
         let prepared = async {

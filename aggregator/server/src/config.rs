@@ -37,6 +37,10 @@ pub struct Config {
     #[arg(long, env = "MUSTER_RETENTION", value_name = "DURATION")]
     #[arg(default_value = "90d", value_parser = parse_duration)]
     pub retention: Duration,
+
+    /// How many changes a watcher may fall behind before it must list again
+    #[arg(long, env = "MUSTER_WATCH_HISTORY", value_name = "CHANGES", default_value_t = 20_000)]
+    pub watch_history: usize,
 }
 
 impl Config {

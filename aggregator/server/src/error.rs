@@ -24,6 +24,8 @@ pub enum Error {
     Unavailable(String),
     #[error("the aggregator is overloaded; try again shortly")]
     Overloaded,
+    #[error("node {0} is reporting too often; it may report 20 times or 640 KiB a second")]
+    TooFrequent(muster_model::Name),
     #[error("the history after revision {0} is gone; list again and watch from there")]
     Relist(u64),
     #[error("{0}")]
@@ -58,7 +60,7 @@ impl From<Error> for Status {
             Error::AlreadyExists(_) => Code::AlreadyExists,
             Error::Precondition(_) => Code::FailedPrecondition,
             Error::Unavailable(_) => Code::Unavailable,
-            Error::Overloaded => Code::ResourceExhausted,
+            Error::Overloaded | Error::TooFrequent(_) => Code::ResourceExhausted,
             Error::Relist(_) => Code::OutOfRange,
             Error::Internal(_) => Code::Internal,
         };

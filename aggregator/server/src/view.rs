@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
@@ -11,9 +11,7 @@ use crate::error::{Error, Result};
 use crate::state::{Change, Kind, State};
 
 /// The kinds whose changes are kept for watchers.
-const WATCHED: &[Kind] = &[Kind::Node];
-/// A watcher that falls this many changes behind must list again.
-const CHANGES_KEPT: usize = 20_000;
+pub const WATCHED: &[Kind] = &[Kind::Node];
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -24,10 +22,12 @@ pub struct Status {
     pub loads: u64,
     /// True while the database is out of reach.
     pub stale: bool,
+    /// When `stale` last changed.
+    pub since: Option<Instant>,
 }
 
 #[derive(Default)]
-struct History {
+pub struct History {
     changes: VecDeque<Arc<Change>>,
     /// Every watched change after this revision is in `changes`.
     start: u64,
@@ -35,14 +35,30 @@ struct History {
     end: u64,
 }
 
+impl History {
+    pub fn empty(start: u64, end: u64) -> Self {
+        Self { changes: VecDeque::new(), start, end }
+    }
+
+    pub fn prepend(&mut self, change: Change) {
+        self.changes.push_front(Arc::new(change));
+    }
+}
+
 #[derive(Default)]
 pub struct View {
+    /// A watcher that falls this many changes behind must list again.
+    changes_kept: usize,
     state: RwLock<State>,
     history: RwLock<History>,
     status: watch::Sender<Status>,
 }
 
 impl View {
+    pub fn new(changes_kept: usize) -> Self {
+        Self { changes_kept, ..Self::default() }
+    }
+
     /// Commits wait while the guard is held, so long work copies out the `Arc`s that it needs.
     pub fn read(&self) -> RwLockReadGuard<'_, State> {
         self.state.read()
@@ -96,7 +112,7 @@ impl View {
 
         let mut history = self.history.write();
         for change in changes.into_iter().filter(|change| WATCHED.contains(&change.key.kind)) {
-            if history.changes.len() == CHANGES_KEPT
+            if history.changes.len() >= self.changes_kept
                 && let Some(oldest) = history.changes.pop_front()
             {
                 history.start = oldest.revision;
@@ -109,13 +125,12 @@ impl View {
     }
 
     /// Starts again from a state that does not follow from the last one.
-    pub fn reset(&self, state: State) {
+    pub fn reset(&self, state: State, history: History) {
         let revision = state.revision;
         // Watchers stop on this before they can read a change of the new history.
         self.status.send_modify(|status| status.loads += 1);
         let _dropped_outside_the_lock = std::mem::replace(&mut *self.state.write(), state);
-        *self.history.write() =
-            History { changes: VecDeque::new(), start: revision, end: revision };
+        *self.history.write() = history;
         self.status.send_modify(|status| {
             status.revision = revision;
             status.loads += 1;
@@ -124,6 +139,11 @@ impl View {
 
     /// Returns whether this is news.
     pub fn set_stale(&self, stale: bool) -> bool {
-        self.status.send_if_modified(|status| std::mem::replace(&mut status.stale, stale) != stale)
+        let is_news = self.status().stale != stale;
+        if is_news {
+            let since = Some(Instant::now());
+            self.status.send_modify(|status| *status = Status { stale, since, ..*status });
+        }
+        is_news
     }
 }

@@ -10,6 +10,7 @@ use muster_proto::v1::{
     ReportInventoryResponse, ReportSectionsRequest, ReportSectionsResponse, Welcome,
     attach_request, attach_response,
 };
+use prost::Message;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -22,6 +23,8 @@ use crate::error::{Error, Result};
 use crate::state::{Attachment, Cause, Origin, ReportMark};
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
+/// An agent that floods its stream is answered no faster than this.
+const HEARTBEAT_FLOOR: Duration = Duration::from_millis(20);
 const LONGEST_HELLO_FIELD: usize = 256;
 
 #[tonic::async_trait]
@@ -56,8 +59,10 @@ impl AgentService for Api {
         request: Request<ReportSectionsRequest>,
     ) -> Answer<ReportSectionsResponse> {
         let ReportSectionsRequest { name, epoch, sequence, sections } = request.into_inner();
+        let name = parse("name", &name)?;
+        self.0.quotas.spend(&name, sections.iter().map(|section| section.data.len()).sum())?;
         let report = Report {
-            name: parse("name", &name)?,
+            name,
             mark: Some(ReportMark { epoch, sequence }),
             sections: intake::accept(sections, &self.0.sections)?,
         };
@@ -73,6 +78,7 @@ impl AgentService for Api {
         let origin = origin(&request, Cause::REPORT, "")?;
         let ReportInventoryRequest { name, inventory } = request.into_inner();
         let name: Name = parse("name", &name)?;
+        self.0.quotas.spend(&name, inventory.as_ref().map_or(0, Message::encoded_len))?;
         let sections =
             intake::accept(inventory.unwrap_or_default().into_sections(), &self.0.sections)?;
         if sections.is_empty() {
@@ -98,6 +104,7 @@ struct Session {
 impl Session {
     async fn open(shared: Arc<Shared>, hello: Hello, address: String) -> Result<(Self, Welcome)> {
         let name: Name = parse("hello.name", &hello.name)?;
+        shared.quotas.spend(&name, 0)?;
         let field = |field, text| at_most(LONGEST_HELLO_FIELD, field, text).map(str::to_owned);
         let attachment = Attachment {
             aggregator: shared.id.clone(),
@@ -150,7 +157,17 @@ impl Session {
         if !self.is_current() {
             return Err(Error::Precondition("this attachment is over; attach again".into()).into());
         }
+        // By now its lease has lapsed, and its peers will taint the nodes that stay with it.
+        let status = shared.view.status();
+        let lease = 2 * shared.config.heartbeat;
+        if status.stale && status.since.is_some_and(|since| since.elapsed() > lease) {
+            return Err(Status::unavailable("this aggregator cannot reach its database"));
+        }
+        let since_last = shared.sessions.last_heard(&self.name, self.epoch).map(|at| at.elapsed());
         shared.sessions.heard(&self.name, Some(self.epoch));
+        if since_last.is_some_and(|gap| gap < 2 * HEARTBEAT_FLOOR) {
+            tokio::time::sleep(HEARTBEAT_FLOOR).await;
+        }
         Ok(true)
     }
 

@@ -5,6 +5,7 @@ mod intake;
 mod layers;
 mod node;
 mod node_message;
+mod quota;
 mod request;
 mod watch;
 
@@ -16,6 +17,8 @@ use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+
+pub use quota::Quotas;
 
 use crate::aggregator::Shared;
 use crate::view::View;

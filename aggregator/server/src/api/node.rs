@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use muster_model::{Edit, Invalid, Name, Selector};
 use muster_proto::v1::node_service_server::NodeService;
@@ -19,6 +20,7 @@ use super::{Answer, Api, Stream, node_message};
 use crate::aggregator::Shared;
 use crate::commands::edit_nodes::{self, NodeEdits, Target};
 use crate::error::{Error, Result};
+use crate::liveness::MASS_SILENCE;
 use crate::state::{Cause, Change, Node, State};
 use crate::writer::{Draft, RequestId};
 
@@ -50,7 +52,9 @@ impl NodeService for Api {
         let last = nodes.last().filter(|_| nodes.len() < matching.len());
         let next_page_token = last.map(|node| hex::encode(&node.name)).unwrap_or_default();
         let stale = self.0.view.status().stale;
-        Ok(Response::new(ListNodesResponse { nodes, next_page_token, revision, stale }))
+        let mass_silence = self.0.mass_silence.load(Ordering::Relaxed).then_some(MASS_SILENCE);
+        let alarms = mass_silence.into_iter().map(String::from).collect();
+        Ok(Response::new(ListNodesResponse { nodes, next_page_token, revision, stale, alarms }))
     }
 
     async fn get_node(&self, request: Request<GetNodeRequest>) -> Answer<GetNodeResponse> {

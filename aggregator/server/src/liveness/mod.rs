@@ -4,6 +4,7 @@ mod judge;
 mod sessions;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use muster_model::Name;
@@ -17,6 +18,8 @@ use crate::store::Lease;
 use crate::writer::Draft;
 use judge::Judge;
 
+pub const MASS_SILENCE: &str = "over 55% of the fleet has gone silent at once, so no node is being \
+    tainted; check the network between the agents and the aggregators";
 const VERDICTS_PER_COMMAND: usize = 256;
 
 /// Renews this aggregator's lease, and marks as unreachable the nodes whose grace has run out.
@@ -51,14 +54,12 @@ async fn hold_court(shared: &Shared, judge: &mut Judge, lease: &mut Lease) -> Re
         judge.rule(Instant::now(), &peers, attachments.map(|(name, a)| (name, &**a)), heard)
     };
     match (lease.mass_silence, ruling.mass_silence) {
-        (false, true) => tracing::error!(
-            "over 55% of the fleet has gone silent at once, so no node is being tainted; check the \
-             network between the agents and the aggregators"
-        ),
+        (false, true) => tracing::error!("{MASS_SILENCE}"),
         (true, false) => tracing::info!("most of the fleet is heard from again"),
         _ => {}
     }
     (lease.silent_nodes, lease.mass_silence) = (ruling.own_silent_nodes, ruling.mass_silence);
+    shared.mass_silence.store(ruling.mass_silence, Ordering::Relaxed);
 
     for expired in ruling.expired.chunks(VERDICTS_PER_COMMAND).map(<[_]>::to_vec) {
         let command = move |draft: &mut Draft<'_>| {

@@ -7,6 +7,7 @@ use muster_model::Source;
 use super::sections::SectionRows;
 use super::{BULK_DEADLINE, COMMIT_CHANNEL, Connection, Head, Result, json, within};
 use crate::state::{Change, Kind, Node, State};
+use crate::view::WATCHED;
 
 /// Each group of parameters is a table passed as one array for each column.
 const WRITE_BATCH: &str = "
@@ -20,16 +21,16 @@ const WRITE_BATCH: &str = "
         SELECT * FROM unnest(
             $9::bigint[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[],
             $15::text[], $16::text[], $17::text[], $18::boolean[], $19::text[], $20::text[],
-            $21::text[]
+            $21::text[], $22::text[]
         ) AS e (
             revision, changed_at, kind, key, cause, actor,
             reason, state, diff, is_last, sections, labels,
-            label_sources
+            label_sources, old_state
         )
     ), logged AS (
         INSERT INTO muster_store.log
         SELECT revision, $2, changed_at::timestamptz, kind, key, cause, actor, reason,
-            state::json, diff::json
+            old_state::json, state::json, diff::json
         FROM entries
     ), set_nodes AS (
         INSERT INTO muster_store.nodes
@@ -45,8 +46,6 @@ const WRITE_BATCH: &str = "
     )
     UPDATE muster_store.head SET revision = $1, batch_id = $2 RETURNING pg_notify($3, $1::text)";
 
-/// Apart from the rest, because a plan cached while the tables were small would scan them in
-/// every batch.
 const DELETE_OBJECTS: &str = "
     WITH deleted AS (SELECT * FROM unnest($1::text[], $2::text[]) AS d (kind, key)),
     deleted_nodes AS (
@@ -85,7 +84,10 @@ impl Connection {
             .bind(column(changes, is_last))
             .bind(node_column(encode_digests))
             .bind(node_column(encode_labels))
-            .bind(node_column(encode_label_sources));
+            .bind(node_column(encode_label_sources))
+            .bind(column(changes, |change| {
+                change.old.as_ref().filter(|_| WATCHED.contains(&change.key.kind)).map(json::encode)
+            }));
         within(BULK_DEADLINE, write.execute(&mut self.0)).await?;
 
         let (kinds, keys): (Vec<_>, Vec<_>) = changes
@@ -94,7 +96,7 @@ impl Connection {
             .map(|change| (Kind::as_str(change.key.kind), change.key.name.as_str()))
             .unzip();
         if !keys.is_empty() {
-            let delete = sqlx::query(DELETE_OBJECTS).persistent(false).bind(kinds).bind(keys);
+            let delete = sqlx::query(DELETE_OBJECTS).bind(kinds).bind(keys);
             within(BULK_DEADLINE, delete.execute(&mut self.0)).await?;
         }
         within(BULK_DEADLINE, sqlx::raw_sql("COMMIT").execute(&mut self.0)).await?;

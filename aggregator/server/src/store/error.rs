@@ -13,6 +13,8 @@ pub enum StoreError {
     Connect { target: String, cause: Box<StoreError>, advice: String },
     #[error("the database has migration {0}, from a newer Muster; upgrade this aggregator")]
     NewerSchema(i64),
+    #[error("Postgres is a read-only standby; point --database-url at the primary")]
+    Standby,
     #[error("cannot set up the schema: {0}; the user must own the database")]
     Migrate(MigrateError),
     #[error("Postgres did not answer within {0:?}")]

@@ -7,16 +7,17 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::load::read_key;
-use super::{BULK_DEADLINE, Head, Result, Store, json, within};
+use super::{BULK_DEADLINE, Head, Result, Store, json};
 use crate::state::{Key, NodeDiff, Origin};
 
-/// The query whose rows `read_change` reads.
+/// The query whose rows `read_change` reads. `$state` is the column of the state that is wanted.
 macro_rules! select_changes {
-    ($condition:literal) => {
+    ($state:literal, $condition:literal) => {
         concat!(
             "SELECT revision, batch_id, (extract(epoch FROM changed_at) * 1e6)::bigint, kind, key,
-                 cause, actor, reason, state::text, diff::text
-             FROM muster_store.log WHERE ",
+                 cause, actor, reason, ",
+            $state,
+            "::text, diff::text FROM muster_store.log WHERE ",
             $condition
         )
     };
@@ -80,10 +81,12 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<RecordedChange>> {
         let query = sqlx::query(select_changes!(
+            "NULL",
             "kind = 'node' AND key = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3"
         ));
-        let rows = query.bind(name).bind(before).bind(limit as i64).fetch_all(&self.pool);
-        within(BULK_DEADLINE, rows).await?.iter().map(read_change).collect()
+        let query = query.bind(name).bind(before).bind(limit as i64);
+        let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
+        rows.iter().map(read_change).collect()
     }
 
     /// Deletes some of the changes older than `retention`, and the sections that only they
@@ -91,9 +94,9 @@ impl Store {
     pub async fn compact(&self, retention: Duration) -> Result<bool> {
         let step = COMPACTION_STEP as i64;
         let log = sqlx::query(COMPACT_LOG).bind(retention.as_secs_f64()).bind(step);
-        let changes = within(BULK_DEADLINE, log.execute(&self.pool)).await?.rows_affected();
-        let sections = sqlx::query(COLLECT_SECTIONS).bind(step).execute(&self.pool);
-        let sections = within(BULK_DEADLINE, sections).await?.rows_affected();
+        let changes = self.execute(BULK_DEADLINE, log).await?;
+        let sections = sqlx::query(COLLECT_SECTIONS).bind(step);
+        let sections = self.execute(BULK_DEADLINE, sections).await?;
         Ok(changes.max(sections) > COMPACTION_STEP / 2)
     }
 }

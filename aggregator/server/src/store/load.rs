@@ -1,25 +1,22 @@
-//! Brings the stored state into memory: a snapshot at first, and then the log.
+//! Loads the whole stored state.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
 
 use muster_model::{ArcStr, LabelKey, Labels, Source, Sourced};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio_stream::StreamExt;
 
-use super::history::{RecordedChange, read_change, select_changes};
 use super::sections::{Sections, find, read_section};
-use super::{BULK_DEADLINE, Connection, Head, LOAD_DEADLINE, Result, StoreError, json, within};
-use crate::state::{
-    Change, Digest, Key, Kind, Node, NodeDiff, Object, SectionCache, SectionId, State,
-};
-
-const LOG_PAGE: u64 = 2000;
+use super::{Connection, Head, LOAD_DEADLINE, Result, StoreError, json, within};
+use crate::state::{Digest, Key, Kind, Node, Object, SectionCache, SectionId, State};
+use crate::view::History;
 
 /// Every object at one revision.
 pub struct Snapshot {
     pub head: Head,
+    /// The last changes that led here, so that watches resume across a restart.
+    pub history: History,
     objects: Vec<(Key, Object)>,
 }
 
@@ -40,9 +37,7 @@ impl Connection {
     }
 
     async fn read_snapshot(&mut self, cache: &SectionCache) -> Result<Snapshot> {
-        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
-        sqlx::raw_sql(begin).execute(&mut self.0).await?;
-        let head = self.head().await?;
+        let head = self.begin_reading().await?;
 
         let mut sections = Sections::new();
         let in_use = "SELECT kind, data FROM muster_store.sections WHERE released_revision IS NULL";
@@ -65,8 +60,10 @@ impl Connection {
             Ok(())
         })
         .await?;
-        self.unlock().await?;
-        Ok(Snapshot { head, objects })
+        let latest: HashMap<_, _> = objects.iter().cloned().collect();
+        let history = self.rewind(head, latest, cache).await?;
+        self.roll_back().await?;
+        Ok(Snapshot { head, history, objects })
     }
 
     async fn for_each_row(
@@ -80,76 +77,6 @@ impl Connection {
         }
         Ok(())
     }
-
-    /// Applies the log after `from` and up to `to` to `state`, and adds each change to `applied`.
-    ///
-    /// Returns false if the log does not continue from `from`, because the database was restored
-    /// or that part has been compacted.
-    pub async fn replay(
-        &mut self,
-        (from, to): (Head, Head),
-        state: &mut State,
-        cache: &SectionCache,
-        applied: &mut Vec<Change>,
-    ) -> Result<bool> {
-        let mut last = from;
-        while last.revision < to.revision {
-            let end = to.revision.min(last.revision + LOG_PAGE);
-            let query =
-                sqlx::query(select_changes!("revision BETWEEN $1 AND $2 ORDER BY revision"));
-            let query = query.persistent(false).bind(last.revision as i64).bind(end as i64);
-            let rows = within(BULK_DEADLINE, query.fetch_all(&mut self.0)).await?;
-            let mut entries: Vec<_> = rows.iter().map(read_change).collect::<Result<_>>()?;
-
-            // The page starts with the entry last seen, as proof that this is the same history.
-            if last.revision > 0 && (entries.is_empty() || entries.remove(0).head != last) {
-                return Ok(false);
-            }
-            if entries.len() as u64 != end - last.revision {
-                return Ok(false);
-            }
-            let wanted = entries.iter().flat_map(|entry| new_sections(&entry.diff)).collect();
-            let sections = self.sections(wanted, cache).await?;
-            for entry in entries {
-                last = entry.head;
-                applied.push(apply(entry, state, &sections)?);
-            }
-        }
-        Ok(last == to)
-    }
-}
-
-fn new_sections(diff: &NodeDiff) -> impl Iterator<Item = SectionId> {
-    let changes = diff.sections.iter();
-    changes.filter_map(|change| Some(SectionId { kind: change.key.clone(), digest: change.new? }))
-}
-
-fn apply(entry: RecordedChange, state: &mut State, sections: &Sections) -> Result<Change> {
-    let RecordedChange { head, time, origin, key, state: json, diff } = entry;
-    let new = match (json, key.kind) {
-        (None, _) => None,
-        (Some(json), Kind::Node) => {
-            let mut node: Node = json::decode(&key.name, &json)?;
-            if let Some(old) = state.nodes.get(&node.name) {
-                node.derived.labels = old.derived.labels.clone();
-                node.sections = old.sections.clone();
-            }
-            for id in new_sections(&diff) {
-                node.set_section(find(sections, id)?);
-            }
-            for change in diff.labels {
-                match change.new {
-                    Some(label) => node.derived.labels.insert(change.key, label),
-                    None => node.derived.labels.remove(&change.key),
-                };
-            }
-            Some(node.into_shared())
-        }
-        (Some(json), _) => Some(read_object(&key, &json)?),
-    };
-    let old = state.set(&key, new.clone());
-    state.revision = head.revision;
-    Ok(Change { revision: head.revision, time, origin: Arc::new(origin), key, old, new })
 }
 
 pub(super) fn read_key(kind: &str, name: &str) -> Result<Key> {
@@ -157,7 +84,7 @@ pub(super) fn read_key(kind: &str, name: &str) -> Result<Key> {
     Ok(Key::new(Kind::from_name(kind).ok_or_else(unknown)?, name))
 }
 
-fn read_object(key: &Key, json: &str) -> Result<Object> {
+pub(super) fn read_object(key: &Key, json: &str) -> Result<Object> {
     let what = || format!("{} {}", key.kind.as_str(), key.name);
     Object::from_json(key.kind, json).map_err(|error| StoreError::unreadable(what(), error))
 }

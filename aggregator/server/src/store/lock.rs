@@ -1,18 +1,28 @@
 //! The lock that puts all aggregators' commits in one order.
 
 use sqlx::Row;
-use sqlx::postgres::PgRow;
 
-use super::{Connection, Head, QUICK_DEADLINE, Result, within};
+use super::{Connection, Head, MIGRATIONS, QUICK_DEADLINE, Result, StoreError, within};
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
 /// Each waits for a second.
 const LOCK_ATTEMPTS: u32 = 20;
 
-const LOCK_HEAD: &str = "
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL lock_timeout = '1s';
-    SELECT revision, batch_id FROM muster_store.head FOR UPDATE";
+macro_rules! select_head {
+    () => {
+        "SELECT revision, batch_id, pg_is_in_recovery(),
+             (SELECT max(version) FROM muster_store.migrations)
+         FROM muster_store.head"
+    };
+}
+
+const LOCK_HEAD: &str = concat!(
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s';",
+    select_head!(),
+    " FOR UPDATE OF head"
+);
+const BEGIN_READING: &str =
+    concat!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;", select_head!());
 
 /// A client that froze in the middle of a message outlasts all of Postgres's own time-outs.
 const END_FROZEN_HOLDER: &str = "
@@ -25,23 +35,27 @@ const END_FROZEN_HOLDER: &str = "
 
 impl Connection {
     pub async fn head(&mut self) -> Result<Head> {
-        let query = sqlx::query("SELECT revision, batch_id FROM muster_store.head");
-        read_head(&within(QUICK_DEADLINE, query.fetch_one(&mut self.0)).await?)
+        self.read_head(select_head!()).await
     }
 
-    /// Begins a transaction that no other writer can pass. `commit` or `unlock` ends it.
+    /// Begins a transaction that sees the database as it is at the returned head.
+    pub async fn begin_reading(&mut self) -> Result<Head> {
+        self.read_head(BEGIN_READING).await
+    }
+
+    /// Begins a transaction that no other writer can pass. `commit` or `roll_back` ends it.
     pub async fn lock(&mut self) -> Result<Head> {
         let mut attempts = 1;
         loop {
-            match within(QUICK_DEADLINE, sqlx::raw_sql(LOCK_HEAD).fetch_all(&mut self.0)).await {
-                Ok(rows) => return read_head(rows.first().ok_or(sqlx::Error::RowNotFound)?),
+            match self.read_head(LOCK_HEAD).await {
+                Ok(head) => return Ok(head),
                 Err(error)
                     if error.code().as_deref() == Some(LOCK_NOT_AVAILABLE)
                         && attempts < LOCK_ATTEMPTS => {}
                 Err(error) => return Err(error),
             }
             attempts += 1;
-            self.unlock().await?;
+            self.roll_back().await?;
             let ended = sqlx::raw_sql(END_FROZEN_HOLDER).fetch_all(&mut self.0);
             if !within(QUICK_DEADLINE, ended).await?.is_empty() {
                 tracing::warn!("ended the transaction of an aggregator that seems to be frozen");
@@ -49,11 +63,21 @@ impl Connection {
         }
     }
 
-    pub async fn unlock(&mut self) -> Result<()> {
+    pub async fn roll_back(&mut self) -> Result<()> {
         within(QUICK_DEADLINE, sqlx::raw_sql("ROLLBACK").execute(&mut self.0)).await.map(drop)
     }
-}
 
-fn read_head(row: &PgRow) -> Result<Head> {
-    Ok(Head { revision: row.try_get::<i64, _>(0)? as u64, batch_id: row.try_get(1)? })
+    async fn read_head(&mut self, sql: &'static str) -> Result<Head> {
+        let rows = within(QUICK_DEADLINE, sqlx::raw_sql(sql).fetch_all(&mut self.0)).await?;
+        let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        let (is_standby, schema_version) = (row.try_get(2)?, row.try_get(3)?);
+        if is_standby {
+            // One that lags would look like a restore.
+            return Err(StoreError::Standby);
+        }
+        if !MIGRATIONS.version_exists(schema_version) {
+            return Err(StoreError::NewerSchema(schema_version));
+        }
+        Ok(Head { revision: row.try_get::<i64, _>(0)? as u64, batch_id: row.try_get(1)? })
+    }
 }

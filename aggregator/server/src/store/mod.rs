@@ -1,4 +1,7 @@
 //! All the SQL. Operations take and return Muster's own types.
+//!
+//! PgBouncer may hand each transaction to another server session. So no statement is kept
+//! prepared, and one with parameters always runs inside a transaction.
 
 mod commit;
 mod error;
@@ -7,12 +10,16 @@ mod json;
 mod load;
 mod lock;
 mod presence;
+mod replay;
+mod restore;
 mod sections;
 
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool};
+use sqlx::migrate::Migrator;
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::query::Query;
+use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool, Postgres};
 
 pub use error::StoreError;
 pub use presence::{Lease, PeerLease};
@@ -25,6 +32,17 @@ const QUICK_DEADLINE: Duration = Duration::from_secs(5);
 const BULK_DEADLINE: Duration = Duration::from_secs(25);
 const LOAD_DEADLINE: Duration = Duration::from_secs(600);
 const COMMIT_CHANNEL: &str = "muster_commits";
+
+/// The time-out frees the row locks of an aggregator that froze.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
+/// Aggregators that start together take turns, so only the first migrates.
+const BEGIN_MIGRATION: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    SET LOCAL client_min_messages = warning;
+    SELECT pg_advisory_xact_lock(7447)";
+
+static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 
 /// The end of the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,15 +68,21 @@ impl Store {
         }
         let options: PgConnectOptions =
             url.parse().map_err(|error: sqlx::Error| StoreError::Url(error.to_string()))?;
-        let options = options.application_name("muster-aggregator").disable_statement_logging();
+        let options = options
+            .application_name("muster-aggregator")
+            .statement_cache_capacity(0)
+            .extra_float_digits(None)
+            .disable_statement_logging();
         let pool = PgPoolOptions::new().max_connections(6).acquire_timeout(CONNECT_DEADLINE);
         let store = Self { pool: pool.connect_lazy_with(options) };
 
         let Connection(mut connection) = store.connect().await?;
-        let mut migrator = sqlx::migrate!("../../migrations");
-        migrator.create_schema("muster_store");
+        let mut migrator = Migrator::with_migrations(MIGRATIONS.iter().cloned().collect());
+        migrator.set_locking(false).create_schema("muster_store");
         migrator.dangerous_set_table_name("muster_store.migrations");
-        within(LOAD_DEADLINE, migrator.run_direct(None, &mut connection, false)).await?;
+        let mut transaction = within(LOAD_DEADLINE, connection.begin_with(BEGIN_MIGRATION)).await?;
+        within(LOAD_DEADLINE, migrator.run_direct(None, &mut *transaction, false)).await?;
+        within(BULK_DEADLINE, transaction.commit()).await?;
         within(QUICK_DEADLINE, connection.close()).await?;
         Ok(store)
     }
@@ -67,6 +91,35 @@ impl Store {
         let options = self.pool.connect_options();
         let connection = within(CONNECT_DEADLINE, options.connect()).await;
         connection.map(Connection).map_err(|error| StoreError::connecting(&options, error))
+    }
+
+    /// Runs `work` in a transaction of its own.
+    async fn transact<T>(
+        &self,
+        deadline: Duration,
+        work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T> {
+        let mut pooled = within(CONNECT_DEADLINE, self.pool.acquire()).await?;
+        let transaction = async {
+            let mut transaction = pooled.begin_with(BEGIN).await?;
+            let value = work(&mut transaction).await?;
+            transaction.commit().await.map(|()| value)
+        };
+        let outcome = within(deadline, transaction).await;
+        if outcome.is_err() {
+            // The pool would wait without limit for a connection whose peer is gone.
+            drop(pooled.detach());
+        }
+        outcome
+    }
+
+    /// Runs one statement, and returns how many rows it changed.
+    async fn execute(
+        &self,
+        deadline: Duration,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<u64> {
+        Ok(self.transact(deadline, async |db| query.execute(db).await).await?.rows_affected())
     }
 
     /// Calls `on_commit` with the revision of each commit that Postgres announces, until the

@@ -54,7 +54,7 @@ impl Store {
             .bind(env!("CARGO_PKG_VERSION"))
             .bind(lease.silent_nodes as i64)
             .bind(lease.mass_silence);
-        let rows = within(QUICK_DEADLINE, query.fetch_all(&self.pool)).await?;
+        let rows = self.transact(QUICK_DEADLINE, async |db| query.fetch_all(db).await).await?;
         let peer = |(id, renewals, silent): (String, i64, i64)| PeerLease {
             aggregator: id.into(),
             renewals,
@@ -65,7 +65,7 @@ impl Store {
 
     pub async fn release_lease(&self, aggregator: &str) -> Result<()> {
         let query = sqlx::query("DELETE FROM muster_store.leases WHERE aggregator = $1");
-        within(QUICK_DEADLINE, query.bind(aggregator).execute(&self.pool)).await.map(drop)
+        self.execute(QUICK_DEADLINE, query.bind(aggregator)).await.map(drop)
     }
 
     pub async fn flush_last_seen(
@@ -76,13 +76,13 @@ impl Store {
         let (nodes, times): (Vec<_>, Vec<_>) =
             seen.iter().map(|(node, time)| (node.as_str(), time.to_string())).unzip();
         let query = sqlx::query(FLUSH_LAST_SEEN).bind(aggregator).bind(nodes).bind(times);
-        within(BULK_DEADLINE, query.execute(&self.pool)).await.map(drop)
+        self.execute(BULK_DEADLINE, query).await.map(drop)
     }
 
     /// The nodes that were last heard by another aggregator, running or not, and when.
     pub async fn seen_by_others(&self, aggregator: &str) -> Result<Vec<(Name, Timestamp)>> {
         let query = sqlx::query_as::<_, (String, i64)>(SEEN_BY_OTHERS).bind(aggregator);
-        let rows = within(BULK_DEADLINE, query.fetch_all(&self.pool)).await?;
+        let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
         let read = |(node, micros): (String, i64)| Some((node.parse().ok()?, from_micros(micros)));
         Ok(rows.into_iter().filter_map(read).collect())
     }

@@ -96,7 +96,7 @@ impl Connection {
             "SELECT kind, data FROM muster_store.sections
              WHERE (kind, digest) IN (SELECT * FROM unnest($1::text[], $2::text[]))",
         );
-        let rows = query.persistent(false).bind(kinds).bind(digests).fetch_all(&mut self.0);
+        let rows = query.bind(kinds).bind(digests).fetch_all(&mut self.0);
         for row in within(BULK_DEADLINE, rows).await? {
             sections.extend([read_section(&row, cache)?]);
         }

@@ -45,10 +45,15 @@ impl Replica {
 
     pub async fn load(&mut self) -> Result<()> {
         let mut connection = self.take_connection().await?;
+        if connection.mark_restore(self.head).await? {
+            tracing::warn!(
+                "the database was restored; watchers will list again, and agents resend"
+            );
+        }
         let snapshot = connection.snapshot(&self.sections).await?;
         self.connection = Some(connection);
         (self.head, self.state) = (snapshot.head, snapshot.to_state());
-        self.view.reset(snapshot.to_state());
+        self.view.reset(snapshot.to_state(), snapshot.history);
         Ok(())
     }
 
@@ -72,14 +77,15 @@ impl Replica {
 
     async fn catch_up(&mut self) -> Result<()> {
         let mut connection = self.take_connection().await?;
-        let head = connection.head().await?;
-        let is_current = self.replay(&mut connection, head, LONGEST_REPLAY).await?;
+        let mut is_current = connection.head().await? == self.head;
+        if !is_current {
+            let head = connection.begin_reading().await?;
+            is_current = self.replay(&mut connection, head, LONGEST_REPLAY).await?;
+            connection.roll_back().await?;
+        }
         self.connection = Some(connection);
         if !is_current {
-            tracing::warn!(
-                "the log does not continue from revision {}, as after a restore; reloading",
-                self.head.revision
-            );
+            tracing::info!("loading afresh: the log does not lead on from {}", self.head.revision);
             self.load().await?;
         }
         Ok(())
@@ -131,7 +137,7 @@ impl Replica {
         if head != self.head {
             undo(&mut self.state, std::mem::take(changes));
             while !self.replay(&mut connection, head, LONGEST_LOCKED_REPLAY).await? {
-                connection.unlock().await?;
+                connection.roll_back().await?;
                 self.connection = Some(connection);
                 self.catch_up().await?;
                 (connection, head) = self.lock().await?;
@@ -139,7 +145,7 @@ impl Replica {
             *changes = decide(&mut self.state);
         }
         if changes.is_empty() {
-            connection.unlock().await?;
+            connection.roll_back().await?;
         } else {
             self.head = connection.commit(changes, &self.state).await?;
         }

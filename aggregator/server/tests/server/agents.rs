@@ -75,12 +75,14 @@ async fn older_reports_are_refused() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_machines_never_take_turns_with_a_name() {
-    let (_postgres, server) = start().await;
+    let (postgres, server) = start().await;
     let holder = server.join("a").await;
     assert_refused(server.attach("a", "a").await, Code::AlreadyExists, "another agent");
     assert_refused(server.attach("a", "clone").await, Code::AlreadyExists, "another machine");
     assert_refused(server.register("a", machine(10)).await, Code::AlreadyExists, "by an agent");
     assert_eq!(server.node("a").await.conditions[0].r#type, "NameConflict");
+    let listed = postgres.sql("SELECT node, address FROM muster.name_conflicts").unwrap();
+    assert_eq!(listed, "a|127.0.0.1");
 
     holder.leave().await;
     assert_refused(server.attach("a", "clone").await, Code::AlreadyExists, "another machine");
@@ -129,4 +131,15 @@ async fn bad_reports_are_refused_whole() {
     let mut agent = server.attach("a", "a").await.unwrap();
     assert_refused(agent.report(sections).await, invalid, "section \"gpu\"");
     assert_eq!(server.list(json!({})).await.unwrap().nodes, []);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_noisy_node_is_slowed_and_others_are_not() {
+    let (_postgres, server) = start().await;
+    let mut noisy = server.join("noisy").await;
+    let bulk = Section { kind: "bulk".into(), data: vec![0; 2 << 20] };
+    let refusal =
+        eventually("it is refused", async || noisy.report(vec![bulk.clone()]).await.err());
+    assert_eq!(refusal.await.code(), Code::ResourceExhausted);
+    assert!(server.register("quiet", machine(1000)).await.is_ok());
 }

@@ -1,3 +1,4 @@
+use std::process::Command;
 use std::time::Duration;
 
 use muster_aggregator::{Aggregator, Config};
@@ -90,7 +91,7 @@ async fn a_restored_database_is_noticed() {
     let tables = ["head", "log", "nodes", "objects", "sections"];
     let for_each = |sql: &str| tables.map(|table| sql.replace('#', table)).concat();
     postgres.sql(&for_each("CREATE TABLE backup_# AS TABLE muster_store.#;")).unwrap();
-    agent.report(network(2500).into_sections()).await.unwrap();
+    let lost = agent.report(network(2500).into_sections()).await.unwrap();
     let mut events = watch(&server, json!({"name": "nobody"})).await;
 
     let restore =
@@ -100,6 +101,38 @@ async fn a_restored_database_is_noticed() {
     assert_eq!(ended.code(), Code::OutOfRange);
     assert_eq!(server.node("a").await.inventory, Some(machine(1000)));
     assert_refused(agent.heartbeat().await, Code::FailedPrecondition, "attach again");
+
+    // New changes must not give the lost revision a new meaning, on any aggregator.
+    assert!(server.register("b", machine(10)).await.unwrap() > lost);
+    let later = Server::start(&postgres, |_| {}).await;
+    let mut resumed = watch(&later, json!({"afterRevision": lost})).await;
+    assert_refused(resumed.message().await, Code::OutOfRange, "list again");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dump_loaded_while_every_aggregator_was_down_is_noticed() {
+    let (postgres, server) = start().await;
+    let dumped = server.register("a", machine(1000)).await.unwrap();
+    let dump =
+        Command::new(postgres.program("pg_dump")).arg("--clean").arg(postgres.url()).output();
+    server.aggregator.stop().await;
+    postgres.sql(&String::from_utf8(dump.unwrap().stdout).unwrap()).unwrap();
+
+    let server = Server::start(&postgres, |_| {}).await;
+    assert_eq!(server.node("a").await.inventory, Some(machine(1000)));
+    let mut resumed = watch(&server, json!({"afterRevision": dumped})).await;
+    assert_refused(resumed.message().await, Code::OutOfRange, "list again");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_running_aggregator_stops_writing_once_a_newer_one_has_migrated() {
+    let (postgres, server) = start().await;
+    server.register("a", machine(1000)).await.unwrap();
+    postgres
+        .sql("INSERT INTO muster_store.migrations VALUES (9999, '', now(), true, '', 0)")
+        .unwrap();
+    assert_refused(server.register("b", machine(10)).await, Code::Unavailable, "database");
+    until("answers are marked stale", async || server.list(json!({})).await.unwrap().stale).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

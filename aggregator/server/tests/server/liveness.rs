@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use muster_aggregator::Config;
 use muster_postgres::Cluster;
+use serde_json::json;
 
 use crate::harness::*;
 
@@ -57,8 +58,19 @@ async fn a_fleet_that_falls_silent_together_raises_an_alarm_instead_of_taints() 
     }
     server.aggregator.stop().await;
 
-    let _server = Server::start(&postgres, hurry).await;
+    let server = Server::start(&postgres, hurry).await;
     let past_grace = "SELECT bool_or(mass_silence AND renewals > 100) FROM muster_store.leases";
     until("the alarm outlasts the grace", async || postgres.sql(past_grace).unwrap() == "t").await;
     assert_eq!(postgres.sql("SELECT count(*) FROM muster.node_taints").unwrap(), "0");
+    assert!(server.list(json!({})).await.unwrap().alarms[0].contains("55%"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_aggregator_without_its_database_sends_its_agents_elsewhere() {
+    let mut postgres = Cluster::temporary().unwrap();
+    let server = Server::start(&postgres, hurry).await;
+    let mut agent = server.join("a").await;
+    postgres.crash();
+    let end = eventually("the stream ends", async || agent.heartbeat().await.err()).await;
+    assert_eq!(end.code(), tonic::Code::Unavailable);
 }

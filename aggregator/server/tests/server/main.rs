@@ -6,6 +6,7 @@ mod database;
 mod edits;
 mod harness;
 mod liveness;
+mod pgbouncer;
 mod reads;
 mod views;
 mod watches;

@@ -1,5 +1,7 @@
-use muster_proto::v1::{WatchNodesRequest, WatchNodesResponse};
+use muster_proto::v1::node_service_client::NodeServiceClient;
+use muster_proto::v1::{DeleteNodeRequest, WatchNodesRequest, WatchNodesResponse};
 use serde_json::{Value, json};
+use tonic::transport::Channel;
 use tonic::{Code, Streaming};
 
 use crate::harness::*;
@@ -8,14 +10,20 @@ pub async fn watch(server: &Server, request: Value) -> Streaming<WatchNodesRespo
     server.nodes().watch_nodes(message::<WatchNodesRequest>(request)).await.unwrap().into_inner()
 }
 
-/// The next event that is no bookmark: its type, node and revision.
-async fn next(events: &mut Streaming<WatchNodesResponse>) -> (String, String, u64) {
+/// The next event that is no bookmark, less the time that each aggregator keeps for itself.
+async fn next_whole(events: &mut Streaming<WatchNodesResponse>) -> WatchNodesResponse {
     loop {
-        let event = events.message().await.unwrap().unwrap();
-        if let Some(node) = event.node {
-            return (event.r#type, node.name, event.revision);
+        let mut event = events.message().await.unwrap().unwrap();
+        if let Some(node) = &mut event.node {
+            node.last_seen_time = None;
+            return event;
         }
     }
+}
+
+async fn next(events: &mut Streaming<WatchNodesResponse>) -> (String, String, u64) {
+    let event = next_whole(events).await;
+    (event.r#type, event.node.unwrap().name, event.revision)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -48,11 +56,55 @@ async fn a_watch_lists_then_follows_its_selector_and_resumes_elsewhere() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_watch_from_forgotten_history_is_told_to_list_again() {
+async fn an_aggregator_that_starts_later_gives_the_same_events() {
     let (postgres, server) = start().await;
-    let old = server.register("a", machine(1000)).await.unwrap();
-    server.register("a", network(2500)).await.unwrap();
+    let first = server.register("a", network(10)).await.unwrap();
+    let request = json!({"afterRevision": first, "includeInventory": true, "selector": "!hidden"});
+    let mut live = watch(&server, request.clone()).await;
+    server.register("b", machine(1000)).await.unwrap();
+    server.register("a", machine(2500)).await.unwrap();
+    server.edit(json!({"names": ["a"], "labels": ["hidden=1"]})).await.unwrap();
+    server.nodes().delete_node(message::<DeleteNodeRequest>(json!({"name": "b"}))).await.unwrap();
+
+    let later = Server::start(&postgres, |_| {}).await;
+    let mut recovered = watch(&later, request).await;
+    for _ in 0..4 {
+        assert_eq!(next_whole(&mut recovered).await, next_whole(&mut live).await);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_watch_from_compacted_history_is_told_to_list_again() {
+    let (postgres, server) = start().await;
+    let old = server.register("a", machine(10)).await.unwrap();
+    server.register("a", network(100)).await.unwrap();
+    let kept = server.register("a", network(1000)).await.unwrap();
+    postgres.sql(&format!("DELETE FROM muster_store.log WHERE revision < {kept}")).unwrap();
     let later = Server::start(&postgres, |_| {}).await;
     let mut events = watch(&later, json!({"afterRevision": old})).await;
     assert_refused(events.message().await, Code::OutOfRange, "list again");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_watcher_is_cut_off_and_holds_up_no_write() {
+    let postgres = muster_postgres::Cluster::temporary().unwrap();
+    let server = Server::start(&postgres, |config| config.watch_history = 100).await;
+    for index in 0..40 {
+        server.register(&format!("n{index}"), network(10)).await.unwrap();
+    }
+    let endpoint = Channel::from_shared(format!("http://{}", server.aggregator.address())).unwrap();
+    let narrow = endpoint.initial_stream_window_size(1024).connect().await.unwrap();
+    let stalled = NodeServiceClient::new(narrow).watch_nodes(WatchNodesRequest::default()).await;
+    let mut stalled = stalled.unwrap().into_inner();
+    // More changes than an aggregator keeps.
+    for round in 0..4 {
+        let label = format!("round={round}");
+        server.edit(json!({"all": true, "labels": [label], "overwrite": true})).await.unwrap();
+    }
+    let cut = loop {
+        if let Err(status) = stalled.message().await {
+            break status;
+        }
+    };
+    assert_eq!(cut.code(), Code::OutOfRange);
 }
