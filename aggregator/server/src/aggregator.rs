@@ -88,7 +88,8 @@ impl Aggregator {
         let address = listener.local_addr().map_err(listen_error)?;
 
         let store = Store::open(&config.database_url).await?;
-        let (view, sections) = (Arc::new(View::new(config.watch_history)), Arc::<SectionCache>::default());
+        let (view, sections) =
+            (Arc::new(View::new(config.watch_history)), Arc::<SectionCache>::default());
         let writer_token = CancellationToken::new();
         let stop_writer = writer_token.clone().drop_guard();
         let (writer, writer_thread) =

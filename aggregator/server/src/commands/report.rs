@@ -30,7 +30,9 @@ impl Report {
         }
         let is_known =
             |section: &Arc<Section>| old.as_ref().is_some_and(|n| n.has_section(section));
-        if self.sections.iter().all(is_known) && old.as_ref().is_none_or(|node| !node.unreachable) {
+        let needs_no_write =
+            |node: &Arc<Node>| !node.unreachable && !self.overtakes(node.last_report);
+        if self.sections.iter().all(is_known) && old.as_ref().is_none_or(needs_no_write) {
             return Ok(draft.state().revision);
         }
 
@@ -48,6 +50,14 @@ impl Report {
         node.unreachable = false;
         draft.put_node(node);
         Ok(draft.state().revision)
+    }
+
+    /// Whether a report between `last` and this one may still be on its way, and must be shut out.
+    fn overtakes(&self, last: ReportMark) -> bool {
+        self.mark.is_some_and(|mark| {
+            let reached = if mark.epoch == last.epoch { last.sequence } else { 0 };
+            mark.sequence > reached.saturating_add(1)
+        })
     }
 
     fn check_order(&self, mark: ReportMark, node: Option<&Node>, draft: &Draft<'_>) -> Result<()> {

@@ -24,9 +24,8 @@ async fn aggregators_work_through_transaction_pooling() {
     let owner = "CREATE ROLE muster LOGIN PASSWORD 'secret'; CREATE DATABASE muster OWNER muster";
     postgres.sql(owner).unwrap();
     let access_rules = postgres.sql("SHOW hba_file").unwrap();
-    let rules = std::fs::read_to_string(&access_rules).unwrap();
-    std::fs::write(access_rules, format!("host muster muster 127.0.0.1/32 md5\n{rules}")).unwrap();
-    postgres.sql("SELECT pg_reload_conf()").unwrap();
+    let rules = "VALUES ('local all all trust'), ('host muster muster 127.0.0.1/32 md5')";
+    postgres.sql(&format!("COPY ({rules}) TO '{access_rules}'; SELECT pg_reload_conf()")).unwrap();
     let postgres_port = postgres.sql("SHOW port").unwrap();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let settings = tempfile::NamedTempFile::new().unwrap();

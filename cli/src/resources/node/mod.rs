@@ -108,6 +108,7 @@ fn list(
             rest.revision = page.revision;
         }
         rest.stale |= page.stale;
+        rest.alarms = page.alarms;
         page.nodes.into_iter().try_for_each(&mut visit)?;
         if page.next_page_token.is_empty() || console::is_closed() {
             break;
@@ -118,5 +119,6 @@ fn list(
     if rest.stale {
         console::warn(STALE);
     }
+    rest.alarms.iter().for_each(console::warn);
     Ok(rest)
 }
