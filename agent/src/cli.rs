@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
@@ -50,10 +51,11 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn scan(target: &Target, format: Option<Format>) -> Result<(), Error> {
-    let inventory = scanner::scan_once(target)?;
+    // Freeing the kernel's thousands of options just before exiting would be wasted work.
+    let inventory = &*ManuallyDrop::new(scanner::scan_once(target)?);
     let text = match format {
-        Some(Format::Json) => serde_json::to_string_pretty(&inventory).map_err(io::Error::from),
-        None => Ok(summary::lines(&inventory).join("\n")),
+        Some(Format::Json) => serde_json::to_string_pretty(inventory).map_err(io::Error::from),
+        None => Ok(summary::lines(inventory).join("\n")),
     };
     match text.and_then(|text| writeln!(io::stdout(), "{text}")) {
         Err(source) if source.kind() != ErrorKind::BrokenPipe => {

@@ -82,11 +82,11 @@ fn failed(action: &'static str) -> impl Fn(io::Error) -> Error {
 }
 
 async fn serve(host: Arc<Host>, options: Options) -> Result<(), Error> {
-    let scanner = Scanner::new(host.clone(), probes::PROBES, options.interval);
+    let mut scanner = Scanner::new(host.clone(), probes::PROBES, options.interval);
     // Listening starts before the first scan, so that no change falls between the two.
     triggers::start(host.clone(), scanner.waker()).map_err(failed("watch for changes"))?;
     let (publisher, mut snapshots) = watch::channel(Snapshot::default());
-    let scan = move || scanner.run(|snapshot| publisher.send(snapshot).is_ok());
+    let scan = move || while publisher.send(scanner.next_snapshot(drop)).is_ok() {};
     std::thread::Builder::new().name("scanner".into()).spawn(scan).map_err(failed("scan"))?;
 
     let hello = identify(host, options.name).await?;

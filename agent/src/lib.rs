@@ -1,6 +1,6 @@
 //! Muster's agent: finds out what a machine is, and keeps an aggregator told.
 //!
-//! `probes` read the machine through `host`. The `scanner` runs each on a thread of its own, when
+//! `probes` read the machine through `host`. The `scanner` runs them on worker threads, when
 //! `triggers` or a timer call for it, and hands snapshots to the `uplink`, which touches no file.
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.

@@ -134,3 +134,32 @@ fn attribute(mut attributes: &[u8], wanted: u16) -> Option<&[u8]> {
         attributes = attributes.get(length.next_multiple_of(4)..)?;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uevents_name_their_subsystem_unless_about_a_loop_device() {
+        assert_eq!(subsystem(b"add@/x\0SUBSYSTEM=block\0DEVNAME=sdb\0"), Some("block"));
+        assert_eq!(subsystem(b"add@/x\0SUBSYSTEM=block\0DEVNAME=loop7\0"), None);
+    }
+
+    #[test]
+    fn only_a_whole_message_about_a_veth_is_a_guests() {
+        let attribute = |kind: u16, payload: &[u8]| {
+            let length = payload.len() as u16 + 4;
+            let mut bytes = [&length.to_ne_bytes(), &kind.to_ne_bytes(), payload].concat();
+            bytes.resize(bytes.len().next_multiple_of(4), 0);
+            bytes
+        };
+        let message = |kind: &[u8]| {
+            let info = attribute(libc::IFLA_LINKINFO, &attribute(libc::IFLA_INFO_KIND, kind));
+            [vec![0; LINK_HEADER_BYTES], attribute(libc::IFLA_IFNAME, b"a1\0"), info].concat()
+        };
+        assert_eq!(guest_link(&message(b"bond\0")), None);
+        let veth = message(b"veth\0");
+        assert_eq!(guest_link(&veth), Some("a1"));
+        assert!((0..veth.len()).all(|length| guest_link(&veth[..length]).is_none()));
+    }
+}

@@ -178,5 +178,7 @@ pub fn line(text: &str) -> Option<String> {
 pub fn tidy(text: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text[..text.floor_char_boundary(LONGEST_TEXT)].replace(is_unsafe, " ").trim().to_owned()
+    let text = &text[..text.floor_char_boundary(LONGEST_TEXT)];
+    let text = text.trim_matches(|c: char| c.is_whitespace() || is_unsafe(c));
+    if text.contains(is_unsafe) { text.replace(is_unsafe, " ") } else { text.to_owned() }
 }

@@ -47,6 +47,8 @@ impl Root {
         if path.starts_with('/') {
             resolved.clear();
         }
+        // The target of a link in the kernel's own sysfs holds no further links.
+        let is_plain = *links > 0 && self.is_live() && resolved.starts_with("/sys/");
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
             if name == ".." {
                 resolved.truncate(resolved.rfind('/').unwrap_or(0));
@@ -54,6 +56,9 @@ impl Root {
             }
             let parent = resolved.len();
             resolved.extend(["/", name]);
+            if is_plain {
+                continue;
+            }
             match fs::read_link(self.on_disk(resolved)) {
                 Ok(_) if *links == MOST_LINKS => {
                     return Err(io::Error::from_raw_os_error(libc::ELOOP));

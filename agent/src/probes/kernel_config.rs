@@ -56,14 +56,14 @@ fn read(look: &Look, path: &str) -> Result<Option<BTreeMap<String, String>>, Fau
 
 fn parse(config: impl Read) -> io::Result<BTreeMap<String, String>> {
     let mut config = BufReader::new(config).take(LARGEST_CONFIG as u64 + 1);
-    let (mut options, mut line) = (BTreeMap::new(), Vec::new());
+    let (mut options, mut line) = (Vec::new(), Vec::new());
     while config.read_until(b'\n', &mut line)? > 0 {
         if let Some(option) = line.trim_ascii().strip_prefix(b"CONFIG_")
-            && let Some((name, value)) = String::from_utf8_lossy(option).split_once('=')
+            && let Some((name, value)) = str::from_utf8(option).unwrap_or_default().split_once('=')
             && is_word(name)
             && !value.is_empty()
         {
-            options.insert(name.to_owned(), tidy(value.trim_matches('"')));
+            options.push((name.to_owned(), tidy(value.trim_matches('"'))));
         }
         line.clear();
     }
@@ -73,5 +73,5 @@ fn parse(config: impl Read) -> io::Result<BTreeMap<String, String>> {
     if options.is_empty() {
         return Err(io::Error::other("it sets no option"));
     }
-    Ok(options)
+    Ok(options.into_iter().collect())
 }

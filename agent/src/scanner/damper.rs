@@ -106,3 +106,38 @@ impl Damper {
         held
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Shows a damper one link's states, `step` apart, and returns those that it lets through.
+    fn reported(states: &str, step: Duration) -> String {
+        let (mut damper, start) = (Damper::default(), Instant::now());
+        let report = |(index, state): (usize, char)| {
+            let link = |name: &str, operstate| NetworkInterface {
+                name: name.into(),
+                operstate,
+                ..NetworkInterface::default()
+            };
+            let mut links = [link("a", state.into()), link("b", (index / 9).to_string())];
+            damper.steady(&mut links, start + step * index as u32);
+            assert_eq!(links[1].operstate, (index / 9).to_string(), "a calm link is never held");
+            links[0].operstate.clone()
+        };
+        states.chars().enumerate().map(report).collect()
+    }
+
+    #[test]
+    fn a_burst_is_held_until_the_link_is_quiet() {
+        assert_eq!(reported("UdUdUdUdUddddd", Duration::from_millis(500)), "UdUdUUUUUUUUUd");
+        assert_eq!(reported("UdUdUdUdUd", Duration::from_secs(1)), "UdUdUdUdUd");
+    }
+
+    #[test]
+    fn a_link_that_never_settles_is_reported_once_a_minute() {
+        let reported = reported(&"abcdefg".repeat(60), Duration::from_secs(1));
+        let changes = reported.as_bytes()[120..].windows(2).filter(|pair| pair[0] != pair[1]);
+        assert_eq!(changes.count(), 5);
+    }
+}

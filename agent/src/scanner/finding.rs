@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use muster_proto::v1::Identity;
 
-use super::Encoded;
 use super::damper::Damper;
+use super::{Encoded, Outcome};
 use crate::host::{Host, Look, Memory, Remarks};
 use crate::probes::Probe;
 
@@ -29,11 +29,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn make(
-        probe: &Probe,
-        host: &Host,
-        recollection: &mut Recollection,
-    ) -> Result<Self, String> {
+    pub fn make(probe: &Probe, host: &Host, recollection: &mut Recollection) -> Outcome {
         let look = Look::new(host, std::mem::take(&mut recollection.reads));
         let mut outcome = match catch_unwind(AssertUnwindSafe(|| (probe.run)(&look))) {
             Ok(outcome) => outcome.map_err(|fault| fault.to_string()),
@@ -55,7 +51,7 @@ impl Finding {
         if section.data.len() > LARGEST_SECTION {
             return Err(format!("the section is over {LARGEST_SECTION} bytes"));
         }
-        Ok(Self { section, identity, notes, rescan_after })
+        Ok((Self { section, identity, notes, rescan_after }, inventory))
     }
 
     pub fn agrees_with(&self, other: &Self) -> bool {

@@ -1,9 +1,10 @@
-//! Decides when each probe runs. A run has a thread to itself, and a probe never runs twice at
-//! once, so a read that never returns costs one thread and delays nothing else.
+//! Decides when each probe runs. A probe never runs twice at once, so a read that never returns
+//! costs one thread and delays nothing else.
 
 mod damper;
 mod finding;
 mod snapshot;
+mod workers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -14,6 +15,8 @@ use muster_proto::v1::Inventory;
 pub use snapshot::{Encoded, Snapshot};
 
 use self::finding::{Finding, Recollection};
+use self::snapshot::identity_of;
+use self::workers::Workers;
 use crate::Error;
 use crate::host::{Host, Target};
 use crate::probes::{PROBES, Probe};
@@ -28,16 +31,21 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 
 pub fn scan_once(target: &Target) -> Result<Inventory, Error> {
     let host = Arc::new(Host::open(target, StateDir::default())?);
+    let mut scanner = Scanner::new(host, PROBES, Duration::from_secs(3600));
     let mut inventory = Inventory::default();
-    Scanner::new(host, PROBES, Duration::from_secs(3600)).run(|snapshot| {
-        inventory = snapshot.decode();
-        false
-    });
-    Ok(inventory)
+    let snapshot = scanner.next_snapshot(|section| inventory.overlay(section));
+    Ok(Inventory {
+        identity: Some(identity_of(&scanner.slots)),
+        probes: Some(snapshot.probes),
+        ..inventory
+    })
 }
 
+/// A finding, and its section as the probe gave it.
+type Outcome = Result<(Finding, Inventory), String>;
+
 enum Event {
-    Finished(usize, Box<(Result<Finding, String>, Recollection)>),
+    Finished(usize, Box<(Outcome, Recollection)>),
     Woken,
 }
 
@@ -86,6 +94,7 @@ pub struct Scanner {
     slots: Vec<Slot>,
     waker: Waker,
     events: Receiver<Event>,
+    workers: Workers,
     has_news: bool,
 }
 
@@ -109,6 +118,7 @@ impl Scanner {
             slots: probes.iter().map(slot).collect(),
             waker,
             events,
+            workers: Workers::default(),
             has_news: false,
         }
     }
@@ -118,28 +128,33 @@ impl Scanner {
         Waker { probes, wanted: wanted.clone(), events: events.clone() }
     }
 
-    /// Publishes a snapshot once every probe has answered or run out of time, and then at each
-    /// change, until `publish` returns false.
-    pub fn run(mut self, mut publish: impl FnMut(Snapshot) -> bool) {
+    /// Runs probes until all have answered or run out of time, and something is new. Each section
+    /// found on the way is shown to `inspect`.
+    pub fn next_snapshot(&mut self, mut inspect: impl FnMut(Inventory)) -> Snapshot {
         loop {
             let now = Instant::now();
             self.take_requests(now);
             for index in 0..self.slots.len() {
                 self.attend(index, now);
             }
+            // Without a thread the jobs wait, and their deadlines report them.
+            let retry = self.workers.attend(now).unwrap_or(Some(now + Duration::from_secs(1)));
             let has_answered = |slot: &Slot| slot.finding.is_some() || slot.failure.is_some();
             if self.has_news && self.slots.iter().all(has_answered) {
                 self.has_news = false;
-                if !publish(Snapshot::of(&self.slots)) {
-                    return;
-                }
+                return Snapshot::of(&self.slots);
             }
-            let alarm = self.slots.iter().filter_map(|slot| slot.alarm(now)).min();
+            let alarm = self.slots.iter().filter_map(|slot| slot.alarm(now)).chain(retry).min();
             let wait =
                 alarm.map_or(self.interval, |at| at.saturating_duration_since(Instant::now()));
             if let Ok(Event::Finished(index, result)) = self.events.recv_timeout(wait) {
-                self.slots[index].recollection = result.1;
-                self.record(index, result.0);
+                let (outcome, recollection) = *result;
+                self.slots[index].recollection = recollection;
+                let outcome = outcome.map(|(finding, section)| {
+                    inspect(section);
+                    finding
+                });
+                self.record(index, outcome);
             }
         }
     }
@@ -175,13 +190,10 @@ impl Scanner {
         slot.running_since = Some(now);
         let (probe, mut recollection) = (slot.probe, std::mem::take(&mut slot.recollection));
         let (host, events) = (self.host.clone(), self.waker.events.clone());
-        let run = move || {
+        self.workers.submit(move || {
             let outcome = Finding::make(probe, &host, &mut recollection);
             let _ = events.send(Event::Finished(index, Box::new((outcome, recollection))));
-        };
-        if let Err(error) = std::thread::Builder::new().name(probe.kind.into()).spawn(run) {
-            self.record(index, Err(format!("cannot start a thread: {error}")));
-        }
+        });
     }
 
     fn record(&mut self, index: usize, outcome: Result<Finding, String>) {
@@ -211,3 +223,6 @@ impl Scanner {
 fn debounce(probe: &Probe) -> Duration {
     Duration::from_millis(if probe.kind == "network" { 5 } else { 50 })
 }
+
+#[cfg(test)]
+mod tests;

@@ -38,16 +38,11 @@ pub struct Snapshot {
 impl Snapshot {
     pub(super) fn of(slots: &[Slot]) -> Self {
         let mut snapshot = Self::default();
-        let (mut identity, mut identity_gap) = (Identity::default(), None);
+        let mut identity_gap = None;
         let mut notes = BTreeSet::new();
         for Slot { probe, finding, failure, .. } in slots {
-            match finding {
-                // Merging messages joins their maps.
-                Some(finding) => drop(identity.merge(&finding.identity.encode_to_vec()[..])),
-                None if IDENTITY_SOURCES.contains(&probe.kind) => {
-                    identity_gap = Some(format!("the {} probe has not answered", probe.kind));
-                }
-                None => {}
+            if finding.is_none() && IDENTITY_SOURCES.contains(&probe.kind) {
+                identity_gap = Some(format!("the {} probe has not answered", probe.kind));
             }
             if let Some(failure) = failure {
                 snapshot.probes.failures.insert(probe.kind.into(), failure.clone());
@@ -56,17 +51,19 @@ impl Snapshot {
                 notes.extend(&finding.notes);
             }
         }
-        let identity = Inventory { identity: Some(identity), ..Inventory::default() };
+        let identity = Inventory { identity: Some(identity_of(slots)), ..Inventory::default() };
         snapshot.sections.push(Encoded::new("identity", &identity, identity_gap));
         snapshot.probes.notes = notes.into_iter().cloned().collect();
         snapshot
     }
+}
 
-    pub fn decode(self) -> Inventory {
-        let mut inventory = Inventory { probes: Some(self.probes), ..Inventory::default() };
-        for section in self.sections {
-            inventory.overlay(Inventory::decode(&section.data[..]).unwrap_or_default());
-        }
-        inventory
+/// What each probe added at its last good run.
+pub(super) fn identity_of(slots: &[Slot]) -> Identity {
+    let mut identity = Identity::default();
+    for finding in slots.iter().filter_map(|slot| slot.finding.as_ref()) {
+        // Merging messages joins their maps.
+        let _ = identity.merge(&finding.identity.encode_to_vec()[..]);
     }
+    identity
 }

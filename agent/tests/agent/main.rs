@@ -1,0 +1,14 @@
+#![allow(clippy::unwrap_used)]
+
+mod aggregator;
+mod command_line;
+mod cpus;
+mod damage;
+mod events;
+mod feature_files;
+mod hardware;
+mod machine;
+mod process;
+mod properties;
+mod shared;
+mod uplink;
