@@ -1,0 +1,8 @@
+//! Benchmarks and fault runs. They drive real aggregator processes and a real Postgres through the
+//! public API, on loopback.
+
+pub mod faults;
+mod fleet;
+mod measure;
+mod rig;
+pub mod scale;

@@ -1,0 +1,19 @@
+use clap::Parser;
+use muster_bench::{faults, scale};
+
+/// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
+#[derive(Parser)]
+enum Command {
+    /// Measures one fleet: first reports, memory, a rule rollout, churn, a restart and watches
+    Scale(scale::Options),
+    /// Kills, freezes and partitions aggregators and Postgres, then checks the promises
+    Faults(faults::Options),
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Scale(options) => scale::run(options).await,
+        Command::Faults(options) => faults::run(options).await,
+    }
+}

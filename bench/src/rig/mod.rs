@@ -1,0 +1,123 @@
+//! The system under test.
+
+mod proxy;
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use muster_proto::v1::ListNodesRequest;
+use muster_proto::v1::node_service_client::NodeServiceClient;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::de::DeserializeOwned;
+use tonic::transport::{Channel, Endpoint};
+
+pub use proxy::Proxy;
+
+use crate::measure::until;
+
+/// A message from its JSON, which is written in this crate.
+pub fn message<T: DeserializeOwned>(json: serde_json::Value) -> T {
+    serde_json::from_value(json).expect("JSON of the message's shape")
+}
+
+/// A channel that connects on first use, and again whenever it has to.
+pub fn channel(address: SocketAddr) -> Channel {
+    let endpoint = Endpoint::from_shared(format!("http://{address}")).expect("a valid address");
+    endpoint.connect_timeout(Duration::from_secs(2)).connect_lazy()
+}
+
+/// Where the program `name` is: beside this one or, for a test, in the directory above.
+pub fn program(name: &str) -> Result<PathBuf> {
+    let this = std::env::current_exe()?;
+    let mut candidates = this.ancestors().skip(1).take(2).map(|directory| directory.join(name));
+    candidates.find(|path| path.is_file()).with_context(|| format!("build {name} beside {this:?}"))
+}
+
+/// A `muster-aggregator` process. Dropping it kills it.
+pub struct Aggregator {
+    pub address: SocketAddr,
+    command: Command,
+    process: Option<Child>,
+    log: PathBuf,
+}
+
+impl Aggregator {
+    pub async fn start(database_url: &str, flags: &[&str], directory: &Path) -> Result<Self> {
+        let mut aggregator = Self::prepare(database_url, flags, directory)?;
+        aggregator.restart().await?;
+        Ok(aggregator)
+    }
+
+    pub fn prepare(database_url: &str, flags: &[&str], directory: &Path) -> Result<Self> {
+        // Below the ports of outgoing connections, which could take it during a restart.
+        let ports = std::iter::repeat_with(|| fastrand::u16(10_000..15_000)).take(100);
+        let mut free = ports.filter_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok());
+        let address = free.next().context("no free port")?.local_addr()?;
+        let log = directory.join(format!("aggregator-{}.log", address.port()));
+        let mut command = Command::new(program("muster-aggregator")?);
+        command.env("MUSTER_DATABASE_URL", database_url).stderr(File::create(&log)?);
+        command.arg(format!("--listen={address}")).args(flags);
+        Ok(Self { address, command, process: None, log })
+    }
+
+    /// Kills it if it runs, and starts it on the same address.
+    pub fn spawn(&mut self) -> Result<()> {
+        self.kill();
+        self.process = Some(self.command.spawn()?);
+        Ok(())
+    }
+
+    /// Like `spawn`, and returns how long it took to answer.
+    pub async fn restart(&mut self) -> Result<Duration> {
+        self.spawn()?;
+        let mut nodes = NodeServiceClient::new(channel(self.address));
+        let request = ListNodesRequest { page_size: 1, ..Default::default() };
+        let took = until("the aggregator serves", Duration::from_secs(120), async || {
+            self.has_exited() || nodes.list_nodes(request.clone()).await.is_ok()
+        });
+        let took = took.await?;
+        if self.has_exited() {
+            bail!("the aggregator did not start:\n{}", self.log());
+        }
+        Ok(took)
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.process.as_mut().is_none_or(|process| !matches!(process.try_wait(), Ok(None)))
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = (process.kill(), process.wait());
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill(Pid::from_raw(self.id()? as i32), signal)?)
+    }
+
+    pub fn resident_kib(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()?))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        Ok(line.and_then(|line| line.split_whitespace().next()).context("no VmRSS")?.parse()?)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    fn id(&self) -> Result<u32> {
+        Ok(self.process.as_ref().context("the aggregator is not running")?.id())
+    }
+}
+
+impl Drop for Aggregator {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

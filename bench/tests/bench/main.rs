@@ -1,0 +1,3 @@
+#![allow(clippy::unwrap_used)]
+
+mod faults;
