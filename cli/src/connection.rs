@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use muster_model::text::quoted;
 use muster_proto::v1::node_service_client::NodeServiceClient;
+use muster_proto::v1::placement_service_client::PlacementServiceClient;
 use tonic::transport::{Channel, Endpoint, Uri};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:7447";
@@ -12,7 +13,7 @@ const DEFAULT_PORT: u16 = 7447;
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// Pings tell a frozen aggregator from a slow answer, in time to try another.
 const PING_TIME: Duration = Duration::from_secs(5);
-const LARGEST_ANSWER: usize = 256 << 20;
+pub const LARGEST_ANSWER: usize = 256 << 20;
 
 #[derive(clap::Args)]
 #[group(id = "connection-options")]
@@ -58,6 +59,10 @@ pub struct Connection(Channel);
 impl Connection {
     pub async fn open(endpoint: &Endpoint) -> Result<Self, tonic::transport::Error> {
         endpoint.connect().await.map(Self)
+    }
+
+    pub fn placement(self) -> PlacementServiceClient<Channel> {
+        PlacementServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
     }
 
     pub fn nodes(self) -> NodeServiceClient<Channel> {

@@ -1,5 +1,7 @@
 //! Flags that several commands share.
 
+use muster_model::Name;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum DryRunMode {
     #[value(alias = "client", alias = "true")]
@@ -24,6 +26,25 @@ impl DryRun {
     /// The end of a line that reports a change.
     pub fn suffix(&self) -> &'static str {
         if self.is_on() { " (dry run)" } else { "" }
+    }
+}
+
+#[derive(clap::Args)]
+#[group(id = "namespace-flag")]
+pub struct Namespace {
+    /// The namespace of workloads
+    #[arg(short, long)]
+    namespace: Option<Name>,
+}
+
+impl Namespace {
+    pub fn name(&self) -> Option<&Name> {
+        self.namespace.as_ref()
+    }
+
+    /// For a request; empty if none was given.
+    pub fn text(&self) -> String {
+        self.name().map(Name::to_string).unwrap_or_default()
     }
 }
 

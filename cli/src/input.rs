@@ -78,6 +78,10 @@ impl Files {
         self.files.is_empty()
     }
 
+    pub fn reads_standard_input(&self) -> bool {
+        self.files.iter().any(|path| path == "-")
+    }
+
     /// Reads all of them, in the order given and a directory's by name.
     pub fn read(&self) -> Result<Vec<Input>> {
         if self.files.iter().filter(|path| *path == "-").count() > 1 {

@@ -10,10 +10,10 @@ mod commands;
 mod connection;
 mod exit;
 mod flags;
-#[allow(dead_code)]
 mod input;
 mod output;
 mod resources;
+mod workloads;
 
 use std::process::ExitCode;
 

@@ -21,7 +21,7 @@ use crate::state::SectionCache;
 use crate::store::{Store, StoreError};
 use crate::view::View;
 use crate::writer::Writer;
-use crate::{Config, api, janitor, rollout};
+use crate::{Config, api, janitor, placing, rollout};
 
 /// How long calls in progress get to finish when the aggregator stops.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(3);
@@ -117,6 +117,7 @@ impl Aggregator {
         let mut background = JoinSet::new();
         background.spawn(api::report_health(shared.view.clone(), health));
         background.spawn(rollout::run(shared.clone()));
+        background.spawn(placing::leases::run(shared.clone()));
         background.spawn(janitor::run(shared.clone()));
         background.spawn(liveness::watch_over_nodes(shared.clone()));
         background.spawn(liveness::share_last_seen(shared.clone()));

@@ -7,6 +7,7 @@ mod config;
 mod error;
 mod janitor;
 mod liveness;
+mod placing;
 mod rollout;
 mod state;
 mod store;
@@ -15,3 +16,4 @@ mod writer;
 
 pub use aggregator::{Aggregator, StartError};
 pub use config::Config;
+pub use placing::{manifest_context, place_offline};

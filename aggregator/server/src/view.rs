@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::state::{Change, Kind, State};
 
 /// The kinds whose changes are kept for watchers.
-pub const WATCHED: &[Kind] = &[Kind::Node];
+pub const WATCHED: &[Kind] = &[Kind::Node, Kind::Binding];
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

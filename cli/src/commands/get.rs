@@ -1,7 +1,10 @@
 use std::process::ExitCode;
 
+use muster_proto::v1::BindingFilter;
+
 use crate::client::Client;
 use crate::exit::usage;
+use crate::flags::Namespace;
 use crate::{output, resources};
 
 /// List nodes, rules, bindings or violations
@@ -11,6 +14,7 @@ Examples:
   muster get nodes -o wide
   muster get nodes -l 'feature.node.kubernetes.io/cpu-cpuid.AVX2,size!=Small' -L size
   muster get node kube04 -o yaml
+  muster get pods -l app=mysql -o wide
   muster get nodes -o jsonpath='{.items[*].metadata.name}'")]
 pub struct Args {
     /// TYPE [NAME]..., or TYPE/NAME...
@@ -26,10 +30,27 @@ pub struct Args {
     #[arg(long)]
     pub no_inventory: bool,
     #[command(flatten)]
+    namespace: Namespace,
+    /// Bindings of every namespace, as without -n
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only bindings on this node
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    #[command(flatten)]
     pub output: output::Options,
 }
 
 impl Args {
+    pub fn binding_filter(&self) -> BindingFilter {
+        BindingFilter {
+            selector: self.selector.clone().unwrap_or_default(),
+            node: self.node.clone().unwrap_or_default(),
+            namespace: self.namespace.text(),
+            ..Default::default()
+        }
+    }
+
     pub fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
         let (resource, names) = resources::parse(&self.target)?;
         if self.selector.is_some() && !names.is_empty() {

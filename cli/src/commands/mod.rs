@@ -1,5 +1,7 @@
 //! One file for each command. Its `Args` carry its help, which must show an example.
 
+mod apply;
+mod bind;
 mod completion;
 mod cordon;
 pub mod delete;
@@ -7,6 +9,7 @@ mod describe;
 mod edit;
 pub mod get;
 mod label;
+mod place;
 mod reserve;
 mod taint;
 
@@ -26,6 +29,10 @@ pub enum Command {
     Uncordon(cordon::UncordonArgs),
     Reserve(reserve::Args),
 
+    Apply(apply::Args),
+    Place(place::Args),
+    Bind(bind::Args),
+
     Completion(completion::Args),
 }
 
@@ -41,6 +48,10 @@ impl Command {
             Self::Cordon(args) => args.run(client),
             Self::Uncordon(args) => args.run(client),
             Self::Reserve(args) => args.run(client),
+
+            Self::Apply(args) => args.run(client),
+            Self::Place(args) => args.run(client),
+            Self::Bind(args) => args.run(client),
 
             Self::Completion(args) => args.run(),
         }

@@ -1,6 +1,9 @@
 //! The types that `get`, `describe` and `delete` work on. A new one is a file and a line in `ALL`.
 
+pub mod binding;
 pub mod node;
+mod violation;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -9,9 +12,24 @@ use muster_model::text::{did_you_mean, quoted};
 
 use crate::client::Client;
 use crate::commands::{delete, get};
+use crate::console;
 use crate::exit::usage;
 
-const ALL: &[&dyn Resource] = &[&node::Nodes];
+const ALL: &[&dyn Resource] = &[
+    &node::Nodes,
+    &binding::BINDINGS,
+    &violation::Violations,
+    &binding::PODS,
+    &binding::DEPLOYMENTS,
+    &binding::STATEFUL_SETS,
+    &binding::DAEMON_SETS,
+    &binding::REPLICA_SETS,
+    &binding::REPLICATION_CONTROLLERS,
+    &binding::JOBS,
+    &binding::CRON_JOBS,
+];
+
+pub const STALE: &str = "the aggregator cannot reach its database, so this may be out of date";
 
 pub trait Resource {
     /// In lower case: the singular, the plural, then any other spellings.
@@ -23,6 +41,16 @@ pub trait Resource {
     /// The names of all that match `selector`, which may be empty.
     fn find(&self, _client: &Client, _selector: &str) -> Result<Vec<String>> {
         Err(usage(format!("give names; `muster get {}` lists them", self.plural())))
+    }
+
+    /// As [`Resource::find`], within what the flags of `delete` allow.
+    fn find_to_delete(
+        &self,
+        client: &Client,
+        selector: &str,
+        _args: &delete::Args,
+    ) -> Result<Vec<String>> {
+        self.find(client, selector)
     }
 
     fn describe(&self, _client: &Client, _name: &str) -> Result<String> {
@@ -75,4 +103,23 @@ fn named(kind: &str) -> Result<&'static dyn Resource> {
 
 pub fn plurals() -> Vec<&'static str> {
     ALL.iter().map(|resource| resource.plural()).collect()
+}
+
+/// Calls `fetch` with each page's token and least revision. It gives back the next token, the
+/// page's revision and whether that is stale. Returns the first revision, and whether any was stale.
+fn each_page(
+    mut fetch: impl FnMut(String, u64) -> Result<(String, u64, bool)>,
+) -> Result<(u64, bool)> {
+    let (mut token, first_revision, mut any_stale) = fetch(String::new(), 0)?;
+    let mut revision = first_revision;
+    while !token.is_empty() && !console::is_closed() {
+        let stale;
+        // After a failover, the next page must not come from further back in time.
+        (token, revision, stale) = fetch(token, revision)?;
+        any_stale |= stale;
+    }
+    if any_stale {
+        console::warn(STALE);
+    }
+    Ok((first_revision, any_stale))
 }

@@ -1,10 +1,12 @@
 //! The gRPC services. Handlers parse a request, call the writer or the view, and shape the answer.
 
 mod agent;
+mod bindings;
 mod intake;
 mod layers;
 mod node;
 mod node_message;
+mod placement;
 mod quota;
 mod request;
 mod watch;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 
 use muster_proto::v1::agent_service_server::AgentServiceServer;
 use muster_proto::v1::node_service_server::NodeServiceServer;
+use muster_proto::v1::placement_service_server::PlacementServiceServer;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -31,7 +34,12 @@ type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 type Stream<T> = tonic::codegen::BoxStream<T>;
 
 /// The names that health checks may ask about; the empty one is the whole server.
-const SERVICES: &[&str] = &["", AgentServiceServer::<Api>::NAME, NodeServiceServer::<Api>::NAME];
+const SERVICES: &[&str] = &[
+    "",
+    AgentServiceServer::<Api>::NAME,
+    NodeServiceServer::<Api>::NAME,
+    PlacementServiceServer::<Api>::NAME,
+];
 
 pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
     let reflection = || {
@@ -46,6 +54,7 @@ pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
         .add_service(reflection().build_v1().expect("compiled descriptors"))
         .add_service(reflection().build_v1alpha().expect("compiled descriptors"))
         .add_service(AgentServiceServer::new(api.clone()))
+        .add_service(PlacementServiceServer::new(api.clone()))
         .add_service(NodeServiceServer::new(api));
     (layers::wrap(routes), reporter)
 }

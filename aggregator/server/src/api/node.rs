@@ -14,7 +14,7 @@ use muster_proto::v1::{
 use prost::Message;
 use tonic::{Request, Response};
 
-use super::request::{self, origin, page_size, parse};
+use super::request::{self, bad_page_token, origin, page_size, parse};
 use super::watch::{self, Watch, event_type};
 use super::{Answer, Api, Stream, node_message};
 use crate::aggregator::Shared;
@@ -143,10 +143,6 @@ impl NodeService for Api {
 fn describe(shared: &Shared, node: &Node, include_inventory: bool) -> v1::Node {
     let message = node_message::node(node, &shared.view.read(), shared);
     v1::Node { inventory: include_inventory.then(|| node.inventory()), ..message }
-}
-
-fn bad_page_token() -> Error {
-    Error::invalid("page_token", "this is not a token from an earlier page")
 }
 
 /// As many messages as fit in a page, and at least one.

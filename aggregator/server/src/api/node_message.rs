@@ -37,7 +37,7 @@ pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
         capacity: as_text(&derived.capacity, |amount| amount),
         allocatable: as_text(&derived.allocatable, |amount| amount),
         reserved: as_text(&node.operator.reserved, |amount| amount),
-        requested: BTreeMap::new(),
+        requested: as_text(&state.placement.index.requested(&node.name), |amount| amount),
         extended_resources: as_text(&derived.extended_resources, |amount| &amount.value),
         groups: derived.groups.iter().map(ToString::to_string).collect(),
         problems: derived.problems.iter().map(problem).collect(),

@@ -33,6 +33,10 @@ pub fn page_size(asked: u32, default: usize, most: usize) -> usize {
     if asked == 0 { default } else { most.min(asked as usize) }
 }
 
+pub fn bad_page_token() -> Error {
+    Error::invalid("page_token", "this is not a token from an earlier page")
+}
+
 pub fn peer_address<T>(request: &Request<T>) -> String {
     request
         .remote_addr()

@@ -3,6 +3,7 @@
 //! There are two instances, which share their objects: the writer's, on which commands are
 //! decided, and the readers', which takes only committed changes.
 
+mod binding;
 mod change;
 mod node;
 mod object;
@@ -18,6 +19,7 @@ use muster_model::text::did_you_mean;
 use muster_rules::RuleSet;
 use rustc_hash::FxHashMap;
 
+pub use binding::{Binding, Lease, Namespace, Placement};
 pub use change::{Cause, Change, NodeDiff, Origin};
 pub use node::{Claimant, Node, ReportMark};
 pub use object::{Key, Kind, Object};
@@ -37,6 +39,7 @@ pub struct State {
     pub rules: BTreeMap<Name, Arc<Rule>>,
     pub receipts: BTreeMap<Name, Arc<Receipt>>,
     pub rollout: Arc<Rollout>,
+    pub placement: Placement,
     rule_set: OnceLock<Arc<RuleSet>>,
     section_uses: FxHashMap<SectionId, u32>,
 }
@@ -49,7 +52,16 @@ impl State {
             Kind::Node => {
                 let old = replace(&mut self.nodes, key, object.clone());
                 self.count_section_uses(object.as_ref(), old.as_ref());
+                self.placement.set_node(&key.name, object.as_ref().and_then(Object::as_node));
                 old
+            }
+            Kind::Binding => {
+                let new = object.and_then(|object| object.try_into().ok());
+                self.placement.set_binding(&key.name, new).map(Into::into)
+            }
+            Kind::Namespace => {
+                let new = object.and_then(|object| object.try_into().ok());
+                self.placement.set_namespace(&key.name, new).map(Into::into)
             }
             Kind::Attachment => replace(&mut self.attachments, key, object),
             Kind::Receipt => replace(&mut self.receipts, key, object),

@@ -1,5 +1,6 @@
 //! A node: what it reported, what operators set, and what is derived from those.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_model::{
@@ -29,6 +30,9 @@ pub struct Node {
     /// Other machines that were refused this name.
     pub claimants: Vec<Claimant>,
     pub derived: Derived,
+    /// Since when it has had each `NoExecute` taint, which pods may tolerate for a time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub evicting_since: BTreeMap<LabelKey, Timestamp>,
 }
 
 /// Orders the reports of a node's agents.
@@ -58,6 +62,7 @@ impl Node {
             unreachable: false,
             claimants: Vec::new(),
             derived: Derived::default(),
+            evicting_since: BTreeMap::new(),
         }
     }
 
@@ -72,6 +77,14 @@ impl Node {
             }
         }
         derived
+    }
+
+    /// Brings `evicting_since` up to date with `derived`.
+    pub fn date_taints(&mut self, now: Timestamp) {
+        let taints = self.derived.taints.iter().map(|taint| &taint.value);
+        let keys = taints.filter(|taint| taint.effect == Effect::NoExecute).map(|taint| &taint.key);
+        let since = |key: &LabelKey| (key.clone(), *self.evicting_since.get(key).unwrap_or(&now));
+        self.evicting_since = keys.map(since).collect();
     }
 
     pub fn facts(&self) -> Vec<&SectionFacts> {

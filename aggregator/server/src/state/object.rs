@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_model::ArcStr;
 use serde::Serialize;
 
-use super::{Attachment, Node, Receipt, Rollout, Rule};
+use super::{Attachment, Binding, Namespace, Node, Receipt, Rollout, Rule};
 
 macro_rules! objects {
     ($($type:ident = $name:literal,)*) => {
@@ -82,6 +82,8 @@ objects! {
     Rule = "rule",
     Rollout = "rollout",
     Receipt = "receipt",
+    Binding = "binding",
+    Namespace = "namespace",
 }
 
 impl Object {

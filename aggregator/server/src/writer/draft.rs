@@ -32,6 +32,11 @@ impl<'a> Draft<'a> {
         self.state
     }
 
+    /// For trying out a placement. It must be left as it was found.
+    pub fn index(&mut self) -> &mut muster_placement::Index {
+        &mut self.state.placement.index
+    }
+
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
@@ -64,6 +69,7 @@ impl<'a> Draft<'a> {
     /// Stores a node whose `derived` is already up to date.
     pub fn put_derived_node(&mut self, mut node: Node) {
         node.revision = self.next_revision();
+        node.date_taints(self.now);
         self.put(&node.name.clone(), node.into_shared());
     }
 

@@ -8,6 +8,7 @@ use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange, Taint, ValueCha
 use super::{hardware, item};
 use crate::client::Client;
 use crate::output::{Description, units};
+use crate::resources::binding;
 
 const CHANGES_SHOWN: u32 = 10;
 const DETAILS_OF_A_CHANGE: usize = 6;
@@ -36,6 +37,7 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
         hardware::describe(inventory, &mut page);
     }
     resources(node, &mut page);
+    binding::describe_on_node(client, &node.name, &mut page)?;
 
     let labels = node.labels.iter().map(|(key, value)| {
         [format!("{key}={value}"), node.label_sources.get(key).cloned().unwrap_or_default()]

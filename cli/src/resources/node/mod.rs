@@ -3,22 +3,21 @@
 mod describe;
 mod hardware;
 mod item;
-mod watch;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_proto::v1::{
     DeleteNodeRequest, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node,
+    WatchNodesRequest, WatchNodesResponse,
 };
 
-use super::Resource;
+use super::watch::{self, Watched};
+use super::{Resource, STALE};
 use crate::client::{Client, request_id};
 use crate::commands::{delete, get};
 use crate::output::{self, Format, Printer};
 use crate::{console, exit};
-
-const STALE: &str = "the aggregator cannot reach its database, so this may be out of date";
 
 pub struct Nodes;
 
@@ -40,7 +39,13 @@ impl Resource for Nodes {
                 [name] => fetch(client, name)?.name,
                 _ => return Err(exit::usage("watch one node, or choose several with -l")),
             };
-            return watch::run(client, name, selector, include_inventory, &args.output);
+            let request =
+                WatchNodesRequest { name, selector, include_inventory, after_revision: None };
+            return watch::run::<Node>(client, &args.output, async |to, after_revision| {
+                to.nodes()
+                    .watch_nodes(WatchNodesRequest { after_revision, ..request.clone() })
+                    .await
+            });
         }
         if !names.is_empty() {
             return output::print_named(&args.output, names, |name| fetch(client, name));
@@ -98,27 +103,37 @@ pub fn fetch(client: &Client, name: &str) -> Result<Node> {
 /// Visits the nodes of every page. Returns the rest of the answer, with the first page's revision.
 fn list(
     client: &Client,
-    mut request: ListNodesRequest,
+    request: ListNodesRequest,
     mut visit: impl FnMut(Node) -> Result<()>,
 ) -> Result<ListNodesResponse> {
-    let mut rest = ListNodesResponse::default();
-    loop {
+    let mut alarms = Vec::new();
+    let (revision, stale) = super::each_page(|page_token, min_revision| {
+        let request = ListNodesRequest { page_token, min_revision, ..request.clone() };
         let page = client.call(async |to| to.nodes().list_nodes(request.clone()).await)?;
-        if request.page_token.is_empty() {
-            rest.revision = page.revision;
-        }
-        rest.stale |= page.stale;
-        rest.alarms = page.alarms;
+        alarms = page.alarms;
         page.nodes.into_iter().try_for_each(&mut visit)?;
-        if page.next_page_token.is_empty() || console::is_closed() {
-            break;
-        }
-        // After a failover, the next page must not come from further back in time.
-        (request.page_token, request.min_revision) = (page.next_page_token, page.revision);
+        Ok((page.next_page_token, page.revision, page.stale))
+    })?;
+    alarms.iter().for_each(console::warn);
+    Ok(ListNodesResponse { revision, stale, alarms, ..Default::default() })
+}
+
+impl Watched for Node {
+    type Message = WatchNodesResponse;
+
+    fn unpack(message: WatchNodesResponse) -> (String, Option<Self>, u64) {
+        (message.r#type, message.node, message.revision)
     }
-    if rest.stale {
-        console::warn(STALE);
+
+    fn key(&self) -> String {
+        self.name.clone()
     }
-    rest.alarms.iter().for_each(console::warn);
-    Ok(rest)
+
+    fn is_unchanged_since(&self, old: &Self) -> bool {
+        (&old.uid, old.revision) == (&self.uid, self.revision)
+    }
+
+    fn without_bulk(self) -> Self {
+        Self { inventory: None, ..self }
+    }
 }

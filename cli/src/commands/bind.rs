@@ -1,0 +1,101 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use muster_proto::v1::{BatchBindRequest, BindRequest};
+use tonic::Code;
+
+use crate::client::{Client, refusal, request_id};
+use crate::console;
+use crate::exit::usage;
+use crate::flags::{DryRun, Namespace};
+use crate::input::Files;
+use crate::workloads::{Entry, Hardware, Outcome, QuestionFlags, bind};
+
+/// Place workloads and record where, so that they count in later answers
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  muster bind -f deployment.yaml
+  muster bind -f pod.yaml --node kube04 --lease 10m
+  muster bind --name train -l 'muster/gpu-count>3' --request nvidia.com/gpu=4
+
+Workloads are taken in order, each with all its replicas or none. Binding one again scales it, and
+renews its lease. Exits with 3 if one does not fit.")]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
+    hardware: Hardware,
+    /// Bind to this node, if it meets every constraint
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Release the workloads unless they are bound again within this time, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = lease_seconds)]
+    lease: Option<u32>,
+    /// Why; kept in the change log
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    #[command(flatten)]
+    dry_run: DryRun,
+    /// Print one line of JSON for each workload
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
+    output: Option<String>,
+    #[command(flatten)]
+    question: QuestionFlags,
+}
+
+fn lease_seconds(text: &str) -> Result<u32> {
+    let lease = humantime::parse_duration(text)?;
+    if lease < Duration::from_secs(1) {
+        bail!("a lease is at least 1s");
+    }
+    Ok(lease.as_secs_f64().ceil() as u32)
+}
+
+impl Args {
+    pub fn run(self, client: &Client) -> Result<ExitCode> {
+        let settings = BatchBindRequest {
+            match_features: self.hardware.terms()?,
+            namespace: self.namespace.text(),
+            node: self.node.unwrap_or_default(),
+            lease_seconds: self.lease.unwrap_or(0),
+            reason: self.reason,
+            validate_only: self.dry_run.is_on(),
+            ..Default::default()
+        };
+        let as_json = self.output.is_some();
+        if !self.files.is_empty() {
+            let entries = Entry::read_all(&self.files.read()?, self.namespace.name())?;
+            bind::check(&entries)?;
+            if entries.iter().all(|entry| entry.json.is_empty()) {
+                bail!("there is no Pod, Deployment or other workload to bind");
+            }
+            return Ok(bind::bind_all(client, &entries, settings, as_json)?.into());
+        }
+
+        let question = self.question.into_question()?.filter(|question| !question.name.is_empty());
+        let question = question
+            .ok_or_else(|| usage("say what to bind: -f FILE, or --name with -l and --request"))?;
+        let request = BindRequest {
+            question: Some(question),
+            match_features: settings.match_features,
+            namespace: settings.namespace,
+            node: settings.node,
+            lease_seconds: settings.lease_seconds,
+            reason: settings.reason,
+            validate_only: settings.validate_only,
+            request_id: request_id(),
+            ..Default::default()
+        };
+        match client.call(async |to| to.placement().bind(request.clone()).await) {
+            Err(error) if refusal(&error) == Some(Code::FailedPrecondition) => {
+                console::error(error);
+                Ok(Outcome::FitsNowhere.into())
+            }
+            response => Ok(bind::show(&response?, request.validate_only, as_json)?.into()),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use muster_aggregator::place_offline;
+use muster_placement::Index;
+use muster_placement::manifest::{Object, read_cluster};
+use muster_proto::v1::{PlaceRequest, PlaceResponse};
+use tonic::Code;
+
+use crate::client::{Client, refusal};
+use crate::connection::LARGEST_ANSWER;
+use crate::console;
+use crate::exit::usage;
+use crate::flags::Namespace;
+use crate::input::{Files, Input};
+use crate::workloads::{Entry, Hardware, Outcome, QuestionFlags, report};
+
+const LARGEST_EXPORT: u64 = 2 << 30;
+
+/// Say where workloads fit, and why not elsewhere; nothing is changed
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  muster place -f deployment.yaml --explain
+  muster place -l 'muster/gpu-count>3' --request cpu=8,memory=32Gi --replicas 4 --spread-by rack
+  kubectl get ns,nodes,pods -A -o json | muster place --cluster - -f pod.yaml
+
+Each workload is answered on its own. Exits with 3 if some replica fits nowhere.")]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
+    hardware: Hardware,
+    /// How many nodes to list; 0 lists all
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: u32,
+    /// Give every constraint that each rejected node fails
+    #[arg(long)]
+    explain: bool,
+    /// Consider this node alone
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Ask not an aggregator but this output of `kubectl get ns,nodes,pods -A -o json`
+    #[arg(long, value_name = "FILE")]
+    cluster: Option<PathBuf>,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    question: QuestionFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// Add each plugin's score
+    Wide,
+    /// Only the names of the nodes that fit, best first
+    Name,
+    /// One line for each workload
+    Json,
+}
+
+impl Args {
+    pub fn run(self, client: &Client) -> Result<ExitCode> {
+        let mut request = PlaceRequest {
+            question: self.question.into_question()?,
+            match_features: self.hardware.terms()?,
+            namespace: self.namespace.text(),
+            limit: Some(self.limit),
+            explain: self.explain,
+            node: self.node.unwrap_or_default(),
+            max_response_bytes: LARGEST_ANSWER as u32,
+            ..Default::default()
+        };
+        if self.files.is_empty() && request.question.is_none() {
+            if request.match_features.is_empty() {
+                return Err(usage("say what to place: -f FILE, or flags such as -l and --request"));
+            }
+            request.question = Some(Default::default());
+        }
+        if self.cluster.as_deref() == Some(Path::new("-")) && self.files.reads_standard_input() {
+            return Err(usage("standard input can be read only once; give --cluster or -f a file"));
+        }
+        let entries = Entry::read_all(&self.files.read()?, self.namespace.name())?;
+        let index = self.cluster.as_deref().map(load).transpose()?;
+        let asker = Asker { client, index, format: self.output };
+        if request.question.is_some() {
+            return Ok(asker.ask("question", &request)?.into());
+        }
+
+        let mut worst = None;
+        for entry in entries.iter().take_while(|_| !console::is_closed()) {
+            let outcome = match &entry.object {
+                Object::Workload(workload) => {
+                    request.manifest.clone_from(&entry.json);
+                    asker.ask(&workload.key.name, &request)?
+                }
+                Object::Refused { name, .. } => {
+                    asker.refuse(name, &entry.refusal().unwrap_or_default())
+                }
+                Object::Namespace { name, .. } => {
+                    console::note(format_args!(
+                        "skipped Namespace/{name}: apply stores its labels"
+                    ));
+                    continue;
+                }
+                Object::Other { .. } => {
+                    entry.note_if_skipped();
+                    continue;
+                }
+            };
+            worst = worst.max(Some(outcome));
+        }
+        let Some(worst) = worst else {
+            bail!("there is no Pod, Deployment or other workload to place")
+        };
+        Ok(worst.into())
+    }
+}
+
+fn load(path: &Path) -> Result<Index> {
+    let input = Input::read(path, LARGEST_EXPORT)?;
+    let index = read_cluster(&input.text).map_err(|error| input.locate(&error))?;
+    if index.node_count() == 0 {
+        console::warn(format_args!("{} holds no Node", input.name));
+    }
+    Ok(index)
+}
+
+struct Asker<'a> {
+    client: &'a Client,
+    /// Absent if an aggregator answers.
+    index: Option<Index>,
+    format: Option<Format>,
+}
+
+impl Asker<'_> {
+    fn ask(&self, name: &str, request: &PlaceRequest) -> Result<Outcome> {
+        let answer = match &self.index {
+            Some(index) => place_offline(index, request),
+            None => {
+                match self.client.call(async |to| to.placement().place(request.clone()).await) {
+                    Err(error) if refusal(&error) == Some(Code::InvalidArgument) => {
+                        Err(error.to_string())
+                    }
+                    answer => Ok(answer?),
+                }
+            }
+        };
+        answer.map_or_else(|error| Ok(self.refuse(name, &error)), |answer| self.show(&answer))
+    }
+
+    fn show(&self, answer: &PlaceResponse) -> Result<Outcome> {
+        match self.format {
+            Some(Format::Json) => outln!("{}", serde_json::to_string(answer)?),
+            Some(Format::Name) => {
+                answer
+                    .candidates
+                    .iter()
+                    .for_each(|it| outln!("{}", muster_model::text::printable(&it.node)));
+                report::refusal(answer).lines().for_each(console::note);
+            }
+            format => out!("{}", report::describe(answer, format.is_some())),
+        }
+        if self.format != Some(Format::Json) {
+            report::warn(answer);
+        }
+        let all_fit = answer.placed_replicas == answer.requested_replicas;
+        Ok(if all_fit { Outcome::Done } else { Outcome::FitsNowhere })
+    }
+
+    fn refuse(&self, name: &str, error: &str) -> Outcome {
+        if self.format == Some(Format::Json) {
+            outln!("{}", serde_json::json!({"workload": name, "error": error}));
+        }
+        console::error(error);
+        Outcome::Refused
+    }
+}

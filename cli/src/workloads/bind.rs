@@ -1,0 +1,94 @@
+//! Binds and releases the workloads of files.
+
+use anyhow::{Result, bail};
+use muster_placement::manifest::Object;
+use muster_proto::v1::{BatchBindRequest, BindResponse, ReleaseRequest};
+
+use super::{Entry, LARGEST_OBJECT, Outcome, report};
+use crate::client::{Client, request_id};
+use crate::console;
+
+const NODES_SHOWN: usize = 8;
+
+/// Fails, naming every fault, unless all of `entries` can be bound.
+pub fn check(entries: &[Entry]) -> Result<()> {
+    let refusals: Vec<_> = entries.iter().filter_map(Entry::refusal_to_bind).collect();
+    if !refusals.is_empty() {
+        bail!("{}\nNothing was changed.", refusals.join("\n"));
+    }
+    entries.iter().for_each(Entry::note_if_skipped);
+    Ok(())
+}
+
+/// Binds checked `entries` in order, with the settings in `request`.
+pub fn bind_all(
+    client: &Client,
+    entries: &[Entry],
+    mut request: BatchBindRequest,
+    as_json: bool,
+) -> Result<Outcome> {
+    let mut outcome = Outcome::Done;
+    let mut objects =
+        entries.iter().map(|entry| &entry.json).filter(|json| !json.is_empty()).peekable();
+    while objects.peek().is_some() {
+        request.manifest.clear();
+        while let Some(json) =
+            objects.next_if(|json| request.manifest.len() + json.len() <= LARGEST_OBJECT)
+        {
+            request.manifest.extend([json, "\n"]);
+        }
+        loop {
+            request.request_id = request_id();
+            let page = client.call(async |to| to.placement().batch_bind(request.clone()).await)?;
+            for response in &page.responses {
+                outcome = outcome.max(show(response, request.validate_only, as_json)?);
+            }
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(outcome)
+}
+
+pub fn show(response: &BindResponse, is_dry_run: bool, as_json: bool) -> Result<Outcome> {
+    let placement = response.placement.clone().unwrap_or_default();
+    let title = report::title(&placement);
+    report::warn(&placement);
+    if as_json {
+        outln!("{}", serde_json::to_string(response)?);
+    }
+    let verb = match response.outcome.as_str() {
+        "UNPLACED" => {
+            let (placed, wanted) = (placement.placed_replicas, placement.requested_replicas);
+            let why = report::refusal(&placement);
+            console::error(format_args!(
+                "{title} was not bound: {placed} of {wanted} replicas fit\n{why}"
+            ));
+            return Ok(Outcome::FitsNowhere);
+        }
+        "CREATED" => "created",
+        "UNCHANGED" => "unchanged",
+        _ => "configured",
+    };
+    let place = match report::destinations(&placement, NODES_SHOWN) {
+        nowhere if nowhere.is_empty() => nowhere,
+        nodes => format!(", bound to {nodes}"),
+    };
+    if !as_json {
+        outln!("{title} {verb}{place}{}", if is_dry_run { " (dry run)" } else { "" });
+    }
+    Ok(Outcome::Done)
+}
+
+/// What frees `entry`, unless it is of a kind that is skipped.
+pub fn release_request(entry: &Entry) -> Option<ReleaseRequest> {
+    let (namespace, kind, name) = match &entry.object {
+        Object::Workload(it) => (it.key.namespace.as_str(), it.key.kind.as_str(), &it.key.name),
+        Object::Namespace { name, .. } => ("", "Namespace", name),
+        Object::Other { .. } | Object::Refused { .. } => return None,
+    };
+    let [namespace, kind, name] = [namespace, kind, name].map(String::from);
+    Some(ReleaseRequest { namespace, kind, name, ..Default::default() })
+}

@@ -1,0 +1,98 @@
+//! Workloads on the command line: what `place`, `bind`, `apply` and `delete -f` share.
+
+pub mod bind;
+mod question;
+pub mod report;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_aggregator::manifest_context;
+use muster_model::Name;
+use muster_model::yaml::Field;
+use muster_placement::manifest::{self, Object};
+pub use question::{Hardware, QuestionFlags};
+
+use crate::console;
+use crate::input::Input;
+
+/// The aggregator takes 4 MiB in a request.
+const LARGEST_OBJECT: usize = 3 << 20;
+
+/// One object of a file. It is checked here, where its lines are known, and sent on its own.
+pub struct Entry {
+    pub object: Object,
+    pub json: String,
+    file: String,
+    line: u32,
+}
+
+impl Entry {
+    pub fn read(input: &Input, field: &Field, namespace: Option<&Name>) -> Self {
+        let mut object = manifest::read_object(field, manifest_context(namespace));
+        let json = match object {
+            Object::Workload(_) | Object::Namespace { .. } => field.to_json().to_string(),
+            Object::Other { .. } | Object::Refused { .. } => String::new(),
+        };
+        if json.len() > LARGEST_OBJECT {
+            let error = field.error(format!("this object is over {} MiB", LARGEST_OBJECT >> 20));
+            object = Object::Refused { name: String::new(), error };
+        }
+        Self { object, json, file: input.name.clone(), line: field.line() }
+    }
+
+    /// Every object of `inputs`.
+    pub fn read_all(inputs: &[Input], namespace: Option<&Name>) -> Result<Vec<Self>> {
+        let mut entries = Vec::new();
+        for input in inputs {
+            for document in input.documents()? {
+                let objects = document.root().objects().map_err(|error| input.locate(&error))?;
+                entries.extend(objects.iter().map(|field| Self::read(input, field, namespace)));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// `FILE:LINE:COLUMN: FIELD: MESSAGE`, if it is refused.
+    pub fn refusal(&self) -> Option<String> {
+        match &self.object {
+            Object::Refused { error, .. } => Some(error.in_file(&self.file)),
+            _ => None,
+        }
+    }
+
+    /// Why it cannot be bound or released, if it cannot.
+    pub fn refusal_to_bind(&self) -> Option<String> {
+        match &self.object {
+            Object::Workload(workload) if !workload.is_named => {
+                Some(format!("{}:{}: metadata.name: is required here", self.file, self.line))
+            }
+            _ => self.refusal(),
+        }
+    }
+
+    pub fn note_if_skipped(&self) {
+        if let Object::Other { kind, name } = &self.object {
+            console::note(format_args!("skipped {kind}/{name}: Muster has no use for this kind"));
+        }
+    }
+}
+
+/// The worst that has happened to a command's workloads, which decides its exit code.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    #[default]
+    Done,
+    FitsNowhere,
+    Refused,
+}
+
+impl From<Outcome> for ExitCode {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Done => Self::SUCCESS,
+            Outcome::FitsNowhere => Self::from(3),
+            Outcome::Refused => Self::FAILURE,
+        }
+    }
+}

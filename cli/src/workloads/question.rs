@@ -1,0 +1,84 @@
+//! The flags that describe a workload without a manifest.
+
+use anyhow::{Result, bail};
+use muster_model::yaml;
+use muster_proto::Struct;
+use muster_proto::v1::Question;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Without a manifest")]
+#[group(id = "question", multiple = true, conflicts_with = "files")]
+pub struct QuestionFlags {
+    /// Nodes whose labels match, such as 'muster/gpu-count>3,!spare'
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+    /// What each replica needs, such as cpu=8,memory=32Gi
+    #[arg(long, alias = "requests", value_name = "RESOURCE=AMOUNT", value_delimiter = ',')]
+    #[arg(value_parser = pair)]
+    request: Vec<(String, String)>,
+    /// How many replicas [default: 1]
+    #[arg(long, value_name = "N")]
+    replicas: Option<u32>,
+    /// Spread the replicas evenly over the values of this label
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    spread_by: Vec<String>,
+    /// Tolerate a taint: KEY[=VALUE][:EFFECT], or '*' for all
+    #[arg(long, value_name = "TAINT", value_delimiter = ',')]
+    tolerate: Vec<String>,
+    /// What to call the workload
+    #[arg(long)]
+    name: Option<String>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (resource, amount) = text.split_once('=').ok_or("write RESOURCE=AMOUNT, such as cpu=8")?;
+    Ok((resource.trim().into(), amount.trim().into()))
+}
+
+impl QuestionFlags {
+    /// None if no flag was given.
+    pub fn into_question(self) -> Result<Option<Question>> {
+        let has_selector = self.selector.is_some();
+        let mut question = Question {
+            selector: self.selector.unwrap_or_default(),
+            requests: Default::default(),
+            replicas: self.replicas,
+            spread_by: self.spread_by,
+            tolerate: self.tolerate,
+            name: self.name.unwrap_or_default(),
+        };
+        for (resource, amount) in self.request {
+            if question.requests.insert(resource.clone(), amount).is_some() {
+                bail!("--request names {resource} twice");
+            }
+        }
+        Ok((has_selector || question != Question::default()).then_some(question))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Hardware {
+    /// Hardware that a node must have: a rule's matchFeatures term, or a list of them, in YAML
+    #[arg(long, value_name = "YAML")]
+    match_features: Vec<String>,
+}
+
+impl Hardware {
+    pub fn terms(&self) -> Result<Vec<Struct>> {
+        let mut terms = Vec::new();
+        for text in &self.match_features {
+            let locate = |error: yaml::Error| anyhow::anyhow!(error.in_file("--match-features"));
+            let documents = yaml::parse(text).map_err(locate)?;
+            let before = terms.len();
+            for root in documents.iter().map(yaml::Document::root) {
+                for term in root.objects().map_err(locate)? {
+                    terms.push(serde_json::from_value(term.to_json())?);
+                }
+            }
+            if terms.len() == before {
+                bail!("--match-features is empty");
+            }
+        }
+        Ok(terms)
+    }
+}

@@ -1,0 +1,111 @@
+//! A placement answer, for people.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_model::text::printable;
+use muster_proto::v1::{PlaceResponse, Rejection};
+
+use crate::console;
+use crate::output::{Table, units};
+
+const NAMES_SHOWN: usize = 8;
+
+/// `deployment/web`.
+pub fn title(answer: &PlaceResponse) -> String {
+    printable(&format!("{}/{}", answer.kind.to_lowercase(), answer.workload)).into_owned()
+}
+
+pub fn warn(answer: &PlaceResponse) {
+    for warning in &answer.warnings {
+        console::warn(format_args!("{}: {warning}", title(answer)));
+    }
+    if answer.stale {
+        console::warn(crate::resources::STALE);
+    }
+}
+
+pub fn describe(answer: &PlaceResponse, with_scores: bool) -> String {
+    let (title, nodes) = (title(answer), units::count(answer.feasible_count as usize, "node"));
+    let mut text = match (answer.requested_replicas, answer.placed_replicas) {
+        (1, 0) => format!("{title} fits nowhere\n"),
+        (1, _) => format!("{title} fits {nodes}\n"),
+        (wanted, placed) => {
+            format!("{title}: {placed} of {wanted} replicas fit; the first fits {nodes}\n")
+        }
+    };
+    text += &candidates(answer, with_scores);
+    if answer.requested_replicas > 1 && answer.placed_replicas > 0 {
+        text += &format!("Replicas go to {}\n", destinations(answer, usize::MAX));
+    }
+    text + &refusal(answer)
+}
+
+fn candidates(answer: &PlaceResponse, with_scores: bool) -> String {
+    if answer.candidates.is_empty() {
+        return String::new();
+    }
+    let scored = answer.candidates.iter().filter(|_| with_scores);
+    let plugins: BTreeSet<_> = scored.flat_map(|candidate| candidate.scores.keys()).collect();
+    let mut table = Table::default();
+    table.row(["NODE", "SCORE"].into_iter().chain(plugins.iter().map(|name| name.as_str())));
+    for candidate in &answer.candidates {
+        let scores =
+            plugins.iter().map(|name| candidate.scores.get(*name).unwrap_or(&0).to_string());
+        table.row([candidate.node.clone(), candidate.score.to_string()].into_iter().chain(scores));
+    }
+    let more = match (answer.feasible_count as usize).saturating_sub(answer.candidates.len()) {
+        0 => String::new(),
+        more => format!("  and {more} more; --limit 0 lists all\n"),
+    };
+    table.take_text("  ") + &more
+}
+
+/// `a (2), b`: up to `most` nodes, with their numbers of replicas.
+pub fn destinations(answer: &PlaceResponse, most: usize) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    answer.assignments.iter().for_each(|it| *counts.entry(&it.node).or_default() += 1);
+    let nodes = counts.iter().map(|(node, count)| match count {
+        1 => node.to_string(),
+        _ => format!("{node} ({count})"),
+    });
+    some_of(nodes.take(most), counts.len())
+}
+
+fn some_of(names: impl Iterator<Item = String>, total: usize) -> String {
+    let names: Vec<_> = names.collect();
+    let text = printable(&names.join(", ")).into_owned();
+    match total.saturating_sub(names.len()) {
+        0 => text,
+        more => format!("{text} and {more} more"),
+    }
+}
+
+/// Why a replica fits nowhere, and why nodes were rejected if that was asked.
+pub fn refusal(answer: &PlaceResponse) -> String {
+    let mut text = String::new();
+    if !answer.message.is_empty() {
+        text += &format!("{}\n", printable(&answer.message));
+    }
+    for (heading, groups) in [("Rejected", &answer.rejections), ("Nearest", &answer.nearest)] {
+        if !groups.is_empty() {
+            text += &format!("{heading}:\n{}", groups.iter().map(group).collect::<String>());
+        }
+    }
+    if let Some(relief) = &answer.relief {
+        let nodes = units::count(relief.node_count as usize, "node");
+        text += &format!("It would fit {nodes} without this: {}\n", printable(&relief.constraint));
+    }
+    text
+}
+
+fn group(rejection: &Rejection) -> String {
+    let count = rejection.node_count as usize;
+    if rejection.nodes.is_empty() {
+        return format!("  and {} in smaller groups\n", units::count(count, "node"));
+    }
+    let names = some_of(rejection.nodes.iter().take(NAMES_SHOWN).cloned(), count);
+    let failures = rejection.failures.iter().map(|failure| {
+        format!("    wanted {}; found {}\n", printable(&failure.wanted), printable(&failure.actual))
+    });
+    format!("  {names}\n{}", failures.collect::<String>())
+}
