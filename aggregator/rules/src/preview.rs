@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use arcstr::ArcStr;
-use muster_model::{Derived, Name, OperatorSettings, Problem, Source, Sourced};
+use muster_model::text::quoted;
+use muster_model::{Derived, LabelValue, Name, OperatorSettings, Problem, Source, Sourced};
 use rustc_hash::FxHashSet;
 
 use crate::derive::derive_observed;
@@ -47,6 +48,37 @@ pub struct Difference {
     pub new: Option<ArcStr>,
 }
 
+/// Such as `+network-2.5G`, `-taint a.io/b:NoSchedule` or `~resource a.io/c: 2 -> 1`.
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.subject {
+            // Spelled as in rules.
+            Subject::Label => {
+                self.key.strip_prefix("feature.node.kubernetes.io/").unwrap_or(&self.key).into()
+            }
+            subject => format!("{} {}", subject.as_str(), self.key),
+        };
+        let shown = |value: &ArcStr| match value.parse::<LabelValue>() {
+            Ok(_) => value.to_string(),
+            Err(_) => quoted(value),
+        };
+        let (sign, value) = match (&self.old, &self.new) {
+            (Some(old), Some(new)) => {
+                return write!(f, "~{name}: {} -> {}", shown(old), shown(new));
+            }
+            (None, new) => ('+', new),
+            (old, None) => ('-', old),
+        };
+        let value = value.as_ref().map(shown).unwrap_or_default();
+        match (self.subject, value.as_str(), name.rsplit_once(':')) {
+            (Subject::Label, "true", _) => write!(f, "{sign}{name}"),
+            (Subject::Taint | Subject::Group, "", _) => write!(f, "{sign}{name}"),
+            (Subject::Taint, _, Some((key, effect))) => write!(f, "{sign}{key}={value}:{effect}"),
+            _ => write!(f, "{sign}{name}={value}"),
+        }
+    }
+}
+
 /// Some nodes: how many, and the first few names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Nodes {
@@ -62,6 +94,16 @@ impl Nodes {
             self.examples.insert(place, name.clone());
             self.examples.truncate(MOST_EXAMPLES);
         }
+    }
+}
+
+/// Such as `412 nodes (kube04, kube05, ...)`.
+impl fmt::Display for Nodes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.examples.iter().map(Name::as_str).collect();
+        let noun = if self.count == 1 { "node" } else { "nodes" };
+        let more = if self.count > names.len() as u64 { ", ..." } else { "" };
+        write!(f, "{} {noun} ({}{more})", self.count, names.join(", "))
     }
 }
 

@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use muster_model::ArcStr;
-use muster_rules::LabelSettings;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
@@ -108,7 +107,7 @@ impl Aggregator {
             stopping: CancellationToken::new(),
         });
         let prepared = async {
-            rollout::adopt(LabelSettings::default(), &shared.writer).await?;
+            rollout::adopt(shared.config.label_flags.settings(), &shared.writer).await?;
             liveness::exchange_last_seen(&shared).await
         };
         prepared.await.map_err(|error| StartError::Database(error.to_string()))?;

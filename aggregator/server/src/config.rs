@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use humantime::parse_duration;
 
+use crate::label_flags::LabelFlags;
+
 const DEFAULT_ADDRESS: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7447);
 
@@ -41,6 +43,14 @@ pub struct Config {
     /// How many changes a watcher may fall behind before it must list again
     #[arg(long, env = "MUSTER_WATCH_HISTORY", value_name = "CHANGES", default_value_t = 20_000)]
     pub watch_history: usize,
+
+    /// A change of rules must be confirmed if it taints, or takes a label or resource from, more
+    /// nodes than this
+    #[arg(long, env = "MUSTER_CONFIRM_ABOVE", value_name = "NODES", default_value_t = 2)]
+    pub confirm_above: u32,
+
+    #[command(flatten)]
+    pub(crate) label_flags: LabelFlags,
 }
 
 impl Config {
@@ -69,6 +79,6 @@ impl Config {
         if !(3 * self.heartbeat..=Duration::from_secs(86_400)).contains(&self.grace) {
             return Err("--grace must be at least three times --heartbeat, and at most 1d".into());
         }
-        Ok(())
+        self.label_flags.settings().check().map_err(|invalid| invalid.to_string())
     }
 }

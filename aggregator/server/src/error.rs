@@ -20,6 +20,9 @@ pub enum Error {
     /// The request is well formed, but the fleet's state forbids it.
     #[error("{0}")]
     Precondition(String),
+    /// Someone else changed the same thing first.
+    #[error("{0}")]
+    Aborted(String),
     #[error("{0}")]
     Unavailable(String),
     #[error("the aggregator is overloaded; try again shortly")]
@@ -59,6 +62,7 @@ impl From<Error> for Status {
             Error::NotFound(_) => Code::NotFound,
             Error::AlreadyExists(_) => Code::AlreadyExists,
             Error::Precondition(_) => Code::FailedPrecondition,
+            Error::Aborted(_) => Code::Aborted,
             Error::Unavailable(_) => Code::Unavailable,
             Error::Overloaded | Error::TooFrequent(_) => Code::ResourceExhausted,
             Error::Relist(_) => Code::OutOfRange,

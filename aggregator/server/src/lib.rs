@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod error;
 mod janitor;
+mod label_flags;
 mod liveness;
 mod placing;
 mod rollout;

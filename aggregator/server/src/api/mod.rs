@@ -9,6 +9,7 @@ mod node_message;
 mod placement;
 mod quota;
 mod request;
+mod rule;
 mod watch;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use muster_proto::v1::agent_service_server::AgentServiceServer;
 use muster_proto::v1::node_service_server::NodeServiceServer;
 use muster_proto::v1::placement_service_server::PlacementServiceServer;
+use muster_proto::v1::rule_service_server::RuleServiceServer;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -39,6 +41,7 @@ const SERVICES: &[&str] = &[
     AgentServiceServer::<Api>::NAME,
     NodeServiceServer::<Api>::NAME,
     PlacementServiceServer::<Api>::NAME,
+    RuleServiceServer::<Api>::NAME,
 ];
 
 pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
@@ -53,6 +56,9 @@ pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
     let routes = Routes::new(health)
         .add_service(reflection().build_v1().expect("compiled descriptors"))
         .add_service(reflection().build_v1alpha().expect("compiled descriptors"))
+        .add_service(
+            RuleServiceServer::new(api.clone()).max_decoding_message_size(rule::LARGEST_REQUEST),
+        )
         .add_service(AgentServiceServer::new(api.clone()))
         .add_service(PlacementServiceServer::new(api.clone()))
         .add_service(NodeServiceServer::new(api));

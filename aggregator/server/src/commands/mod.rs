@@ -3,4 +3,5 @@
 pub mod attach;
 pub mod bind;
 pub mod edit_nodes;
+pub mod edit_rules;
 pub mod report;

@@ -15,6 +15,7 @@ pub struct Cause;
 impl Cause {
     pub const REPORT: &str = "report";
     pub const OPERATOR: &str = "operator";
+    pub const RULE: &str = "rule";
     pub const LIVENESS: &str = "liveness";
     pub const UPGRADE: &str = "upgrade";
     pub const EXPIRY: &str = "expiry";

@@ -8,14 +8,15 @@ mod change;
 mod node;
 mod object;
 mod records;
+mod rule;
 mod section;
 mod sharing;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use muster_model::Name;
 use muster_model::text::did_you_mean;
+use muster_model::{ArcStr, Name};
 use muster_rules::RuleSet;
 use rustc_hash::FxHashMap;
 
@@ -23,7 +24,8 @@ pub use binding::{Binding, Lease, Namespace, Placement};
 pub use change::{Cause, Change, NodeDiff, Origin};
 pub use node::{Claimant, Node, ReportMark};
 pub use object::{Key, Kind, Object};
-pub use records::{Attachment, Progress, Receipt, Rollout, Rule};
+pub use records::{Attachment, Progress, Receipt, Rollout};
+pub use rule::{Rule, RuleHistory, Stamp, Version};
 pub use section::{Digest, Section, SectionCache, SectionId};
 
 use crate::error::{Error, Result};
@@ -36,7 +38,9 @@ pub struct State {
     pub revision: u64,
     pub nodes: BTreeMap<Name, Arc<Node>>,
     pub attachments: BTreeMap<Name, Arc<Attachment>>,
-    pub rules: BTreeMap<Name, Arc<Rule>>,
+    /// By [`Rule::key`], as are the histories.
+    pub rules: BTreeMap<ArcStr, Arc<Rule>>,
+    pub rule_histories: BTreeMap<ArcStr, Arc<RuleHistory>>,
     pub receipts: BTreeMap<Name, Arc<Receipt>>,
     pub rollout: Arc<Rollout>,
     pub placement: Placement,
@@ -65,6 +69,7 @@ impl State {
             }
             Kind::Attachment => replace(&mut self.attachments, key, object),
             Kind::Receipt => replace(&mut self.receipts, key, object),
+            Kind::RuleHistory => replace(&mut self.rule_histories, key, object),
             Kind::Rule => {
                 self.rule_set.take();
                 replace(&mut self.rules, key, object)
@@ -111,8 +116,9 @@ impl State {
     }
 }
 
-fn replace<T>(map: &mut BTreeMap<Name, Arc<T>>, key: &Key, object: Option<Object>) -> Option<Object>
+fn replace<K, T>(map: &mut BTreeMap<K, Arc<T>>, key: &Key, object: Option<Object>) -> Option<Object>
 where
+    K: Ord + std::str::FromStr + std::borrow::Borrow<str>,
     Arc<T>: TryFrom<Object> + Into<Object>,
 {
     let old = match (key.name.parse(), object.and_then(|object| object.try_into().ok())) {

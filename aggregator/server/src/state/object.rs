@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_model::ArcStr;
 use serde::Serialize;
 
-use super::{Attachment, Binding, Namespace, Node, Receipt, Rollout, Rule};
+use super::{Attachment, Binding, Namespace, Node, Receipt, Rollout, Rule, RuleHistory};
 
 macro_rules! objects {
     ($($type:ident = $name:literal,)*) => {
@@ -80,6 +80,7 @@ objects! {
     Node = "node",
     Attachment = "attachment",
     Rule = "rule",
+    RuleHistory = "rule-history",
     Rollout = "rollout",
     Receipt = "receipt",
     Binding = "binding",

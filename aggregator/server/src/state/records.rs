@@ -1,10 +1,8 @@
 //! The small kinds of object. Their serde form is stored, so they may only gain defaulted fields.
 
-use std::sync::Arc;
-
 use muster_model::{ArcStr, Name};
 use muster_proto::Timestamp;
-use muster_rules::{LabelSettings, RuleObject};
+use muster_rules::LabelSettings;
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
@@ -20,28 +18,6 @@ pub struct Attachment {
     pub fingerprint: String,
     pub boot_id: String,
     pub agent_version: String,
-}
-
-/// A `NodeFeatureRule` or `NodeFeatureGroup`.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Rule {
-    #[serde(rename = "manifest", with = "as_manifest")]
-    pub object: Arc<RuleObject>,
-}
-
-mod as_manifest {
-    use serde::{Deserializer, Serializer, de};
-
-    use super::*;
-
-    pub fn serialize<S: Serializer>(object: &RuleObject, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(object.manifest())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<RuleObject>, D::Error> {
-        let manifest = String::deserialize(from)?;
-        RuleObject::from_stored(&manifest).map(Arc::new).map_err(de::Error::custom)
-    }
 }
 
 /// What nodes are derived with, and how far the fleet has been brought up to it. There is one.

@@ -4,7 +4,7 @@ use prost::Message;
 
 use super::Draft;
 use crate::error::{Error, Result};
-use crate::state::{Digest, Receipt};
+use crate::state::{Digest, Receipt, State};
 
 const LONGEST_ID: usize = 128;
 
@@ -24,6 +24,15 @@ impl RequestId {
         Ok(Self { key, request_digest: Digest::of(&request.encode_to_vec()) })
     }
 
+    /// What was answered under this id, if it has been used.
+    pub fn earlier_answer<T: Message + Default>(&self, state: &State) -> Option<Result<T>> {
+        let receipt = state.receipts.get(self.key.as_deref()?)?;
+        let answer = T::decode(&*receipt.response)
+            .ok()
+            .filter(|_| receipt.request_digest == self.request_digest);
+        Some(answer.ok_or_else(|| Error::invalid("request_id", "another request has used this id")))
+    }
+
     /// Runs `command`, unless it has run before: then returns what it answered.
     pub fn once<T: Message + Default>(
         &self,
@@ -31,11 +40,8 @@ impl RequestId {
         command: impl FnOnce(&mut Draft<'_>) -> Result<T>,
     ) -> Result<T> {
         let Some(key) = &self.key else { return command(draft) };
-        if let Some(receipt) = draft.state().receipts.get(key.as_str()) {
-            return T::decode(&*receipt.response)
-                .ok()
-                .filter(|_| receipt.request_digest == self.request_digest)
-                .ok_or_else(|| Error::invalid("request_id", "another request has used this id"));
+        if let Some(answer) = self.earlier_answer(draft.state()) {
+            return answer;
         }
         let revision = draft.next_revision();
         let response = command(draft)?;

@@ -1,0 +1,106 @@
+//! Compiles the objects of an `ApplyRules` request.
+
+use std::collections::BTreeMap;
+
+use muster_model::yaml;
+use muster_proto::v1::ApplyRulesRequest;
+use muster_rules::{Kind, LabelSettings, RuleObject};
+use serde_json::Value;
+
+use super::change::list;
+use crate::commands::edit_rules::RuleEdit;
+use crate::error::{Error, Result};
+use crate::state::Rule;
+
+const MOST_WARNINGS: usize = 200;
+
+/// One text of the request.
+struct Text<'a> {
+    /// The request's field.
+    field: String,
+    /// Absent for an object that came as a message, which has no lines.
+    file: Option<&'a str>,
+    text: std::borrow::Cow<'a, str>,
+}
+
+impl Text<'_> {
+    fn locate(&self, error: &yaml::Error) -> String {
+        match self.file {
+            Some(file) => error.in_file(file),
+            None => format!("{}.{}: {}", self.field, error.field, error.message),
+        }
+    }
+}
+
+/// The edits, and warnings about them.
+pub fn read(
+    request: &ApplyRulesRequest,
+    settings: &LabelSettings,
+) -> Result<(Vec<RuleEdit>, Vec<String>)> {
+    let (mut edits, mut findings) = (Vec::<RuleEdit>::new(), Vec::new());
+    let mut places = BTreeMap::new();
+    let texts = texts(request);
+    for text in &texts {
+        let invalid = |error: yaml::Error| Error::invalid(&text.field, text.locate(&error));
+        let documents = yaml::parse(&text.text).map_err(invalid)?;
+        let mut objects = Vec::new();
+        for document in &documents {
+            objects.extend(RuleObject::objects_in(&document.root()).map_err(invalid)?);
+        }
+        objects.retain(|object| !request.skip_other_kinds || Kind::of(object).is_some());
+        for loaded in RuleObject::load(&objects, settings).map_err(invalid)? {
+            findings.extend(loaded.findings.iter().map(|f| (text, text.locate(&f.error), f.fatal)));
+            let etag = loaded.resource_version.filter(|version| Rule::is_etag(version));
+            let edit = RuleEdit::store(loaded.object, etag.unwrap_or_default());
+            let place = text.file.unwrap_or(&text.field);
+            let (index, first) = *places.entry(edit.key()).or_insert((edits.len(), place));
+            match edits.get_mut(index) {
+                None => edits.push(edit),
+                Some(earlier) => {
+                    let message =
+                        format!("{place}: {} is also in {first}, which is lost", edit.name);
+                    findings.push((text, message, true));
+                    *earlier = edit;
+                }
+            }
+        }
+    }
+    if edits.is_empty() {
+        return Err(Error::invalid("manifest", "there is no NodeFeatureRule or NodeFeatureGroup"));
+    }
+    let mut fatal = findings.iter().filter(|(.., fatal)| *fatal && !request.force).peekable();
+    if let Some((text, ..)) = fatal.peek() {
+        let field = text.field.clone();
+        let all = list(fatal.map(|(_, message, _)| message.clone()), "\n");
+        let advice =
+            "Such a rule can never work, so nothing was changed; --force stores it anyway.";
+        return Err(Error::invalid(field, format!("{all}\n{advice}")));
+    }
+    Ok((edits, findings.into_iter().take(MOST_WARNINGS).map(|(_, message, _)| message).collect()))
+}
+
+fn texts(request: &ApplyRulesRequest) -> Vec<Text<'_>> {
+    let manifest =
+        Text { field: "manifest".into(), file: Some("manifest"), text: (&request.manifest).into() };
+    let files = request.files.iter().enumerate().map(|(index, file)| Text {
+        field: format!("files[{index}]"),
+        file: Some(&file.name[..file.name.floor_char_boundary(300)]),
+        text: (&file.text).into(),
+    });
+    let objects = request.objects.iter().enumerate().map(|(index, object)| {
+        let mut json = serde_json::to_value(object).unwrap_or_default();
+        restore_integers(&mut json);
+        Text { field: format!("objects[{index}]"), file: None, text: json.to_string().into() }
+    });
+    [manifest].into_iter().chain(files).chain(objects).collect()
+}
+
+/// A Struct has only floats, and 8086 must not become "8086.0".
+fn restore_integers(json: &mut Value) {
+    match json {
+        Value::Number(number) => *json = number.as_f64().unwrap_or_default().to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(restore_integers),
+        Value::Object(entries) => entries.values_mut().for_each(restore_integers),
+        _ => {}
+    }
+}

@@ -1,0 +1,203 @@
+//! `RuleService`.
+
+mod change;
+mod explain;
+mod load;
+mod preview;
+mod status;
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use muster_model::{LabelValue, Name};
+use muster_proto::v1::rule_service_server::RuleService;
+use muster_proto::v1::*;
+use muster_rules::{Kind, RuleObject};
+use tokio::sync::Semaphore;
+use tonic::{Request, Response};
+
+use super::node::fill_page;
+use super::request::{self, at_most, page_size, parse};
+use super::{Answer, Api};
+use crate::commands::edit_rules::{RuleEdit, earlier_version, find};
+use crate::error::{Error, Result};
+use crate::state::State;
+use change::Change;
+use status::Census;
+
+pub const LARGEST_REQUEST: usize = 16 << 20;
+const LONGEST_KEY: usize = 1024;
+
+/// Runs work that grows with the fleet or with a request off the threads that serve other calls.
+async fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    /// So that such work leaves cores for reports and placement.
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    let turn = TURNS.acquire().await;
+    let task = tokio::task::spawn_blocking(move || (work(), turn).0);
+    task.await.map_err(|_| Error::Internal("a bug; see the aggregator's log".into()))?
+}
+
+fn read_kind(text: &str) -> Result<Option<Kind>> {
+    match [Kind::Rule, Kind::Group].into_iter().find(|kind| kind.as_str() == text) {
+        None if !text.is_empty() => {
+            Err(Error::invalid("kind", "use NodeFeatureRule or NodeFeatureGroup"))
+        }
+        kind => Ok(kind),
+    }
+}
+
+fn deletions(request: &DeleteRulesRequest, state: &State) -> Result<Vec<RuleEdit>> {
+    if request.rules.is_empty() {
+        return Err(Error::invalid("rules", "name at least one rule"));
+    }
+    let mut edits = std::collections::BTreeMap::new();
+    for (index, reference) in request.rules.iter().enumerate() {
+        let name: Name = parse(&format!("rules[{index}].name"), &reference.name)?;
+        let kind = read_kind(&reference.kind)?;
+        let kind = match find(&state.rules, &name, kind) {
+            Err(_) if request.ignore_missing => continue,
+            found => found?.0,
+        };
+        let edit = RuleEdit { kind, name, object: None, etag: reference.etag.clone() };
+        edits.insert(edit.key(), edit);
+    }
+    Ok(edits.into_values().collect())
+}
+
+#[tonic::async_trait]
+impl RuleService for Api {
+    async fn apply_rules(&self, request: Request<ApplyRulesRequest>) -> Answer<ApplyRulesResponse> {
+        let change = Change::new(&self.0, &request, &request.get_ref().options)?;
+        if let Some(response) = change.earlier_answer()? {
+            return Ok(Response::new(response));
+        }
+        let settings = self.0.view.read().rollout.settings.clone();
+        let (edits, warnings) =
+            in_background(move || load::read(request.get_ref(), &settings)).await?;
+        let respond = move |change| ApplyRulesResponse {
+            change: Some(RuleChange { warnings: warnings.clone(), ..change }),
+        };
+        Ok(Response::new(change.make(edits, None, respond).await?))
+    }
+
+    async fn delete_rules(
+        &self,
+        request: Request<DeleteRulesRequest>,
+    ) -> Answer<DeleteRulesResponse> {
+        let change = Change::new(&self.0, &request, &request.get_ref().options)?;
+        if let Some(response) = change.earlier_answer()? {
+            return Ok(Response::new(response));
+        }
+        let edits = deletions(request.get_ref(), &self.0.view.read())?;
+        let respond = |change| DeleteRulesResponse { change: Some(change) };
+        Ok(Response::new(change.make(edits, None, respond).await?))
+    }
+
+    async fn rollback_rule(
+        &self,
+        request: Request<RollbackRuleRequest>,
+    ) -> Answer<RollbackRuleResponse> {
+        let change = Change::new(&self.0, &request, &request.get_ref().options)?;
+        if let Some(response) = change.earlier_answer()? {
+            return Ok(Response::new(response));
+        }
+        let request = request.into_inner();
+        let (name, kind): (Name, _) = (parse("name", &request.name)?, read_kind(&request.kind)?);
+        let (history, generation) = {
+            let state = self.0.view.read();
+            (find(&state.rule_histories, &name, kind)?.1.clone(), state.rollout.generation)
+        };
+        let (restored_version, manifest) = earlier_version(&history, &name, request.version)?;
+        let manifest = manifest.clone();
+        let compile =
+            move || RuleObject::from_stored(&manifest).map_err(|e| Error::Internal(e.to_string()));
+        let edit = RuleEdit::store(Arc::new(in_background(compile).await?), request.etag);
+        let respond = move |change| RollbackRuleResponse { change: Some(change), restored_version };
+        // "The version before" would mean another one after a concurrent change.
+        Ok(Response::new(change.make(vec![edit], Some(generation), respond).await?))
+    }
+
+    async fn list_rules(&self, request: Request<ListRulesRequest>) -> Answer<ListRulesResponse> {
+        let request = request.into_inner();
+        let (selector, kind) = (request::selector(&request.selector)?, read_kind(&request.kind)?);
+        let size = page_size(request.page_size, 500, 1000);
+        self.0.view.reach(request.min_revision).await?;
+        let shared = self.0.clone();
+        let list = move || {
+            let state = shared.view.read();
+            let after = (Bound::Excluded(request.page_token.as_str()), Bound::Unbounded);
+            let rules =
+                state.rules.range::<str, _>(after).map(|(key, rule)| (key.clone(), rule.clone()));
+            let (mut rules, revision): (Vec<_>, _) = (rules.collect(), state.revision);
+            let nodes: Vec<_> = state.nodes.values().cloned().collect();
+            drop(state);
+
+            rules.retain(|(_, rule)| {
+                let own =
+                    if selector.0.is_empty() { Default::default() } else { status::manifest(rule) };
+                let own = own.metadata.unwrap_or_default().labels.into_iter();
+                let labels: std::collections::BTreeMap<_, LabelValue> =
+                    own.filter_map(|(key, value)| Some((key, value.parse().ok()?))).collect();
+                kind.is_none_or(|kind| kind == rule.object.kind())
+                    && selector.matches(|key| labels.get(key.as_str()))
+            });
+            let census = Census::of(&nodes);
+            let page = fill_page(rules.iter().take(size).map(|(_, rule)| census.summary(rule)));
+            let last = rules[..page.len()].last().filter(|_| page.len() < rules.len());
+            let next_page_token = last.map(|(key, _)| key.to_string()).unwrap_or_default();
+            Ok(ListRulesResponse { rules: page, next_page_token, revision })
+        };
+        Ok(Response::new(in_background(list).await?))
+    }
+
+    async fn get_rule(&self, request: Request<GetRuleRequest>) -> Answer<GetRuleResponse> {
+        let request = request.into_inner();
+        let (name, kind): (Name, _) = (parse("name", &request.name)?, read_kind(&request.kind)?);
+        self.0.view.reach(request.min_revision).await?;
+        let shared = self.0.clone();
+        let get = move || {
+            let state = shared.view.read();
+            let (kind, rule) = find(&state.rules, &name, kind)?;
+            let (rule, history) =
+                (rule.clone(), find(&state.rule_histories, &name, Some(kind))?.1.clone());
+            let (nodes, rollout): (Vec<_>, _) =
+                (state.nodes.values().cloned().collect(), state.rollout.clone());
+            drop(state);
+            Ok(Census::of(&nodes).details(&rule, &history, &rollout.settings))
+        };
+        Ok(Response::new(in_background(get).await?))
+    }
+
+    async fn get_rollout(&self, request: Request<GetRolloutRequest>) -> Answer<GetRolloutResponse> {
+        self.0.view.reach(request.get_ref().min_revision).await?;
+        let state = self.0.view.read();
+        let (progress, node_count) = (state.rollout.progress.as_ref(), state.nodes.len() as u32);
+        if progress.is_some() && self.0.view.status().stale {
+            return Err(Error::Unavailable("the rollout waits for the database".into()).into());
+        }
+        Ok(Response::new(GetRolloutResponse {
+            generation: state.rollout.generation,
+            done: progress.is_none(),
+            done_node_count: progress.map_or(node_count, |p| node_count.min(p.nodes_done as u32)),
+            node_count,
+        }))
+    }
+
+    async fn explain_key(&self, request: Request<ExplainKeyRequest>) -> Answer<ExplainKeyResponse> {
+        let request = request.into_inner();
+        let name: Name = parse("node", &request.node)?;
+        if at_most(LONGEST_KEY, "key", &request.key)?.is_empty() {
+            return Err(Error::invalid("key", "give the key of a label, taint or resource").into());
+        }
+        self.0.view.reach(request.min_revision).await?;
+        let (node, rules) = {
+            let state = self.0.view.read();
+            (state.node(&name)?.clone(), state.rule_set().clone())
+        };
+        Ok(Response::new(
+            in_background(move || Ok(explain::key(&node, &rules, &request.key))).await?,
+        ))
+    }
+}

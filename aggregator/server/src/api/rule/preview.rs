@@ -1,0 +1,89 @@
+//! Evaluates proposed rules on a snapshot of the fleet, so that writes go on meanwhile.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use muster_model::Source;
+use muster_proto::v1::{NodeSample, RuleDifference, RulePreview, RuleProblemGroup};
+use muster_rules::{Difference, Nodes, Preview, RuleSet};
+
+use crate::commands::edit_rules::RuleEdit;
+use crate::state::{Node, State};
+
+/// Well within the deadline of a call.
+const TIME_LIMIT: Duration = Duration::from_secs(25);
+const MOST_UNMATCHED: usize = 1000;
+
+pub struct Snapshot {
+    nodes: Vec<Arc<Node>>,
+    /// Set during a rollout, when nodes may not yet show what the stored rules make of them.
+    rolling_out: Option<Arc<RuleSet>>,
+}
+
+impl Snapshot {
+    pub fn of(state: &State) -> Self {
+        Self {
+            nodes: state.nodes.values().cloned().collect(),
+            rolling_out: state.rollout.progress.as_ref().map(|_| state.rule_set().clone()),
+        }
+    }
+
+    pub fn preview(
+        &self,
+        edits: &[RuleEdit],
+        proposed: &RuleSet,
+        confirm_above: u32,
+    ) -> RulePreview {
+        let deadline = Instant::now() + TIME_LIMIT;
+        let mut preview = Preview::default();
+        for node in self.nodes.iter().take_while(|_| Instant::now() < deadline) {
+            let rolling_out = self.rolling_out.as_ref();
+            let before =
+                rolling_out.map_or(Cow::Borrowed(&node.derived), |r| Cow::Owned(node.derive(r)));
+            preview.add(&node.name, &node.facts(), &node.operator, &before, proposed);
+        }
+        let skipped_node_count = (self.nodes.len() as u64 - preview.nodes) as u32;
+        let given = edits.iter().flat_map(|edit| &edit.object).flat_map(|object| object.sources());
+        let unmatched = given.filter(|rule| preview.nodes > 0 && !preview.has_matched(rule));
+        let unmatched = unmatched.filter_map(Source::rule_names).take(MOST_UNMATCHED);
+        RulePreview {
+            node_count: preview.nodes as u32,
+            changed: sample(&preview.changed),
+            disrupted: sample(&preview.disrupted),
+            needs_confirmation: preview.disrupted.count > confirm_above.into()
+                || skipped_node_count > 0,
+            differences: preview
+                .differences
+                .iter()
+                .map(|(d, nodes)| difference(d, nodes))
+                .collect(),
+            problems: preview.problems.iter().map(|((s, m), nodes)| problem(s, m, nodes)).collect(),
+            unmatched_rules: unmatched.map(|(object, rule)| format!("{object}/{rule}")).collect(),
+            truncated: preview.truncated,
+            skipped_node_count,
+            ..RulePreview::default()
+        }
+    }
+}
+
+pub fn sample(nodes: &Nodes) -> Option<NodeSample> {
+    let names = nodes.examples.iter().map(ToString::to_string).collect();
+    Some(NodeSample { count: nodes.count as u32, names })
+}
+
+pub fn problem(source: &Source, message: &str, nodes: &Nodes) -> RuleProblemGroup {
+    RuleProblemGroup { source: source.to_string(), message: message.into(), nodes: sample(nodes) }
+}
+
+fn difference(difference: &Difference, nodes: &Nodes) -> RuleDifference {
+    RuleDifference {
+        subject: difference.subject.as_str().into(),
+        key: difference.key.to_string(),
+        old_value: difference.old.as_ref().map(ToString::to_string),
+        new_value: difference.new.as_ref().map(ToString::to_string),
+        disruptive: !difference.harmless,
+        nodes: sample(nodes),
+        summary: format!("{difference} on {nodes}"),
+    }
+}
