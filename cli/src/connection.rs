@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use muster_model::text::quoted;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use muster_proto::v1::placement_service_client::PlacementServiceClient;
+use muster_proto::v1::rule_service_client::RuleServiceClient;
 use tonic::transport::{Channel, Endpoint, Uri};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:7447";
@@ -59,6 +60,10 @@ pub struct Connection(Channel);
 impl Connection {
     pub async fn open(endpoint: &Endpoint) -> Result<Self, tonic::transport::Error> {
         endpoint.connect().await.map(Self)
+    }
+
+    pub fn rules(self) -> RuleServiceClient<Channel> {
+        RuleServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
     }
 
     pub fn placement(self) -> PlacementServiceClient<Channel> {

@@ -1,6 +1,10 @@
 //! Flags that several commands share.
 
+use std::process::ExitCode;
+
 use muster_model::Name;
+
+use crate::output;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum DryRunMode {
@@ -45,6 +49,35 @@ impl Namespace {
     /// For a request; empty if none was given.
     pub fn text(&self) -> String {
         self.name().map(Name::to_string).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ReportFormat {
+    Json,
+    Yaml,
+}
+
+/// The `-o` of a command that has one answer.
+#[derive(clap::Args)]
+pub struct Report {
+    /// Print for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<ReportFormat>,
+}
+
+impl Report {
+    pub fn print(
+        &self,
+        answer: &impl serde::Serialize,
+        for_people: impl FnOnce(),
+    ) -> anyhow::Result<ExitCode> {
+        match self.output {
+            Some(ReportFormat::Json) => outln!("{}", output::json(answer)?),
+            Some(ReportFormat::Yaml) => out!("{}", output::yaml(answer)?),
+            None => for_people(),
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
 

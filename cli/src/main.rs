@@ -11,6 +11,7 @@ mod connection;
 mod exit;
 mod flags;
 mod input;
+mod manifests;
 mod output;
 mod resources;
 mod workloads;

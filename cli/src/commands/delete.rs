@@ -7,7 +7,8 @@ use crate::client::{Client, refusal};
 use crate::exit::usage;
 use crate::flags::{DryRun, Namespace, narrowing_selector};
 use crate::input::Files;
-use crate::workloads::{Entry, bind};
+use crate::manifests::Manifests;
+use crate::workloads::bind;
 use crate::{console, exit, resources};
 
 /// Forget nodes, delete rules or release bindings
@@ -71,6 +72,9 @@ impl Args {
                 _ => console::confirm(&format!("Delete {count} {noun}?"), self.yes)?,
             }
         }
+        if let Some(outcome) = resource.delete_together(client, &names, &self) {
+            return outcome.map(|()| ExitCode::SUCCESS);
+        }
         exit::for_each(&names, |name| {
             self.report(resource.singular(), name, resource.delete(client, name, &self))
         })
@@ -80,9 +84,9 @@ impl Args {
         if !self.target.is_empty() || self.all || self.selector.is_some() {
             return Err(usage("-f says what to delete by itself; give no names, -l or --all"));
         }
-        let entries = Entry::read_all(&self.files.read()?, self.namespace.name())?;
-        anyhow::ensure!(!entries.is_empty(), "there is nothing to delete");
-        bind::check(&entries)?;
+        let Manifests { rules, entries, .. } = Manifests::read(&self.files, self.namespace.name())?;
+        // Rules go first, for their deletion may be refused, and then nothing should be changed.
+        resources::rule::delete(client, rules, self)?;
         exit::for_each(entries.iter().filter_map(bind::release_request), |request| {
             let (kind, name) = (request.kind.to_lowercase(), request.name.clone());
             self.report(&kind, &name, resources::binding::release(client, request, self))

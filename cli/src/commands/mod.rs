@@ -7,11 +7,14 @@ mod cordon;
 pub mod delete;
 mod describe;
 mod edit;
+mod eval;
 pub mod get;
 mod label;
 mod place;
 mod reserve;
+mod rollback;
 mod taint;
+mod why;
 
 use std::process::ExitCode;
 
@@ -30,6 +33,9 @@ pub enum Command {
     Reserve(reserve::Args),
 
     Apply(apply::Args),
+    Rollback(rollback::Args),
+    Why(why::Args),
+    Eval(eval::Args),
     Place(place::Args),
     Bind(bind::Args),
 
@@ -50,6 +56,9 @@ impl Command {
             Self::Reserve(args) => args.run(client),
 
             Self::Apply(args) => args.run(client),
+            Self::Rollback(args) => args.run(client),
+            Self::Why(args) => args.run(client),
+            Self::Eval(args) => args.run(),
             Self::Place(args) => args.run(client),
             Self::Bind(args) => args.run(client),
 

@@ -2,6 +2,7 @@
 
 pub mod binding;
 pub mod node;
+pub mod rule;
 mod violation;
 mod watch;
 
@@ -17,6 +18,8 @@ use crate::exit::usage;
 
 const ALL: &[&dyn Resource] = &[
     &node::Nodes,
+    &rule::RULES,
+    &rule::GROUPS,
     &binding::BINDINGS,
     &violation::Violations,
     &binding::PODS,
@@ -59,6 +62,16 @@ pub trait Resource {
 
     fn delete(&self, _client: &Client, _name: &str, _args: &delete::Args) -> Result<()> {
         Err(usage(format!("{} cannot be deleted", self.plural())))
+    }
+
+    /// Deletes all of `names` in one step, and reports it, if this type is deleted so.
+    fn delete_together(
+        &self,
+        _client: &Client,
+        _names: &[String],
+        _args: &delete::Args,
+    ) -> Option<Result<()>> {
+        None
     }
 
     fn singular(&self) -> &'static str {

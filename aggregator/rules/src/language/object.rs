@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use muster_model::text::{did_you_mean, quoted};
+use muster_model::text::{did_you_mean, nearest, quoted};
 use muster_model::yaml::{self, Field};
 use muster_model::{Name, Source};
 use serde::Serialize;
@@ -39,8 +39,28 @@ impl Kind {
         }
     }
 
-    /// The kind of a Kubernetes object, if it is one of these.
-    pub fn of(object: &Field) -> Option<Self> {
+    /// The kind of a Kubernetes object, which must be one of these.
+    pub fn read(object: &Field) -> yaml::Result<Self> {
+        let field = object.require("kind")?;
+        let typed = field.text()?;
+        Self::of(object).ok_or_else(|| {
+            let [rule, group] = [Self::Rule.as_str(), Self::Group.as_str()];
+            let hint = did_you_mean(typed, [rule, group]);
+            field.error(format!("expected {rule} or {group}, found {}{hint}", quoted(typed)))
+        })
+    }
+
+    /// Whether an object is meant to be one of these, even if its kind is misspelt or missing, so
+    /// that it must not be passed over like the other objects of a file.
+    pub fn is_meant_by(object: &Field) -> bool {
+        let text = |key| object.text_of(key).ok().flatten().unwrap_or_default();
+        match text("kind") {
+            "" => API_VERSIONS.contains(&text("apiVersion")),
+            kind => nearest(kind, [Self::Rule.as_str(), Self::Group.as_str()]).is_some(),
+        }
+    }
+
+    fn of(object: &Field) -> Option<Self> {
         let kind = object.text_of("kind").ok()??;
         [Self::Rule, Self::Group].into_iter().find(|known| known.as_str() == kind)
     }
@@ -116,7 +136,7 @@ impl RuleObject {
     pub fn objects_in<'a>(root: &Field<'a>) -> yaml::Result<Vec<Field<'a>>> {
         let is_listing = root.is_map() && root.entry("kind")?.is_none();
         match if is_listing { root.get("rules")? } else { None } {
-            Some(list) if list.items()?.all(|item| Kind::of(&item).is_some()) => list.objects(),
+            Some(list) if list.items()?.all(|item| Kind::is_meant_by(&item)) => list.objects(),
             _ => root.objects(),
         }
     }
@@ -159,7 +179,7 @@ impl RuleObject {
 }
 
 fn read(object: &Field, filter: &LabelFilter) -> yaml::Result<Loaded> {
-    let kind = read_kind(object)?;
+    let kind = Kind::read(object)?;
     let api_version = object.require("apiVersion")?;
     if !API_VERSIONS.contains(&api_version.text()?) {
         return Err(api_version.error(format!("must be {}", API_VERSIONS[0])));
@@ -192,16 +212,6 @@ fn read(object: &Field, filter: &LabelFilter) -> yaml::Result<Loaded> {
         object: Arc::new(RuleObject { kind, name, manifest, rules }),
         resource_version: metadata.text_of("resourceVersion")?.map(String::from),
         findings: reader.findings,
-    })
-}
-
-fn read_kind(object: &Field) -> yaml::Result<Kind> {
-    let field = object.require("kind")?;
-    let typed = field.text()?;
-    Kind::of(object).ok_or_else(|| {
-        let [rule, group] = [Kind::Rule.as_str(), Kind::Group.as_str()];
-        let hint = did_you_mean(typed, [rule, group]);
-        field.error(format!("expected {rule} or {group}, found {}{hint}", quoted(typed)))
     })
 }
 

@@ -55,7 +55,10 @@ impl Source<'_> {
             }
             (text, None, None) if !text.is_empty() => read(text)?,
             _ => {
-                return Err(Error::invalid("manifest", "give one of manifest, object and question"));
+                return Err(Error::invalid(
+                    "manifest",
+                    "give one of manifest, object and question",
+                ));
             }
         };
         let mut skipped = Vec::new();

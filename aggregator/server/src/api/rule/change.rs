@@ -106,7 +106,7 @@ impl Change {
             let proposed = edit_rules::edited_set(&edits, &state)?;
             let snapshot = Snapshot::of(&state);
             drop(state);
-            let preview = Some(snapshot.preview(&edits, &proposed, shared.config.confirm_above));
+            let preview = Some(snapshot.preview(&edits, &proposed, &shared));
             Ok(RuleChange { rules, preview, warnings: Vec::new(), generation, revision })
         })
         .await

@@ -47,7 +47,7 @@ pub fn read(
         for document in &documents {
             objects.extend(RuleObject::objects_in(&document.root()).map_err(invalid)?);
         }
-        objects.retain(|object| !request.skip_other_kinds || Kind::of(object).is_some());
+        objects.retain(|object| !request.skip_other_kinds || Kind::is_meant_by(object));
         for loaded in RuleObject::load(&objects, settings).map_err(invalid)? {
             findings.extend(loaded.findings.iter().map(|f| (text, text.locate(&f.error), f.fatal)));
             let etag = loaded.resource_version.filter(|version| Rule::is_etag(version));

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use muster_model::Source;
-use muster_proto::v1::{NodeSample, RuleDifference, RulePreview, RuleProblemGroup};
+use muster_proto::v1::{BrokenBinding, NodeSample, RuleDifference, RulePreview, RuleProblemGroup};
 use muster_rules::{Difference, Nodes, Preview, RuleSet};
 
+use crate::aggregator::Shared;
 use crate::commands::edit_rules::RuleEdit;
+use crate::placing::violations::broken_by;
 use crate::state::{Node, State};
 
 /// Well within the deadline of a call.
 const TIME_LIMIT: Duration = Duration::from_secs(25);
+const MOST_BROKEN: usize = 100;
 const MOST_UNMATCHED: usize = 1000;
 
 pub struct Snapshot {
@@ -29,19 +32,30 @@ impl Snapshot {
         }
     }
 
-    pub fn preview(
-        &self,
-        edits: &[RuleEdit],
-        proposed: &RuleSet,
-        confirm_above: u32,
-    ) -> RulePreview {
+    pub fn preview(&self, edits: &[RuleEdit], proposed: &RuleSet, shared: &Shared) -> RulePreview {
         let deadline = Instant::now() + TIME_LIMIT;
+        let (mut broken_bindings, mut broken_binding_count) = (Vec::new(), 0);
         let mut preview = Preview::default();
         for node in self.nodes.iter().take_while(|_| Instant::now() < deadline) {
             let rolling_out = self.rolling_out.as_ref();
             let before =
                 rolling_out.map_or(Cow::Borrowed(&node.derived), |r| Cow::Owned(node.derive(r)));
-            preview.add(&node.name, &node.facts(), &node.operator, &before, proposed);
+            let disrupted = preview.disrupted.count;
+            let after = preview.add(&node.name, &node.facts(), &node.operator, &before, proposed);
+            if after.labels != before.labels || preview.disrupted.count > disrupted {
+                for (binding, failure) in broken_by(&shared.view.read(), node, &after) {
+                    broken_binding_count += 1;
+                    if broken_bindings.len() < MOST_BROKEN {
+                        let reason =
+                            format!("wanted {}, actual: {}", failure.wanted, failure.actual);
+                        broken_bindings.push(BrokenBinding {
+                            binding,
+                            node: node.name.to_string(),
+                            reason,
+                        });
+                    }
+                }
+            }
         }
         let skipped_node_count = (self.nodes.len() as u64 - preview.nodes) as u32;
         let given = edits.iter().flat_map(|edit| &edit.object).flat_map(|object| object.sources());
@@ -51,7 +65,7 @@ impl Snapshot {
             node_count: preview.nodes as u32,
             changed: sample(&preview.changed),
             disrupted: sample(&preview.disrupted),
-            needs_confirmation: preview.disrupted.count > confirm_above.into()
+            needs_confirmation: preview.disrupted.count > shared.config.confirm_above.into()
                 || skipped_node_count > 0,
             differences: preview
                 .differences
@@ -62,7 +76,8 @@ impl Snapshot {
             unmatched_rules: unmatched.map(|(object, rule)| format!("{object}/{rule}")).collect(),
             truncated: preview.truncated,
             skipped_node_count,
-            ..RulePreview::default()
+            broken_bindings,
+            broken_binding_count,
         }
     }
 }

@@ -1,0 +1,178 @@
+//! What applying, deleting and rolling back share: the preview, the question and the wait.
+
+use std::io::{IsTerminal, Write, stderr};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use muster_model::text::printable;
+use muster_proto::v1::{
+    ChangedRule, GetRolloutRequest, GetRolloutResponse, NodeSample, RuleChange, RuleChangeOptions,
+    RulePreview,
+};
+use tonic::Code;
+
+use super::noun;
+use crate::client::{Client, refusal, request_id};
+use crate::console;
+use crate::flags::DryRun;
+use crate::output::units::count;
+
+const BAR_WIDTH: usize = 30;
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// A dry run prints every difference; other runs print this many.
+const MOST_SHOWN: usize = 30;
+
+pub struct Change<'a> {
+    pub dry_run: &'a DryRun,
+    pub yes: bool,
+    pub reason: &'a str,
+    pub waits: bool,
+}
+
+impl Change<'_> {
+    /// Sends a change. If the aggregator wants it confirmed, shows its preview and asks.
+    pub fn make(
+        &self,
+        send: impl Fn(RuleChangeOptions) -> Result<Option<RuleChange>>,
+    ) -> Result<RuleChange> {
+        let send = |validate_only, confirm, expected_generation| {
+            let (reason, request_id) = (self.reason.into(), request_id());
+            let options = RuleChangeOptions {
+                validate_only,
+                confirm,
+                expected_generation,
+                reason,
+                request_id,
+            };
+            send(options).map(Option::unwrap_or_default)
+        };
+        let change = match send(self.dry_run.is_on(), self.yes, None) {
+            Err(error) if refusal(&error) == Some(Code::FailedPrecondition) => {
+                // If it was refused for another reason, so is this.
+                let proposed = send(true, false, None)?;
+                let preview = proposed.preview.unwrap_or_default();
+                proposed.warnings.iter().for_each(console::warn);
+                effects(&preview, MOST_SHOWN).iter().for_each(console::note);
+                warn_about(&preview);
+                let disrupted = count(preview.disrupted.unwrap_or_default().count as usize, "node");
+                let question = format!("Taint, or take labels or resources from, {disrupted}?");
+                console::confirm(&question, false)?;
+                let change = send(false, true, Some(proposed.generation))?;
+                return Ok(RuleChange { preview: None, ..change });
+            }
+            change => change?,
+        };
+        change.warnings.iter().for_each(console::warn);
+        Ok(change)
+    }
+
+    /// Reports a change, and waits until every node has it.
+    pub fn finish(
+        &self,
+        client: &Client,
+        change: &RuleChange,
+        action: impl Fn(&ChangedRule) -> String,
+    ) -> Result<()> {
+        for rule in &change.rules {
+            outln!("{}/{} {}{}", noun(&rule.kind), rule.name, action(rule), self.dry_run.suffix());
+        }
+        let is_news = change.rules.iter().any(|rule| rule.action != "unchanged");
+        if let Some(preview) = change.preview.as_ref().filter(|_| is_news || self.dry_run.is_on()) {
+            let most = if self.dry_run.is_on() { usize::MAX } else { MOST_SHOWN };
+            effects(preview, most).iter().for_each(|line| outln!("{}", printable(line)));
+            warn_about(preview);
+            if self.dry_run.is_on() && preview.needs_confirmation {
+                console::note("This change must be confirmed, at a prompt or with --yes.");
+            }
+        }
+        if self.waits && !self.dry_run.is_on() {
+            wait(client, change.revision)
+                .context("the change is stored, and its rollout goes on when an aggregator runs")?;
+        }
+        Ok(())
+    }
+}
+
+/// Such as `412 nodes (kube04, kube05, ...)`.
+pub fn nodes(sample: &Option<NodeSample>) -> String {
+    let Some(sample) = sample.as_ref().filter(|sample| sample.count > 0) else {
+        return "no node".into();
+    };
+    let more = if sample.count as usize > sample.names.len() { ", ..." } else { "" };
+    format!("{} ({}{more})", count(sample.count as usize, "node"), sample.names.join(", "))
+}
+
+fn effects(preview: &RulePreview, most: usize) -> Vec<String> {
+    let differences = preview.differences.iter().take(most);
+    let mut lines: Vec<_> =
+        differences.map(|difference| format!("  {}", difference.summary)).collect();
+    if preview.truncated || preview.differences.len() > most {
+        lines.push("  and more".into());
+    }
+    for broken in preview.broken_bindings.iter().take(most) {
+        lines.push(format!("  breaks {} on {}: {}", broken.binding, broken.node, broken.reason));
+    }
+    let changed = preview.changed.as_ref().map_or(0, |nodes| nodes.count);
+    let mut total = format!("{changed} of {} changed", count(preview.node_count as usize, "node"));
+    if preview.broken_binding_count > 0 {
+        total += &format!("; {} broken", count(preview.broken_binding_count as usize, "placement"));
+    }
+    lines.push(total);
+    lines
+}
+
+fn warn_about(preview: &RulePreview) {
+    for problem in preview.problems.iter().take(MOST_SHOWN) {
+        console::warn(format_args!(
+            "{} on {}: {}",
+            problem.source,
+            nodes(&problem.nodes),
+            problem.message
+        ));
+    }
+    if let unmatched @ [_, ..] = preview.unmatched_rules.as_slice() {
+        let more = if unmatched.len() > MOST_SHOWN { ", ..." } else { "" };
+        let names = unmatched[..unmatched.len().min(MOST_SHOWN)].join(", ");
+        console::warn(format_args!("no node matches {names}{more}"));
+    }
+    if preview.skipped_node_count > 0 {
+        let skipped = preview.skipped_node_count;
+        console::warn(format_args!(
+            "the rules are so slow that {skipped} nodes were not previewed"
+        ));
+    }
+}
+
+fn wait(client: &Client, min_revision: u64) -> Result<()> {
+    let mut pause = Duration::from_millis(5);
+    loop {
+        let asked = client
+            .call(async |to| to.rules().get_rollout(GetRolloutRequest { min_revision }).await);
+        let running = asked.as_ref().ok().filter(|rollout| !rollout.done);
+        if stderr().is_terminal() {
+            let _ = write!(stderr(), "\r{}\x1b[K", running.map(progress_bar).unwrap_or_default());
+        }
+        if running.is_none() {
+            return asked.map(drop);
+        }
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+fn progress_bar(rollout: &GetRolloutResponse) -> String {
+    let (done, all) = (rollout.done_node_count as usize, rollout.node_count as usize);
+    let filled = "#".repeat(BAR_WIDTH * done.min(all) / all.max(1));
+    format!("Relabelling [{filled:BAR_WIDTH$}] {done}/{all} nodes")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_bar_fills_in_proportion() {
+        let rollout =
+            super::GetRolloutResponse { done_node_count: 1, node_count: 3, ..Default::default() };
+        let expected = format!("Relabelling [{}{}] 1/3 nodes", "#".repeat(10), " ".repeat(20));
+        assert_eq!(super::progress_bar(&rollout), expected);
+    }
+}
