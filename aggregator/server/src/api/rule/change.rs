@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_proto::v1::{ChangedRule, RuleChange, RuleChangeOptions, RulePreview};
 use prost::Message;
+use tokio::sync::Mutex;
 use tonic::Request;
 
 use super::in_background;
@@ -54,6 +55,9 @@ impl Change {
         respond: impl Fn(RuleChange) -> T + Clone + Send + Sync + 'static,
     ) -> Result<T> {
         let edits: Arc<[RuleEdit]> = edits.into();
+        // Each commit voids the previews in progress, so changes take turns.
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let _turn = if self.options.validate_only { None } else { Some(TURN.lock().await) };
         if !self.options.validate_only {
             // Another aggregator may have changed the rules just now.
             self.shared.writer.submit(self.origin.clone(), |_| Ok(())).await?;
