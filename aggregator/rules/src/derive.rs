@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_hardware::CLASS_LABEL;
 use muster_model::text::quoted;
 use muster_model::{
     Derived, LabelKey, LabelValue, Name, OperatorSettings, Problem, Quantity, Source, Sourced,
@@ -275,6 +276,7 @@ fn built_in_labels<'a>(
         labels.retain(|(key, _)| filter.admit(key).is_ok());
     }
     labels.extend(sections.flat_map(|section| &section.machine).cloned());
+    labels.extend(node.hardware_class().map(|class| (LabelKey::literal(CLASS_LABEL), class)));
     labels.push(hostname_label(name));
     labels
 }

@@ -117,6 +117,7 @@ impl Aggregator {
         background.spawn(api::report_health(shared.view.clone(), health));
         background.spawn(rollout::run(shared.clone()));
         background.spawn(placing::leases::run(shared.clone()));
+        background.spawn(crate::drift::confirm_losses(shared.clone()));
         background.spawn(janitor::run(shared.clone()));
         background.spawn(liveness::watch_over_nodes(shared.clone()));
         background.spawn(liveness::share_last_seen(shared.clone()));

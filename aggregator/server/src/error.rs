@@ -31,6 +31,8 @@ pub enum Error {
     TooFrequent(muster_model::Name),
     #[error("the history after revision {0} is gone; list again and watch from there")]
     Relist(u64),
+    #[error("that is before the history that is kept, which starts at {0}; see --retention")]
+    Forgotten(muster_proto::Timestamp),
     #[error("{0}")]
     Internal(String),
 }
@@ -65,7 +67,7 @@ impl From<Error> for Status {
             Error::Aborted(_) => Code::Aborted,
             Error::Unavailable(_) => Code::Unavailable,
             Error::Overloaded | Error::TooFrequent(_) => Code::ResourceExhausted,
-            Error::Relist(_) => Code::OutOfRange,
+            Error::Relist(_) | Error::Forgotten(_) => Code::OutOfRange,
             Error::Internal(_) => Code::Internal,
         };
         Status::new(code, message)

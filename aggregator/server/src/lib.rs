@@ -4,6 +4,7 @@ mod aggregator;
 mod api;
 mod commands;
 mod config;
+mod drift;
 mod error;
 mod janitor;
 mod label_flags;

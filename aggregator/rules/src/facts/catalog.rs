@@ -35,6 +35,8 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
          compute_capability memory_bytes memory_mib memory_gib numa_node",
     ),
     ("gpu.info", "count"),
+    ("hardware.drift", "cpu memory gpu nic disk link pcie"),
+    ("hardware.info", "class drift"),
     ("kernel.config", OPEN),
     ("kernel.enabledmodule", OPEN),
     ("kernel.kvm", "enabled"),

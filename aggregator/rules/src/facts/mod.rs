@@ -3,6 +3,7 @@
 pub(crate) mod catalog;
 mod extra;
 mod feature;
+mod hardware;
 mod nfd;
 mod node_feature;
 
@@ -10,6 +11,7 @@ use std::cell::OnceCell;
 
 use arcstr::ArcStr;
 pub(crate) use feature::{Device, Feature, Fields};
+use muster_hardware::ClassFacts;
 use muster_model::Name;
 use muster_proto::v1::Inventory;
 pub(crate) use nfd::page_size_name;
@@ -25,6 +27,7 @@ pub struct SectionFacts {
     pub(crate) features: Box<[Feature]>,
     /// Boxed, because every node has an identity section of its own, which gives no label.
     pub(crate) built_ins: Option<Box<BuiltIns>>,
+    class: Option<Box<ClassFacts>>,
     /// The port of each `usb.device`, by which it finds its serial in the identity section.
     usb_ports: Box<[ArcStr]>,
     usb_serials: Box<[(ArcStr, ArcStr)]>,
@@ -39,6 +42,7 @@ impl SectionFacts {
         Self {
             built_ins: (!features.is_empty()).then(|| BuiltIns::new(section, &features).into()),
             features: features.into(),
+            class: ClassFacts::new(section).map(Box::new),
             usb_ports: usb_devices
                 .flat_map(|device| nfd::usb_classes(device).map(|_| ArcStr::from(&device.port)))
                 .collect(),
@@ -54,13 +58,14 @@ pub(crate) struct NodeView<'a> {
     /// Absent until a rule has ended without an error.
     back_references: Option<Feature>,
     system_name: OnceCell<Feature>,
+    hardware_info: OnceCell<Feature>,
     usb_with_serials: OnceCell<Option<Feature>>,
 }
 
 impl<'a> NodeView<'a> {
     pub fn new(name: &'a Name, sections: &'a [&'a SectionFacts]) -> Self {
-        let (system_name, usb_with_serials) = Default::default();
-        Self { name, sections, back_references: None, system_name, usb_with_serials }
+        let (system_name, hardware_info, usb_with_serials) = Default::default();
+        Self { name, sections, back_references: None, system_name, hardware_info, usb_with_serials }
     }
 
     pub fn feature(&self, name: &str) -> Option<&Feature> {
@@ -79,6 +84,8 @@ impl<'a> NodeView<'a> {
                 let fields = || Fields::default().set("nodename", self.name);
                 Some(self.system_name.get_or_init(|| Feature::of_attributes(name, fields())))
             }
+            hardware::INFO => Some(self.hardware_info.get_or_init(|| self.describe_hardware())),
+            hardware::DRIFT => reported().or(Some(&hardware::NO_DRIFT)),
             _ => reported(),
         }
     }

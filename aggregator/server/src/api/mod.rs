@@ -2,6 +2,7 @@
 
 mod agent;
 mod bindings;
+mod hardware;
 mod intake;
 mod layers;
 mod node;
@@ -15,6 +16,7 @@ mod watch;
 use std::sync::Arc;
 
 use muster_proto::v1::agent_service_server::AgentServiceServer;
+use muster_proto::v1::hardware_service_server::HardwareServiceServer;
 use muster_proto::v1::node_service_server::NodeServiceServer;
 use muster_proto::v1::placement_service_server::PlacementServiceServer;
 use muster_proto::v1::rule_service_server::RuleServiceServer;
@@ -39,6 +41,7 @@ type Stream<T> = tonic::codegen::BoxStream<T>;
 const SERVICES: &[&str] = &[
     "",
     AgentServiceServer::<Api>::NAME,
+    HardwareServiceServer::<Api>::NAME,
     NodeServiceServer::<Api>::NAME,
     PlacementServiceServer::<Api>::NAME,
     RuleServiceServer::<Api>::NAME,
@@ -61,6 +64,7 @@ pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
         )
         .add_service(AgentServiceServer::new(api.clone()))
         .add_service(PlacementServiceServer::new(api.clone()))
+        .add_service(HardwareServiceServer::new(api.clone()))
         .add_service(NodeServiceServer::new(api));
     (layers::wrap(routes), reporter)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use muster_model::{Edit, Invalid, Name, Selector};
+use muster_proto::Timestamp;
 use muster_proto::v1::node_service_server::NodeService;
 use muster_proto::v1::{
     self, DeleteNodeRequest, DeleteNodeResponse, EditNodesRequest, EditNodesResponse,
@@ -22,6 +23,7 @@ use crate::commands::edit_nodes::{self, NodeEdits, Target};
 use crate::error::{Error, Result};
 use crate::liveness::MASS_SILENCE;
 use crate::state::{Cause, Change, Node, State};
+use crate::store::Past;
 use crate::writer::{Draft, RequestId};
 
 /// Clients refuse messages over 4 MiB unless told otherwise.
@@ -34,9 +36,7 @@ impl NodeService for Api {
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Answer<ListNodesResponse> {
         let request = request.into_inner();
         let selector = request::selector(&request.selector)?;
-        let after =
-            hex::decode(&request.page_token).ok().and_then(|name| String::from_utf8(name).ok());
-        let after = after.ok_or_else(bad_page_token)?;
+        let after = read_name_token(&request.page_token)?;
         let size = page_size(request.page_size, 500, 5000);
         self.0.view.reach(request.min_revision).await?;
 
@@ -61,6 +61,9 @@ impl NodeService for Api {
         let request = request.into_inner();
         let name: Name = parse("name", &request.name)?;
         self.0.view.reach(request.min_revision).await?;
+        if let Some(time) = request.at_time {
+            return Ok(Response::new(node_at(&self.0, &name, time).await?));
+        }
         let (node, revision) = {
             let state = self.0.view.read();
             (state.node(&name)?.clone(), state.revision)
@@ -129,20 +132,41 @@ impl NodeService for Api {
             token => token.parse().map_err(|_| bad_page_token())?,
         };
         let size = page_size(request.page_size, 50, 500);
+        let (store, since) = (&self.0.store, request.since_time.unwrap_or_default());
         let recorded =
-            self.0.store.node_changes(&name, before, size + 1).await.map_err(Error::from)?;
+            store.node_changes(&name, before, since, size + 1).await.map_err(Error::from)?;
+        let horizon_time = store.horizon().await.map_err(Error::from)?;
         let changes = fill_page(recorded.iter().take(size).map(|entry| {
             node_message::change(entry.head.revision, entry.time, &entry.origin, &entry.diff)
         }));
         let last = changes.last().filter(|_| changes.len() < recorded.len());
         let next_page_token = last.map(|change| change.revision.to_string()).unwrap_or_default();
-        Ok(Response::new(ListNodeChangesResponse { changes, next_page_token }))
+        Ok(Response::new(ListNodeChangesResponse { changes, next_page_token, horizon_time }))
     }
 }
 
 fn describe(shared: &Shared, node: &Node, include_inventory: bool) -> v1::Node {
     let message = node_message::node(node, &shared.view.read(), shared);
     v1::Node { inventory: include_inventory.then(|| node.inventory()), ..message }
+}
+
+async fn node_at(shared: &Shared, name: &Name, time: Timestamp) -> Result<GetNodeResponse> {
+    let node = match shared.store.node_at(name, time, &shared.sections).await? {
+        Past::Node(node) => node,
+        Past::Absent => {
+            return Err(Error::NotFound(format!("node {name} did not exist at {time}")));
+        }
+        Past::Forgotten(horizon) => return Err(Error::Forgotten(horizon)),
+    };
+    // Nothing that the present state knows of the name is true of the past.
+    let message = node_message::node(&node, &State::default(), shared);
+    let message = v1::Node { inventory: Some(node.inventory()), last_seen_time: None, ..message };
+    Ok(GetNodeResponse { node: Some(message), revision: node.revision, stale: false })
+}
+
+/// The name after which a page starts.
+pub(super) fn read_name_token(token: &str) -> Result<String> {
+    hex::decode(token).ok().and_then(|name| String::from_utf8(name).ok()).ok_or_else(bad_page_token)
 }
 
 /// As many messages as fit in a page, and at least one.
@@ -156,17 +180,21 @@ pub(super) fn fill_page<T: Message>(messages: impl Iterator<Item = T>) -> Vec<T>
     messages.take_while(fits).collect()
 }
 
-fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
-    let target = match (request.names.as_slice(), request.selector.trim(), request.all) {
-        ([_, ..], "", false) => Target::Named(
-            request.names.iter().map(|name| parse("names", name)).collect::<Result<_>>()?,
-        ),
+pub(super) fn read_target(names: &[String], selector: &str, all: bool) -> Result<Target> {
+    Ok(match (names, selector.trim(), all) {
+        ([_, ..], "", false) => {
+            Target::Named(names.iter().map(|name| parse("names", name)).collect::<Result<_>>()?)
+        }
         ([], "", true) => Target::Matching(Selector::default()),
         ([], selector, false) if !selector.is_empty() => {
             Target::Matching(request::selector(selector)?)
         }
         _ => return Err(Error::invalid("names", "give exactly one of names, selector and all")),
-    };
+    })
+}
+
+fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
+    let target = read_target(&request.names, &request.selector, request.all)?;
     type Grammar = fn(&str) -> Result<Edit, Invalid>;
     let mut edits: Vec<_> = request.unschedulable.map(Edit::SetUnschedulable).into_iter().collect();
     for (field, texts, grammar) in [

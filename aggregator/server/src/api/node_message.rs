@@ -65,7 +65,8 @@ fn conditions(node: &Node) -> Vec<v1::Condition> {
         condition("NameConflict", message)
     });
     let from_sections = node.sections.iter().flat_map(|section| section.conditions.clone());
-    unreachable.into_iter().chain(conflicts).chain(from_sections).collect()
+    let losses = node.baseline.losses().map(|loss| condition("HardwareDrift", loss.message));
+    unreachable.into_iter().chain(conflicts).chain(losses).chain(from_sections).collect()
 }
 
 pub fn change(revision: u64, time: Timestamp, origin: &Origin, diff: &NodeDiff) -> v1::NodeChange {
@@ -78,6 +79,7 @@ pub fn change(revision: u64, time: Timestamp, origin: &Origin, diff: &NodeDiff) 
         labels: value_changes(&diff.labels),
         taints: value_changes(&diff.taints),
         sections: diff.sections.iter().map(|change| change.key.to_string()).collect(),
+        events: diff.events.clone(),
     }
 }
 

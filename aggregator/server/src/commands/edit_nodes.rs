@@ -42,7 +42,7 @@ impl NodeEdits {
 }
 
 impl Target {
-    fn nodes(&self, state: &State) -> Result<Vec<Arc<Node>>> {
+    pub(super) fn nodes(&self, state: &State) -> Result<Vec<Arc<Node>>> {
         let nodes: Vec<_> = match self {
             Self::Named(names) => {
                 names.iter().map(|name| state.node(name).cloned()).collect::<Result<_>>()?

@@ -1,5 +1,6 @@
 //! The decisions that the writer runs. Each takes a `Draft`, and does no I/O.
 
+pub mod accept;
 pub mod attach;
 pub mod bind;
 pub mod edit_nodes;

@@ -36,8 +36,8 @@ impl Report {
             return Ok(draft.state().revision);
         }
 
-        let mut node = match old {
-            Some(old) => Arc::unwrap_or_clone(old),
+        let mut node = match &old {
+            Some(old) => (**old).clone(),
             None => Node::new(self.name.clone(), draft.now()),
         };
         self.sections.iter().for_each(|section| node.set_section(section.clone()));
@@ -45,6 +45,9 @@ impl Report {
         if node.sections.len() > MOST_SECTIONS || bytes > LARGEST_INVENTORY {
             let message = format!("a node has at most {MOST_SECTIONS} sections, of 3 MiB together");
             return Err(Error::invalid("sections", message));
+        }
+        if let Some(old) = old {
+            node.baseline = old.baseline.advanced(&old.machine(), &node.machine(), draft.now());
         }
         node.last_report = self.mark.unwrap_or_default();
         node.unreachable = false;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use muster_model::{self as model, ArcStr, LabelKey, LabelValue, Sourced, diff_maps};
 use muster_proto::Timestamp;
+use muster_proto::v1::NodeEvent;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, Key, Node, Object};
@@ -17,6 +18,7 @@ impl Cause {
     pub const OPERATOR: &str = "operator";
     pub const RULE: &str = "rule";
     pub const LIVENESS: &str = "liveness";
+    pub const DRIFT: &str = "drift";
     pub const UPGRADE: &str = "upgrade";
     pub const EXPIRY: &str = "expiry";
 }
@@ -80,6 +82,7 @@ impl Change {
             labels: diff_maps(old_labels, new_labels),
             taints: diff_maps(&taints(old), &taints(new)),
             sections: diff_maps(&digests(old, new), &digests(new, old)),
+            events: super::story::events(old, new, &self.origin),
         })
     }
 }
@@ -90,4 +93,6 @@ pub struct NodeDiff {
     pub labels: Vec<model::Change<LabelKey, Sourced<LabelValue>>>,
     pub taints: Vec<model::Change<String, Sourced<LabelValue>>>,
     pub sections: Vec<model::Change<ArcStr, Digest>>,
+    #[serde(default)]
+    pub events: Vec<NodeEvent>,
 }

@@ -11,12 +11,14 @@ mod records;
 mod rule;
 mod section;
 mod sharing;
+mod story;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use muster_model::text::did_you_mean;
 use muster_model::{ArcStr, Name};
+use muster_proto::Timestamp;
 use muster_rules::RuleSet;
 use rustc_hash::FxHashMap;
 
@@ -44,6 +46,8 @@ pub struct State {
     pub receipts: BTreeMap<Name, Arc<Receipt>>,
     pub rollout: Arc<Rollout>,
     pub placement: Placement,
+    /// The nodes with a loss of hardware that is still in doubt, longest in doubt first.
+    pub doubts: BTreeSet<(Timestamp, Name)>,
     rule_set: OnceLock<Arc<RuleSet>>,
     section_uses: FxHashMap<SectionId, u32>,
 }
@@ -57,6 +61,7 @@ impl State {
                 let old = replace(&mut self.nodes, key, object.clone());
                 self.count_section_uses(object.as_ref(), old.as_ref());
                 self.placement.set_node(&key.name, object.as_ref().and_then(Object::as_node));
+                self.track_doubts(object.as_ref(), old.as_ref());
                 old
             }
             Kind::Binding => {
@@ -100,6 +105,17 @@ impl State {
     /// How many nodes have this section.
     pub fn section_uses(&self, id: &SectionId) -> u32 {
         self.section_uses.get(id).copied().unwrap_or(0)
+    }
+
+    fn track_doubts(&mut self, new: Option<&Object>, old: Option<&Object>) {
+        let doubt = |object: Option<&Object>| {
+            let node = object?.as_node()?;
+            Some((node.baseline.doubtful_since()?, node.name.clone()))
+        };
+        if let Some(settled) = doubt(old) {
+            self.doubts.remove(&settled);
+        }
+        self.doubts.extend(doubt(new));
     }
 
     fn count_section_uses(&mut self, new: Option<&Object>, old: Option<&Object>) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_hardware::{Baseline, Machine};
 use muster_model::{
     Derived, Effect, LabelKey, LabelValue, Name, OperatorSettings, Selector, Source, Taint,
 };
@@ -29,6 +30,9 @@ pub struct Node {
     pub unreachable: bool,
     /// Other machines that were refused this name.
     pub claimants: Vec<Claimant>,
+    /// Goes with `sections`, and is advanced whenever they change.
+    #[serde(default, skip_serializing_if = "Baseline::is_empty")]
+    pub baseline: Baseline,
     pub derived: Derived,
     /// Since when it has had each `NoExecute` taint, which pods may tolerate for a time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -61,6 +65,7 @@ impl Node {
             operator: OperatorSettings::default(),
             unreachable: false,
             claimants: Vec::new(),
+            baseline: Baseline::default(),
             derived: Derived::default(),
             evicting_since: BTreeMap::new(),
         }
@@ -88,7 +93,12 @@ impl Node {
     }
 
     pub fn facts(&self) -> Vec<&SectionFacts> {
-        self.sections.iter().map(|section| &section.facts).collect()
+        let drift = SectionFacts::of_drift(self.baseline.loss_kinds());
+        self.sections.iter().map(|section| &section.facts).chain(drift).collect()
+    }
+
+    pub fn machine(&self) -> Machine<'_> {
+        Machine::new(self.sections.iter().map(|section| (section.id.kind.as_str(), &*section.data)))
     }
 
     pub fn inventory(&self) -> Inventory {

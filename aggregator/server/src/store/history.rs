@@ -7,7 +7,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::load::read_key;
-use super::{BULK_DEADLINE, Head, Result, Store, json};
+use super::{BULK_DEADLINE, Head, QUICK_DEADLINE, Result, Store, json};
 use crate::state::{Key, NodeDiff, Origin};
 
 /// The query whose rows `read_change` reads. `$state` is the column of the state that is wanted.
@@ -28,15 +28,25 @@ pub(super) use select_changes;
 const COMPACTION_STEP: u64 = 5000;
 
 /// Only a prefix is deleted, so the log never has a gap, and never its last row, which readers
-/// check their place against.
+/// check their place against. The horizon moves up in the same statement.
 const COMPACT_LOG: &str = "
-    WITH oldest AS (SELECT revision, changed_at FROM muster_store.log ORDER BY revision LIMIT $2)
-    DELETE FROM muster_store.log WHERE revision < (
-        SELECT least(
-            min(revision) FILTER (WHERE changed_at >= now() - make_interval(secs => $1)),
-            max(revision)
-        ) FROM oldest
-    )";
+    WITH oldest AS (SELECT revision, changed_at FROM muster_store.log ORDER BY revision LIMIT $2),
+    deleted AS (
+        DELETE FROM muster_store.log WHERE revision < (
+            SELECT least(
+                min(revision) FILTER (WHERE changed_at >= now() - make_interval(secs => $1)),
+                max(revision)
+            ) FROM oldest
+        ) RETURNING changed_at
+    ), moved AS (
+        UPDATE muster_store.horizon
+        SET changed_at = greatest(changed_at, (SELECT max(changed_at) FROM deleted))
+        WHERE EXISTS (SELECT FROM deleted)
+    )
+    SELECT FROM deleted";
+
+pub(super) const SELECT_HORIZON: &str =
+    "SELECT (extract(epoch FROM changed_at) * 1e6)::bigint FROM muster_store.horizon";
 
 /// Needs no lock: a writer that takes a section back into use writes the whole row again.
 const COLLECT_SECTIONS: &str = "
@@ -73,20 +83,31 @@ pub(super) fn from_micros(micros: i64) -> Timestamp {
 }
 
 impl Store {
-    /// Up to `limit` of a node's changes before a revision, newest first.
+    /// Up to `limit` of a node's changes before a revision and since a time, newest first.
     pub async fn node_changes(
         &self,
         name: &str,
         before: i64,
+        since: Timestamp,
         limit: usize,
     ) -> Result<Vec<RecordedChange>> {
         let query = sqlx::query(select_changes!(
             "NULL",
-            "kind = 'node' AND key = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3"
+            "kind = 'node' AND key = $1 AND revision < $2 AND changed_at >= $4::timestamptz
+             ORDER BY revision DESC LIMIT $3"
         ));
-        let query = query.bind(name).bind(before).bind(limit as i64);
+        let query = query.bind(name).bind(before).bind(limit as i64).bind(since.to_string());
         let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
         rows.iter().map(read_change).collect()
+    }
+
+    /// The time up to which changes have been deleted, if any has.
+    pub async fn horizon(&self) -> Result<Option<Timestamp>> {
+        let micros = sqlx::query_scalar::<_, Option<i64>>(SELECT_HORIZON);
+        Ok(self
+            .transact(QUICK_DEADLINE, async |db| micros.fetch_one(db).await)
+            .await?
+            .map(from_micros))
     }
 
     /// Deletes some of the changes older than `retention`, and the sections that only they

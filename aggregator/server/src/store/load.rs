@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use muster_model::{ArcStr, LabelKey, Labels, Source, Sourced};
+use muster_model::{ArcStr, LabelKey, LabelValue, Labels, Source, Sourced};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio_stream::StreamExt;
@@ -93,17 +93,26 @@ fn read_node(row: &PgRow, sections: &Sections) -> Result<(Key, Object)> {
     let name: &str = row.try_get(0)?;
     let what = format!("node {name}");
     let digests: BTreeMap<ArcStr, Digest> = json::decode(&what, row.try_get(1)?)?;
-    let labels: Labels = json::decode(&what, row.try_get(2)?)?;
-    let mut sources: BTreeMap<LabelKey, Source> = json::decode(&what, row.try_get(3)?)?;
     let mut node: Node = json::decode(&what, row.try_get(4)?)?;
 
     for (kind, digest) in digests {
         node.set_section(find(sections, SectionId { kind, digest })?);
     }
+    node.derived.labels = read_labels(&what, row.try_get(2)?, row.try_get(3)?)?;
+    Ok((Key::new(Kind::Node, name), node.into_shared()))
+}
+
+/// Joins the columns `labels` and `label_sources`.
+pub(super) fn read_labels(
+    what: &str,
+    labels: &str,
+    sources: &str,
+) -> Result<BTreeMap<LabelKey, Sourced<LabelValue>>> {
+    let labels: Labels = json::decode(what, labels)?;
+    let mut sources: BTreeMap<LabelKey, Source> = json::decode(what, sources)?;
     let with_source = |(key, value)| {
         let source = sources.remove(&key).unwrap_or(Source::BuiltIn);
         (key, Sourced { value, source })
     };
-    node.derived.labels = labels.into_iter().map(with_source).collect();
-    Ok((Key::new(Kind::Node, name), node.into_shared()))
+    Ok(labels.into_iter().map(with_source).collect())
 }

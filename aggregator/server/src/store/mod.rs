@@ -9,6 +9,7 @@ mod history;
 mod json;
 mod load;
 mod lock;
+mod past;
 mod presence;
 mod replay;
 mod restore;
@@ -22,6 +23,7 @@ use sqlx::query::Query;
 use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool, Postgres};
 
 pub use error::StoreError;
+pub use past::Past;
 pub use presence::{Lease, PeerLease};
 
 type Result<T> = std::result::Result<T, StoreError>;

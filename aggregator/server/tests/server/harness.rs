@@ -57,7 +57,7 @@ impl Server {
     }
 
     pub async fn node_at(&self, name: &str, min_revision: u64) -> Result<Node, Status> {
-        let request = GetNodeRequest { name: name.into(), min_revision };
+        let request = GetNodeRequest { name: name.into(), min_revision, at_time: None };
         Ok(self.nodes().get_node(request).await?.into_inner().node.unwrap())
     }
 

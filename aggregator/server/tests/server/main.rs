@@ -2,9 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod alike;
 mod database;
+mod drift;
 mod edits;
 mod harness;
+mod history;
 mod liveness;
 mod pgbouncer;
 mod reads;

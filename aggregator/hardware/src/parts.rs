@@ -1,0 +1,207 @@
+//! Reads the parts of a machine from its inventory, and decides which are there to stay.
+
+use std::collections::BTreeMap;
+
+use muster_proto::v1::{Disk, GpuDevice, Identity, NetworkInterface, PciDevice};
+
+use crate::Machine;
+use crate::part::{Kind, Part};
+use crate::words::{clean, joined};
+
+/// Among them are the links that a BMC offers its host, and takes away when it restarts.
+const USB_NIC_DRIVERS: &[&str] = &[
+    "aqc111", "asix", "ax88179", "cdc_", "dm9601", "ipheth", "lan78xx", "mcs7830", "pegasus",
+    "qmi_wwan", "r815", "rndis_", "rtl8150", "smsc75xx", "smsc95xx", "sr9",
+];
+/// Removable media, and volumes that are attached over a network.
+const PASSING_TRANSPORTS: &[&str] = &["usb", "mmc", "fc", "iscsi", "srp", "nvme-"];
+const NETWORK_BLOCK_DEVICES: &[&str] = &["rbd", "nbd", "drbd", "etherd", "ublk"];
+const LENDING_DRIVERS: &[&str] = &["vfio", "uio", "pci-stub", "pciback"];
+
+/// The parts of one kind, or `None` if the machine has not said.
+pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
+    let serial = |serials: fn(&Identity) -> &BTreeMap<String, String>, key: &str| {
+        let serial = machine.identity().and_then(|identity| serials(identity).get(key));
+        serial.map(|serial| clean(serial)).unwrap_or_default()
+    };
+    let parts = match kind {
+        Kind::Cpu => {
+            let cpu = machine.cpu()?;
+            let (size, rate) = (cpu.cores.map(u64::from), cpu.threads.map(u64::from));
+            vec![Part { size, rate, ..fixed(kind, "CPU") }]
+        }
+        Kind::Memory => vec![Part { size: machine.memory()?.total_bytes, ..fixed(kind, "memory") }],
+        Kind::Dimm => {
+            // No machine runs without memory, so an empty list means that DMI cannot be read.
+            let modules = Some(&machine.memory()?.modules).filter(|list| !list.is_empty())?;
+            let modules = modules.iter().map(|module| Part {
+                place: clean(&module.locator),
+                serial: serial(|it| &it.memory_serials, &module.locator),
+                model: clean(&module.part_number),
+                product: clean(&module.r#type),
+                size: module.size_bytes,
+                ..fixed(kind, &module.locator)
+            });
+            modules.collect()
+        }
+        Kind::Pci => {
+            let functions = machine.pci()?.devices.iter();
+            functions.filter(|it| it.physical_function.is_empty()).map(function).collect()
+        }
+        Kind::Gpu => {
+            let devices = machine.gpu()?.devices.iter();
+            devices.map(|it| gpu(it, serial(|ids| &ids.gpu_uuids, &it.address))).collect()
+        }
+        Kind::Nic => {
+            let interfaces = machine.network()?.interfaces.iter();
+            let lasting = interfaces.filter(|it| !matches!(&*it.kind, "vf" | "representor"));
+            lasting.map(|it| nic(it, serial(|ids| &ids.mac_addresses, &it.name))).collect()
+        }
+        Kind::Infiniband => {
+            let ports = machine.network()?.infiniband_ports.iter();
+            let ports = ports.filter(|port| port.link_layer != "Ethernet").map(|port| Part {
+                place: clean(&port.pci_address),
+                model: port.port.to_string(),
+                rate: port.rate_mbps.filter(|_| port.state == "ACTIVE").map(u64::from),
+                details: vec![("state", clean(&port.state))],
+                ..fixed(kind, &format!("{} port {}", port.device, port.port))
+            });
+            ports.collect()
+        }
+        Kind::Disk => {
+            let disks = machine.storage()?.disks.iter();
+            disks.map(|it| disk(it, serial(|ids| &ids.disk_serials, &it.name))).collect()
+        }
+        Kind::Usb => {
+            let devices = machine.usb()?.devices.iter().map(|device| Part {
+                kind,
+                name: clean(&device.port),
+                serial: serial(|it| &it.usb_serials, &device.port),
+                model: ids(&device.vendor_id, &device.device_id),
+                product: or_ids(&device.product, &device.vendor_id, &device.device_id),
+                ..Part::default()
+            });
+            devices.collect()
+        }
+    };
+    Some(parts)
+}
+
+fn fixed(kind: Kind, name: &str) -> Part {
+    Part { kind, name: clean(name), role: kind.section().into(), ..Part::default() }
+}
+
+/// `10de:2330`, or nothing if either half is unknown.
+pub fn ids(vendor: &str, device: &str) -> String {
+    if vendor.is_empty() || device.is_empty() {
+        return String::new();
+    }
+    clean(&format!("{vendor}:{device}"))
+}
+
+fn or_ids(name: &str, vendor: &str, device: &str) -> String {
+    if name.is_empty() { ids(vendor, device) } else { clean(name) }
+}
+
+pub fn function_product(device: &PciDevice) -> String {
+    or_ids(&device.device_name, &device.vendor_id, &device.device_id)
+}
+
+pub fn gpu_product(device: &GpuDevice) -> String {
+    or_ids(&device.product, &device.vendor_id, &device.device_id)
+}
+
+pub fn is_lent(function: &PciDevice) -> bool {
+    LENDING_DRIVERS.iter().any(|driver| function.driver.contains(driver))
+}
+
+fn or_none(text: &str) -> String {
+    if text.is_empty() { "none".into() } else { clean(text) }
+}
+
+fn function(device: &PciDevice) -> Part {
+    // A device that is asleep, as one that waits for a guest is, reports no true width.
+    let lanes = device.link_width.filter(|lanes| (1..=32).contains(lanes) && !is_lent(device));
+    Part {
+        place: clean(&device.address),
+        model: ids(&device.vendor_id, &device.device_id),
+        product: function_product(device),
+        role: clean(&device.class_id),
+        rate: lanes.map(u64::from),
+        lent: is_lent(device),
+        details: vec![("driver", or_none(&device.driver))],
+        ..fixed(Kind::Pci, &device.address)
+    }
+}
+
+fn gpu(device: &GpuDevice, serial: String) -> Part {
+    let health = if device.error.is_empty() { "healthy".into() } else { clean(&device.error) };
+    Part {
+        place: clean(&device.address),
+        serial,
+        model: ids(&device.vendor_id, &device.device_id),
+        product: gpu_product(device),
+        size: device.memory_bytes,
+        details: vec![
+            ("driver", or_none(&joined([&*device.driver, &device.driver_version], " "))),
+            ("state", health),
+        ],
+        ..fixed(Kind::Gpu, &device.address)
+    }
+}
+
+pub fn is_fixed_port(interface: &NetworkInterface) -> bool {
+    interface.physical
+        && matches!(&*interface.kind, "" | "ethernet" | "infiniband" | "dsa")
+        && !USB_NIC_DRIVERS.iter().any(|driver| interface.driver.starts_with(driver))
+}
+
+/// Some drivers go on showing the last speed, or the lowest, while the link is down.
+pub fn link_speed(interface: &NetworkInterface) -> Option<u32> {
+    interface.speed_mbps.filter(|_| matches!(&*interface.operstate, "up" | "unknown" | ""))
+}
+
+fn nic(interface: &NetworkInterface, serial: String) -> Part {
+    let part = fixed(Kind::Nic, &interface.name);
+    Part {
+        place: clean(&interface.pci_address),
+        serial,
+        // An interface that is no port is known by its name alone.
+        model: clean(if interface.physical { &interface.driver } else { &interface.name }),
+        product: clean(if interface.physical { &interface.driver } else { &interface.kind }),
+        role: if is_fixed_port(interface) { part.role } else { String::new() },
+        size: interface.max_speed_mbps.map(u64::from),
+        rate: link_speed(interface).map(u64::from),
+        details: vec![
+            ("state", clean(&interface.operstate)),
+            ("driver", clean(&interface.driver)),
+            ("duplex", clean(&interface.duplex)),
+            ("MTU", interface.mtu.map(|mtu| mtu.to_string()).unwrap_or_default()),
+            ("master", or_none(&interface.master)),
+            ("VFs", interface.sriov_num_vfs.map(|count| count.to_string()).unwrap_or_default()),
+        ],
+        ..part
+    }
+}
+
+pub fn is_fixed_disk(disk: &Disk) -> bool {
+    !disk.removable
+        && disk.size_bytes != Some(0)
+        && !PASSING_TRANSPORTS.iter().any(|transport| disk.transport.starts_with(transport))
+        && !NETWORK_BLOCK_DEVICES.iter().any(|name| disk.name.starts_with(name))
+}
+
+fn disk(disk: &Disk, serial: String) -> Part {
+    let part = fixed(Kind::Disk, &disk.name);
+    Part {
+        serial,
+        model: clean(&disk.model),
+        product: clean(&disk.model),
+        role: if is_fixed_disk(disk) { part.role } else { String::new() },
+        size: disk.size_bytes,
+        spins: disk.rotational == Some(true),
+        nvme: disk.transport == "nvme" || disk.name.starts_with("nvme"),
+        details: vec![("firmware", clean(&disk.firmware))],
+        ..part
+    }
+}

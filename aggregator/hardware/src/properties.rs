@@ -1,0 +1,201 @@
+//! The properties by which machines are compared, with each other or with their own past.
+
+use std::collections::BTreeSet;
+
+use muster_proto::v1::{Cpu, Gpu, Memory, Network, Pci, Storage, System};
+
+use crate::Machine;
+use crate::drift::memory_tolerance;
+use crate::parts::{function_product, gpu_product, is_fixed_disk, is_fixed_port, link_speed};
+use crate::words::{binary, clean, counted, decimal, joined};
+
+/// The sections that have properties, in the order in which they are shown.
+pub const SECTIONS: [&str; 8] =
+    ["system", "cpu", "memory", "gpu", "network", "storage", "pci", "kernel"];
+pub const MODEL: &str = "model";
+pub const CPU_MODEL: &str = "CPU";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Value {
+    Text(String),
+    /// MemTotal, which like machines report a little differently.
+    Memory(u64),
+    Set(BTreeSet<String>),
+}
+
+impl Value {
+    pub fn agrees(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Self::Memory(a), Self::Memory(b)) => a.abs_diff(*b) <= memory_tolerance(*a.max(b)),
+            _ => self == other,
+        }
+    }
+
+    /// The value or, of a set, what `other` lacks.
+    pub fn beside(&self, other: &Value) -> Vec<String> {
+        match (self, other) {
+            (Self::Text(text), _) => vec![text.clone()],
+            (Self::Memory(bytes), _) => vec![binary(*bytes)],
+            (Self::Set(own), Self::Set(others)) => own.difference(others).cloned().collect(),
+            (Self::Set(own), _) => own.iter().cloned().collect(),
+        }
+    }
+}
+
+/// Those that are unknown are left out.
+#[derive(Default)]
+pub struct Properties(pub Vec<(&'static str, Value)>);
+
+impl Properties {
+    pub fn of(machine: &Machine, section: &str) -> Self {
+        let mut all = Self::default();
+        match section {
+            "system" => machine.system().map(|system| all.add_system(system)),
+            "cpu" => machine.cpu().map(|cpu| all.add_cpu(cpu)),
+            "memory" => machine.memory().map(|memory| all.add_memory(memory)),
+            "gpu" => machine.gpu().map(|gpu| all.add_gpu(gpu)),
+            "network" => machine.network().map(|network| all.add_network(network)),
+            "storage" => machine.storage().map(|storage| all.add_storage(storage)),
+            "pci" => machine.pci().map(|pci| all.add_pci(pci)),
+            "kernel" => machine.kernel().map(|kernel| {
+                all.text("kernel", &kernel.release);
+                all.switch("KVM", kernel.kvm);
+                all.switch("SELinux enforcement", kernel.selinux_enforcing);
+            }),
+            _ => None,
+        };
+        all
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.iter().find(|(own, _)| *own == name).map(|(_, value)| value)
+    }
+
+    fn text(&mut self, name: &'static str, text: &str) {
+        self.0.extend(
+            Some(clean(text)).filter(|it| !it.is_empty()).map(|it| (name, Value::Text(it))),
+        );
+    }
+
+    fn number(&mut self, name: &'static str, number: Option<impl ToString>) {
+        self.0.extend(number.map(|number| (name, Value::Text(number.to_string()))));
+    }
+
+    fn switch(&mut self, name: &'static str, is_on: Option<bool>) {
+        self.number(name, is_on.map(|is_on| if is_on { "on" } else { "off" }));
+    }
+
+    fn set(&mut self, name: &'static str, items: impl IntoIterator<Item = String>) {
+        self.0.push((name, Value::Set(items.into_iter().collect())));
+    }
+
+    fn add_system(&mut self, system: &System) {
+        let dmi = |key| system.dmi.get(key).map_or("", String::as_str);
+        self.text(MODEL, &model(system));
+        self.text("board", dmi("board_name"));
+        self.text("BIOS", dmi("bios_version"));
+        self.text("BIOS date", dmi("bios_date"));
+        self.text("OS", system.os_release.get("PRETTY_NAME").unwrap_or(&system.os));
+    }
+
+    fn add_cpu(&mut self, cpu: &Cpu) {
+        self.text("architecture", &cpu.architecture);
+        self.text(CPU_MODEL, &cpu_model(cpu));
+        self.number("CPU stepping", cpu.stepping);
+        self.text("microcode", &cpu.microcode);
+        self.number("CPU sockets", cpu.sockets);
+        self.number("CPU cores", cpu.cores);
+        self.number("CPU threads", cpu.threads);
+        self.number("x86-64 level", cpu.x86_64_level);
+        if !cpu.flags.is_empty() {
+            self.set("CPU flags", cpu.flags.iter().map(|flag| clean(flag)));
+        }
+        self.text("hypervisor", &cpu.hypervisor);
+        self.text("turbo", cpu.pstate.get("turbo").map_or("", String::as_str));
+        self.text("CPU governor", cpu.pstate.get("scaling_governor").map_or("", String::as_str));
+    }
+
+    fn add_memory(&mut self, memory: &Memory) {
+        self.0.extend(memory.total_bytes.map(|bytes| ("memory", Value::Memory(bytes))));
+        self.number("NUMA nodes", Some(memory.numa_nodes.len()).filter(|count| *count > 0));
+        if !memory.modules.is_empty() {
+            let modules = memory.modules.iter().map(|module| {
+                let size = module.size_bytes.map(binary).unwrap_or_default();
+                clean(&joined([&*module.locator, &size, &module.r#type], " "))
+            });
+            self.set("memory modules", modules);
+            let speed = memory.modules.iter().filter_map(|module| module.speed_mts).min();
+            self.number("memory speed", speed.map(|speed| format!("{speed} MT/s")));
+        }
+        let pools = memory.huge_pages.iter().filter(|pool| pool.count > 0);
+        self.set("huge pages", pools.map(|it| format!("{} x {}", it.count, binary(it.page_bytes))));
+        self.switch("swap", memory.swap_enabled);
+    }
+
+    fn add_gpu(&mut self, gpu: &Gpu) {
+        self.set("GPUs", counted(gpu.devices.iter().map(gpu_product)));
+        if !gpu.devices.is_empty() {
+            let drivers = gpu.devices.iter().filter(|device| !device.driver.is_empty());
+            let drivers = drivers.map(|it| clean(&joined([&*it.driver, &it.driver_version], " ")));
+            self.set("GPU drivers", drivers);
+        }
+    }
+
+    fn add_network(&mut self, network: &Network) {
+        let ports = network.interfaces.iter().filter(|interface| is_fixed_port(interface));
+        self.set(
+            "NICs",
+            counted(ports.clone().map(|it| clean(&joined([&*it.driver, "port"], " ")))),
+        );
+        let links = ports.clone().filter_map(link_speed).map(|speed| format!("{speed} Mb/s"));
+        let fabric = network.infiniband_ports.iter().filter(|port| port.link_layer != "Ethernet");
+        let fabric = fabric.filter_map(|port| Some(format!("{} Mb/s InfiniBand", port.rate_mbps?)));
+        self.set("links", counted(links.chain(fabric)));
+        self.number("largest MTU", ports.filter_map(|port| port.mtu).max());
+    }
+
+    fn add_storage(&mut self, storage: &Storage) {
+        let disks = storage.disks.iter().filter(|disk| is_fixed_disk(disk));
+        let described = disks.clone().map(|disk| {
+            clean(&joined([&*disk.size_bytes.map(decimal).unwrap_or_default(), &disk.model], " "))
+        });
+        self.set("disks", counted(described));
+        let versions = disks.filter(|disk| !disk.firmware.is_empty());
+        self.set(
+            "disk firmware",
+            versions.map(|it| clean(&joined([&*it.model, &it.firmware], " "))),
+        );
+    }
+
+    fn add_pci(&mut self, pci: &Pci) {
+        let functions = pci.devices.iter().filter(|device| device.physical_function.is_empty());
+        // Bridges and a processor's own functions run to hundreds, and say nothing new. GPUs have
+        // a property of their own.
+        let cards = functions.filter(|device| {
+            let class = device.class_id.get(..2).unwrap_or_default();
+            !matches!(class, "03" | "05" | "06" | "08" | "11" | "12" | "13" | "ff")
+        });
+        self.set("PCI devices", counted(cards.clone().map(function_product)));
+        let narrow = cards.filter_map(|device| {
+            let (lanes, most) = device.link_width.zip(device.max_link_width)?;
+            (1..most).contains(&lanes).then(|| format!("{} x{lanes}", function_product(device)))
+        });
+        self.set("narrow PCIe links", counted(narrow));
+    }
+}
+
+pub fn model(system: &System) -> String {
+    let [vendor, product] =
+        ["sys_vendor", "product_name"].map(|key| system.dmi.get(key).map_or("", |it| it.trim()));
+    clean(&joined([if product.starts_with(vendor) { "" } else { vendor }, product], " "))
+}
+
+pub fn cpu_model(cpu: &Cpu) -> String {
+    match (cpu.model_name.as_str(), cpu.family.zip(cpu.model)) {
+        ("", Some((family, model))) => {
+            clean(&format!("{} family {family} model {model}", cpu.vendor))
+        }
+        ("", None) => clean(&cpu.vendor),
+        (name, _) => clean(name),
+    }
+}

@@ -1,0 +1,9 @@
+//! Scenarios on one made-up server.
+#![allow(clippy::unwrap_used)]
+
+mod alike;
+mod drift;
+mod events;
+mod false_alarms;
+mod server;
+mod shuffles;

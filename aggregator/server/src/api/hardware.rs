@@ -1,0 +1,220 @@
+//! `HardwareService`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use muster_hardware::{CLASS_LABEL, Machine, describe_class};
+use muster_model::Name;
+use muster_proto::v1::hardware_service_server::HardwareService;
+use muster_proto::v1::{
+    AcceptHardwareRequest, AcceptHardwareResponse, CompareNodesRequest, CompareNodesResponse,
+    GetCpuBaselineRequest, GetCpuBaselineResponse, HardwareClass, ListDriftRequest,
+    ListDriftResponse, ListHardwareClassesRequest, ListHardwareClassesResponse,
+    ListOutliersRequest, ListOutliersResponse, NodeDrift,
+};
+use prost::Message;
+use tokio::sync::Semaphore;
+use tonic::{Request, Response};
+
+use super::node::{fill_page, read_name_token, read_target};
+use super::request::{self, bad_page_token, origin, page_size, parse};
+use super::{Answer, Api};
+use crate::commands::accept::accept;
+use crate::error::{Error, Result};
+use crate::state::{Cause, Node};
+use crate::writer::{Draft, RequestId};
+
+const EXAMPLES_OF_A_CLASS: usize = 5;
+/// A survey reads the whole fleet, so only a few run at once.
+static SURVEYS: Semaphore = Semaphore::const_new(2);
+
+#[tonic::async_trait]
+impl HardwareService for Api {
+    async fn list_drift(&self, request: Request<ListDriftRequest>) -> Answer<ListDriftResponse> {
+        let request = request.into_inner();
+        let selector = request::selector(&request.selector)?;
+        let after = read_name_token(&request.page_token)?;
+        let size = page_size(request.page_size, 500, 5000);
+        let (drifted, revision) = {
+            let state = self.0.view.read();
+            let range = match request.name.as_str() {
+                "" => (Bound::Excluded(after.as_str()), Bound::Unbounded),
+                name => {
+                    state.node(&parse::<Name>("name", name)?)?;
+                    (Bound::Included(name), Bound::Included(name))
+                }
+            };
+            let nodes = state.nodes.range::<str, _>(range).map(|(_, node)| node);
+            let drifted =
+                nodes.filter(|node| node.baseline.has_losses() && node.matches(&selector));
+            (drifted.take(size + 1).cloned().collect::<Vec<_>>(), state.revision)
+        };
+        let nodes = fill_page(drifted.iter().take(size).map(|node| NodeDrift {
+            name: node.name.to_string(),
+            losses: node.baseline.losses().collect(),
+        }));
+        let last = nodes.last().filter(|_| nodes.len() < drifted.len());
+        let next_page_token = last.map(|node| hex::encode(&node.name)).unwrap_or_default();
+        Ok(Response::new(ListDriftResponse { nodes, next_page_token, revision }))
+    }
+
+    async fn accept_hardware(
+        &self,
+        request: Request<AcceptHardwareRequest>,
+    ) -> Answer<AcceptHardwareResponse> {
+        let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
+        let request = request.into_inner();
+        let id = RequestId::new(&request.request_id, &request)?;
+        let target = read_target(&request.names, &request.selector, request.all)?;
+        let command = move |draft: &mut Draft<'_>| {
+            let nodes = accept(&target, draft)?;
+            if request.validate_only {
+                draft.discard();
+            }
+            Ok(AcceptHardwareResponse { nodes, revision: draft.state().revision })
+        };
+        Ok(Response::new(
+            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
+        ))
+    }
+
+    async fn list_hardware_classes(
+        &self,
+        request: Request<ListHardwareClassesRequest>,
+    ) -> Answer<ListHardwareClassesResponse> {
+        let request = request.into_inner();
+        let page = Page::new(&request.page_token, request.page_size)?;
+        self.survey(&request.selector, move |nodes, revision| {
+            let mut members = BTreeMap::<_, Vec<&Node>>::new();
+            for node in nodes {
+                members.entry(node.derived.label(CLASS_LABEL)).or_default().push(node);
+            }
+            let unclassified_count = members.remove(&None).map_or(0, |nodes| nodes.len() as u32);
+            let mut members: Vec<_> = members.into_iter().collect();
+            members.sort_by_key(|(_, nodes)| Reverse(nodes.len()));
+            let (classes, next_page_token) = page.of(members, |(name, nodes)| {
+                let examples = nodes.iter().take(EXAMPLES_OF_A_CLASS);
+                HardwareClass {
+                    name: name.map(ToString::to_string).unwrap_or_default(),
+                    node_count: nodes.len() as u32,
+                    example_nodes: examples.map(|node| node.name.to_string()).collect(),
+                    ..describe_class(&nodes[0].machine())
+                }
+            });
+            Ok(ListHardwareClassesResponse {
+                classes,
+                next_page_token,
+                revision,
+                unclassified_count,
+            })
+        })
+        .await
+    }
+
+    async fn compare_nodes(
+        &self,
+        request: Request<CompareNodesRequest>,
+    ) -> Answer<CompareNodesResponse> {
+        let request = request.into_inner();
+        let (first, second) =
+            (self.named("first", &request.first)?, self.named("second", &request.second)?);
+        let revision = self.0.view.status().revision;
+        let answer = muster_hardware::compare(&first.machine(), &second.machine());
+        Ok(Response::new(CompareNodesResponse { revision, ..answer }))
+    }
+
+    async fn list_outliers(
+        &self,
+        request: Request<ListOutliersRequest>,
+    ) -> Answer<ListOutliersResponse> {
+        let request = request.into_inner();
+        let page = Page::new(&request.page_token, request.page_size)?;
+        self.survey(&request.selector, move |nodes, revision| {
+            let result = muster_hardware::outliers(machines(nodes));
+            let (outliers, next_page_token) = page.of(result.found, |outlier| outlier);
+            let (node_count, uncompared_count) = (nodes.len() as u32, result.uncompared as u32);
+            Ok(ListOutliersResponse {
+                outliers,
+                next_page_token,
+                revision,
+                node_count,
+                uncompared_count,
+            })
+        })
+        .await
+    }
+
+    async fn get_cpu_baseline(
+        &self,
+        request: Request<GetCpuBaselineRequest>,
+    ) -> Answer<GetCpuBaselineResponse> {
+        let GetCpuBaselineRequest { selector, from_node } = request.into_inner();
+        let source =
+            (!from_node.is_empty()).then(|| self.named("from_node", &from_node)).transpose()?;
+        self.survey(&selector, move |nodes, revision| {
+            let others = machines(nodes).filter(|(name, _)| *name != from_node);
+            let source = source.as_ref().map(|node| node.machine());
+            let answer =
+                muster_hardware::cpu_baseline(others, source.as_ref()).ok_or_else(|| {
+                    Error::Precondition(format!("node {from_node} has reported no CPU flags"))
+                })?;
+            Ok(GetCpuBaselineResponse { revision, ..answer })
+        })
+        .await
+    }
+}
+
+impl Api {
+    fn named(&self, field: &str, name: &str) -> Result<Arc<Node>> {
+        self.0.view.read().node(&parse::<Name>(field, name)?).cloned()
+    }
+
+    /// Runs `work` on the selected nodes and their revision, holding up neither reads nor writes.
+    async fn survey<T: Send + 'static>(
+        &self,
+        selector: &str,
+        work: impl FnOnce(&[Arc<Node>], u64) -> Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        let (selector, view) = (request::selector(selector)?, self.0.view.clone());
+        let turn = SURVEYS.acquire().await;
+        let survey = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            let (mut nodes, revision) = {
+                let state = view.read();
+                (state.nodes.values().cloned().collect::<Vec<_>>(), state.revision)
+            };
+            nodes.retain(|node| node.matches(&selector));
+            work(&nodes, revision)
+        });
+        let answer = survey.await.map_err(|error| Error::Internal(error.to_string()))?;
+        Ok(Response::new(answer?))
+    }
+}
+
+fn machines(nodes: &[Arc<Node>]) -> impl Iterator<Item = (&str, Machine<'_>)> {
+    nodes.iter().map(|node| (node.name.as_str(), node.machine()))
+}
+
+/// A page of a list that is computed afresh for each call.
+struct Page {
+    start: usize,
+    size: usize,
+}
+
+impl Page {
+    fn new(token: &str, size: u32) -> Result<Self> {
+        let start =
+            if token.is_empty() { 0 } else { token.parse().map_err(|_| bad_page_token())? };
+        Ok(Self { start, size: page_size(size, 500, 5000) })
+    }
+
+    /// Its messages, and the token for the next.
+    fn of<T, M: Message>(&self, items: Vec<T>, message: impl Fn(T) -> M) -> (Vec<M>, String) {
+        let total = items.len();
+        let page = fill_page(items.into_iter().skip(self.start).take(self.size).map(message));
+        let end = self.start + page.len();
+        (page, if end < total { end.to_string() } else { String::new() })
+    }
+}
