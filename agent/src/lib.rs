@@ -26,6 +26,7 @@ mod uplink;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use fingerprint::valid_name;
 use muster_proto::v1::Inventory;
 
 /// Why the agent cannot start or go on. A probe's failure is no error: it is in the inventory.

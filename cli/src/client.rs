@@ -43,7 +43,10 @@ pub fn request_id() -> String {
 pub fn is_transient(status: &Status) -> bool {
     let is_transport_failure = status.source().is_some();
     is_transport_failure
-        || matches!(status.code(), Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded)
+        || matches!(
+            status.code(),
+            Code::Unavailable | Code::ResourceExhausted | Code::Cancelled | Code::DeadlineExceeded
+        )
 }
 
 /// Connects on first use, so commands that work offline can ignore it.

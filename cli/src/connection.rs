@@ -9,7 +9,7 @@ use muster_proto::v1::placement_service_client::PlacementServiceClient;
 use muster_proto::v1::rule_service_client::RuleServiceClient;
 use tonic::transport::{Channel, Endpoint, Uri};
 
-const DEFAULT_SERVER: &str = "http://127.0.0.1:7447";
+pub const DEFAULT_SERVER: &str = "http://127.0.0.1:7447";
 const DEFAULT_PORT: u16 = 7447;
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// Pings tell a frozen aggregator from a slow answer, in time to try another.

@@ -64,7 +64,7 @@ impl Config {
     }
 
     /// Names the first setting that cannot work.
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         if !self.listen.ip().is_loopback() && !self.insecure {
             return Err(format!(
                 "refusing to listen on {} in plain text, where anyone who can reach it could \

@@ -14,6 +14,7 @@ mod place;
 mod reserve;
 mod rollback;
 mod taint;
+mod up;
 mod why;
 
 use std::process::ExitCode;
@@ -39,6 +40,8 @@ pub enum Command {
     Place(place::Args),
     Bind(bind::Args),
 
+    Up(up::Args),
+    UpAgent(up::agent::Args),
     Completion(completion::Args),
 }
 
@@ -62,6 +65,8 @@ impl Command {
             Self::Place(args) => args.run(client),
             Self::Bind(args) => args.run(client),
 
+            Self::Up(args) => args.run(),
+            Self::UpAgent(args) => args.run(),
             Self::Completion(args) => args.run(),
         }
     }

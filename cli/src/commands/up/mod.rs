@@ -1,0 +1,157 @@
+//! `muster up`: Postgres, an aggregator and an agent, started and stopped together.
+
+pub mod agent;
+mod banner;
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use anyhow::{Context, Result, anyhow, bail};
+use muster_aggregator::{Aggregator, Config, StartError};
+use muster_postgres::Cluster;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::{select, task, time};
+
+use self::agent::Agent;
+use crate::console;
+use crate::exit::usage;
+
+const CHECK_PERIOD: Duration = Duration::from_millis(250);
+const MOST_DEATHS_A_MINUTE: usize = 5;
+
+/// Run Postgres, an aggregator and an agent for this machine, in the foreground
+#[derive(clap::Args)]
+#[command(mut_arg("database_url", |url| url.env(None).required(false).default_value("").hide(true)))]
+#[command(after_help = "\
+Examples:
+  muster up
+  muster up --listen 0.0.0.0:7447 --insecure    # other machines can join; for trusted networks")]
+pub struct Args {
+    /// Where data is kept between runs [default: ~/.local/share/muster]
+    #[arg(long, env = "MUSTER_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Leave this machine out of the fleet
+    #[arg(long)]
+    no_agent: bool,
+    #[command(flatten)]
+    config: Config,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        if !self.config.database_url.is_empty() {
+            return Err(usage(
+                "`muster up` runs its own database; for yours, run muster-aggregator",
+            ));
+        }
+        // These would fail anyway, but only after the seconds that a new database takes.
+        self.config.check().map_err(StartError::Setting)?;
+        let address = self.config.listen;
+        TcpListener::bind(address).map_err(|cause| StartError::Listen { address, cause })?;
+
+        // Each agent holds a connection, and the usual soft limit is 1024.
+        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+        }
+        let log = tracing_subscriber::fmt().with_target(false).with_writer(io::stderr);
+        log.with_max_level(tracing::Level::WARN).init();
+
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(self.run_until_stopped());
+        // An interrupted start of Postgres is not waited for: it ends with this process.
+        runtime.shutdown_background();
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+
+    async fn run_until_stopped(mut self) -> Result<()> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut stop = async || select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+
+        let data_dir = self.data_dir.map_or_else(default_data_dir, Ok)?;
+        console::note(format_args!("Starting, with data in {} ...", data_dir.display()));
+        let start = async {
+            let directory = data_dir.join("postgres");
+            let cluster = task::spawn_blocking(move || Cluster::start(&directory)).await?;
+            let cluster = cluster.map_err(advise)?;
+            self.config.database_url = cluster.url();
+            anyhow::Ok((cluster, Aggregator::start(self.config).await?))
+        };
+        let (mut cluster, mut aggregator) = select! {
+            started = start => started?,
+            () = stop() => return Ok(()),
+        };
+        let agent_dir = (!self.no_agent).then(|| data_dir.join("agent"));
+        let outcome = select! {
+            failure = serve(&mut cluster, &mut aggregator, agent_dir.as_deref()) => failure,
+            () = stop() => Ok(()),
+        };
+        aggregator.stop().await;
+        drop(cluster);
+        outcome.inspect(|()| console::note("Stopped."))
+    }
+}
+
+/// Announces the system and keeps its parts alive. It returns only with an error.
+async fn serve(
+    cluster: &mut Cluster,
+    aggregator: &mut Aggregator,
+    agent_dir: Option<&Path>,
+) -> Result<()> {
+    let server = banner::local_url(aggregator.address());
+    let mut agent = agent_dir.map(|state_dir| Agent::start(&server, state_dir)).transpose()?;
+    let dashboard_url = cluster.open_to_dashboards()?;
+    let node = match &mut agent {
+        Some(agent) => agent.wait_for_report().await,
+        None => None,
+    };
+    banner::print(aggregator.address(), &dashboard_url, node.as_deref());
+
+    let mut deaths: Vec<Instant> = Vec::new();
+    let mut survive = |death: anyhow::Error| {
+        deaths.retain(|time| time.elapsed() < Duration::from_secs(60));
+        deaths.push(Instant::now());
+        if deaths.len() >= MOST_DEATHS_A_MINUTE {
+            return Err(death.context("giving up after repeated failures"));
+        }
+        console::warn(format_args!("{death:#}\nStarting it again."));
+        Ok(())
+    };
+    while aggregator.is_intact() {
+        time::sleep(CHECK_PERIOD).await;
+        if let Err(death) = cluster.check() {
+            survive(death.into())?;
+            cluster.restart()?;
+        }
+        if let Some(agent) = &mut agent
+            && let Err(death) = agent.check()
+        {
+            survive(death)?;
+            agent.restart()?;
+        }
+    }
+    bail!("a part of the aggregator has died; see the log above, and start again")
+}
+
+fn default_data_dir() -> Result<PathBuf> {
+    let data_home = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    let data_home = data_home.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    Ok(data_home.context("there is no home directory; give --data-dir")?.join("muster"))
+}
+
+fn advise(error: muster_postgres::Error) -> anyhow::Error {
+    match error {
+        muster_postgres::Error::InUse(path) => anyhow!(
+            "{} is in use by another `muster up`; stop that one, or give another --data-dir",
+            path.display()
+        ),
+        muster_postgres::Error::Io { .. } => {
+            anyhow!("{:#}; put that right, or give another --data-dir", anyhow!(error))
+        }
+        other => other.into(),
+    }
+}

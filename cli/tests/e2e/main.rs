@@ -1,0 +1,13 @@
+//! The real programs, over real sockets, on real Postgres.
+#![allow(clippy::unwrap_used)]
+
+mod harness;
+
+mod docs;
+mod editing;
+mod failures;
+mod fleet;
+mod listing;
+mod main_job;
+mod up;
+mod watching;
