@@ -58,8 +58,6 @@ pub fn run<T: Watched>(
     while let Err(error) = watch.follow(client, &open) {
         match refusal(&error) {
             Some(Code::OutOfRange) if watch.after_revision.take().is_some() => continue,
-            // How an aggregator drops a reader that is too slow.
-            Some(Code::ResourceExhausted | Code::Aborted) if watch.has_connected => {}
             None if watch.has_connected && !error.is::<Unprintable>() => {}
             _ => return Err(error),
         }

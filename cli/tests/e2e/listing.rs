@@ -98,7 +98,7 @@ fn jsonpaths_written_for_kubectl_print_the_same() {
 fn a_list_spans_pages_and_a_closed_pipe_ends_it_quietly() {
     let fleet = Fleet::start();
     let names: Vec<_> = (0..520).map(|number| format!("n{number:03}")).collect();
-    fleet.register(&names, &json!({}));
+    fleet.register(&names, &json!({"system": {}}));
     assert_eq!(fleet.select(""), names.join(" "));
     assert_eq!(fleet.muster("get nodes -o json").json()["nodes"].as_array().unwrap().len(), 520);
 

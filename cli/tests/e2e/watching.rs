@@ -38,7 +38,7 @@ fn a_watch_moves_to_another_aggregator_and_misses_nothing() {
 #[test]
 fn a_watch_whose_history_is_gone_prints_what_differs() {
     let mut fleet = Fleet::with_flags("--watch-history 1");
-    fleet.register(["a", "b", "c"], &serde_json::json!({}));
+    fleet.register(["a", "b", "c"], &serde_json::json!({"system": {}}));
     let mut watch = Background::start(&mut fleet.command(WATCH));
     watch.wait_for("c ");
 
