@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the agent for arm64 with the oldest supported Rust, and checks under qemu that it reports
-# the flags of the emulated CPU. Needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+# the flags of the emulated CPU. Needs crossbuild-essential-arm64 and qemu-user.
 # MUSTER_ARM_RUST names a Rust installation that has the target; otherwise one is fetched.
 set -euo pipefail
 cd "$(dirname "$0")/.."

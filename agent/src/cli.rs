@@ -33,6 +33,7 @@ enum Format {
 
 /// The whole `muster-agent` program. `args` starts with the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    share_one_heap();
     let outcome = match Command::try_parse_from(args) {
         Ok(Command::Run(options)) => daemon::run(options),
         Ok(Command::Scan { target, output }) => scan(&target, output),
@@ -48,6 +49,16 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// By default glibc gives each thread a heap of its own, which it grows a page at a time.
+#[allow(unsafe_code)]
+fn share_one_heap() {
+    // SAFETY: this only sets a limit of the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
+    }
 }
 
 fn scan(target: &Target, format: Option<Format>) -> Result<(), Error> {

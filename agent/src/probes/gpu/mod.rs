@@ -70,7 +70,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
 }
 
 /// Fills what the driver does not tell now with what it told before of the same card, so that
-/// neither a driver upgrade nor a passing error renames a GPU. Says whether there was anything.
+/// neither a driver upgrade nor a passing error renames a GPU. Says whether the card was known.
 fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) -> bool {
     let is_same = |old: &&GpuDevice| {
         let agree = |old: &str, new: &str| old == new || new.is_empty();
@@ -92,7 +92,7 @@ fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) -> bool
         }
     }
     device.memory_bytes = device.memory_bytes.or(old.memory_bytes);
-    old.memory_bytes.is_some()
+    true
 }
 
 struct Card<'a> {
