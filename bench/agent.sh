@@ -86,7 +86,8 @@ exec {rows}< <(exec "$muster" get nodes -w --no-headers --show-labels)
 watch_pid=$!
 exec {commands}> >(exec ip -batch -)
 children+=($! "$watch_pid")
-read -r -t 30 -u "$rows" row
+next_row() { read -r -t 30 -u "$rows" row || { echo "The watch showed no change" >&2 && exit 1; }; }
+next_row
 
 printf 'Link change to committed label: '
 for ((change = 0; change < changes; change++)); do
@@ -96,7 +97,7 @@ for ((change = 0; change < changes; change++)); do
     start=${EPOCHREALTIME/./}
     echo "link set port$link $wanted" >&"$commands"
     while :; do
-        read -r -t 30 -u "$rows" row
+        next_row
         if [[ $row == *"link-port$link=up"* ]]; then state=up; else state=down; fi
         [[ $state != "$wanted" ]] || break
     done

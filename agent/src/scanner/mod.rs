@@ -25,9 +25,8 @@ use crate::state::StateDir;
 /// Long enough for NVML to start eight sleeping GPUs, and short enough for a scan to end in ten.
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 /// After a run, events wait this many times as long as it took, so that a storm of them costs
-/// little CPU, but never longer than `LONGEST_REST`.
+/// little CPU, up to the probe's [`longest_rest`].
 const REST_FACTOR: u32 = 4;
-const LONGEST_REST: Duration = Duration::from_secs(5);
 
 pub fn scan_once(target: &Target) -> Result<Inventory, Error> {
     let host = Arc::new(Host::open(target, StateDir::default())?);
@@ -199,7 +198,7 @@ impl Scanner {
     fn record(&mut self, index: usize, outcome: Result<Finding, String>) {
         let (slot, now) = (&mut self.slots[index], Instant::now());
         let took = slot.running_since.take().map_or(Duration::ZERO, |start| now - start);
-        slot.rested = now + (took * REST_FACTOR).min(LONGEST_REST);
+        slot.rested = now + (took * REST_FACTOR).min(longest_rest(slot.probe));
         match outcome {
             Ok(finding) => {
                 if let Some(wait) = finding.rescan_after {
@@ -222,6 +221,12 @@ impl Scanner {
 /// device announces itself before its driver is ready; a link's state is final when announced.
 fn debounce(probe: &Probe) -> Duration {
     Duration::from_millis(if probe.kind == "network" { 5 } else { 50 })
+}
+
+/// A run of the network probe is slow when it waits for the kernel's lock on links, which is no
+/// reason to delay the next change.
+fn longest_rest(probe: &Probe) -> Duration {
+    Duration::from_millis(if probe.kind == "network" { 30 } else { 5000 })
 }
 
 #[cfg(test)]
