@@ -3,11 +3,13 @@
 
 mod harness;
 
+mod corpus;
 mod docs;
 mod editing;
 mod failures;
 mod fleet;
 mod listing;
 mod main_job;
+mod rules;
 mod up;
 mod watching;

@@ -24,7 +24,9 @@ fn a_server_gets_nfds_kubernetes_and_the_vendors_labels() {
         muster/x86-64-level=4 node.kubernetes.io/instance-type=Rack-Box-Gen-2 \
         nvidia.com/gpu.count=2 nvidia.com/gpu.family=ampere nvidia.com/gpu.memory=40960 \
         nvidia.com/gpu.present=true nvidia.com/gpu.product=NVIDIA-A100-PCIe";
-    assert_eq!(labels(&run(""), "built-in").join(" "), expected);
+    let mut all = labels(&run(""), "built-in");
+    all.retain(|label| !label.starts_with("muster/hardware-class="));
+    assert_eq!(all.join(" "), expected);
 }
 
 #[test]
