@@ -1,6 +1,7 @@
 //! Benchmarks and fault runs. They drive real aggregator processes and a real Postgres through the
 //! public API, on loopback.
 
+pub mod dashboards;
 pub mod faults;
 mod fleet;
 mod measure;

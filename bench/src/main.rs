@@ -1,11 +1,13 @@
 use clap::Parser;
-use muster_bench::{faults, scale};
+use muster_bench::{dashboards, faults, scale};
 
 /// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
 #[derive(Parser)]
 enum Command {
     /// Measures one fleet: first reports, memory, a rule rollout, churn, a restart and watches
     Scale(scale::Options),
+    /// Times the questions of docs/sql.md, and the surveys of the fleet
+    Dashboards(dashboards::Options),
     /// Kills, freezes and partitions aggregators and Postgres, then checks the promises
     Faults(faults::Options),
 }
@@ -14,6 +16,7 @@ enum Command {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Scale(options) => scale::run(options).await,
+        Command::Dashboards(options) => dashboards::run(options).await,
         Command::Faults(options) => faults::run(options).await,
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use muster_model::text::quoted;
+use muster_proto::v1::hardware_service_client::HardwareServiceClient;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use muster_proto::v1::placement_service_client::PlacementServiceClient;
 use muster_proto::v1::rule_service_client::RuleServiceClient;
@@ -68,6 +69,10 @@ impl Connection {
 
     pub fn placement(self) -> PlacementServiceClient<Channel> {
         PlacementServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
+    }
+
+    pub fn hardware(self) -> HardwareServiceClient<Channel> {
+        HardwareServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
     }
 
     pub fn nodes(self) -> NodeServiceClient<Channel> {

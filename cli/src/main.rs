@@ -12,6 +12,7 @@ mod exit;
 mod flags;
 mod input;
 mod manifests;
+mod moment;
 mod output;
 mod resources;
 mod workloads;

@@ -83,6 +83,9 @@ fn transport(dir: &Dir) -> &'static str {
         ("/ata", "sata"),
         ("/virtio", "virtio"),
     ];
+    if let Some(fabric) = nvme_fabric(dir) {
+        return fabric;
+    }
     let by_name = BY_NAME.iter().find(|(prefix, _)| dir.name.starts_with(prefix));
     match by_name.or_else(|| BY_ANCESTOR.iter().find(|(part, _)| dir.path.contains(part))) {
         Some((_, transport)) => transport,
@@ -91,4 +94,19 @@ fn transport(dir: &Dir) -> &'static str {
         None if dir.path.contains("/target") => "scsi",
         None => "",
     }
+}
+
+/// Tells a volume that is attached over a network from a drive in the machine.
+fn nvme_fabric(dir: &Dir) -> Option<&'static str> {
+    if !dir.name.starts_with("nvme") || !dir.path.contains("/devices/virtual/") {
+        return None;
+    }
+    // A multipath namespace's device is its subsystem, which links to the controllers.
+    let mut controllers = dir.dir("device").into_iter().chain(dir.children("device", "nvme"));
+    controllers.find_map(|controller| match controller.detail("transport").as_str() {
+        "tcp" => Some("nvme-tcp"),
+        "rdma" => Some("nvme-rdma"),
+        "fc" => Some("nvme-fc"),
+        _ => None,
+    })
 }

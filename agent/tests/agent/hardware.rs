@@ -197,6 +197,15 @@ fn disks_of_several_transports() {
 }
 
 #[test]
+fn an_nvme_volume_on_a_fabric_says_so() {
+    let machine = Machine::small();
+    let subsystem = "sys/devices/virtual/nvme-subsystem/nvme-subsys1";
+    machine.files(&format!("{subsystem}/nvme1"), "transport=tcp");
+    machine.disk(subsystem, "nvme1n1", "size=8");
+    assert_eq!(machine.scan().storage.unwrap().disks[0].transport, "nvme-tcp");
+}
+
+#[test]
 fn kernel_config_and_modules() {
     let machine = Machine::small();
     machine.write(&format!("boot/config-{RELEASE}"), "CONFIG_HZ=250\r\n# CONFIG_X is not set\r\n");

@@ -20,7 +20,12 @@ pub fn binary(bytes: u64) -> String {
 
 /// For disks, as they are sold: `3.84 TB`.
 pub fn decimal(bytes: u64) -> String {
-    scaled(bytes, 1000.0, &["B", "kB", "MB", "GB", "TB"], if bytes < 1_000_000_000_000 { 1.0 } else { 100.0 })
+    scaled(
+        bytes,
+        1000.0,
+        &["B", "kB", "MB", "GB", "TB"],
+        if bytes < 1_000_000_000_000 { 1.0 } else { 100.0 },
+    )
 }
 
 fn scaled(amount: u64, step: f64, units: &[&str], precision: f64) -> String {

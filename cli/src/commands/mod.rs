@@ -1,15 +1,20 @@
 //! One file for each command. Its `Args` carry its help, which must show an example.
 
+mod accept;
 mod apply;
 mod bind;
+mod compare;
 mod completion;
 mod cordon;
+mod cpu_baseline;
 pub mod delete;
 mod describe;
 mod edit;
 mod eval;
 pub mod get;
+mod history;
 mod label;
+mod outliers;
 mod place;
 mod reserve;
 mod rollback;
@@ -40,6 +45,12 @@ pub enum Command {
     Place(place::Args),
     Bind(bind::Args),
 
+    History(history::Args),
+    Accept(accept::Args),
+    Compare(compare::Args),
+    Outliers(outliers::Args),
+    CpuBaseline(cpu_baseline::Args),
+
     Up(up::Args),
     UpAgent(up::agent::Args),
     Completion(completion::Args),
@@ -64,6 +75,12 @@ impl Command {
             Self::Eval(args) => args.run(),
             Self::Place(args) => args.run(client),
             Self::Bind(args) => args.run(client),
+
+            Self::History(args) => args.run(client),
+            Self::Accept(args) => args.run(client),
+            Self::Compare(args) => args.run(client),
+            Self::Outliers(args) => args.run(client),
+            Self::CpuBaseline(args) => args.run(client),
 
             Self::Up(args) => args.run(),
             Self::UpAgent(args) => args.run(),

@@ -1,6 +1,8 @@
 //! The types that `get`, `describe` and `delete` work on. A new one is a file and a line in `ALL`.
 
 pub mod binding;
+mod class;
+mod drift;
 pub mod node;
 pub mod rule;
 mod violation;
@@ -30,6 +32,8 @@ const ALL: &[&dyn Resource] = &[
     &binding::REPLICATION_CONTROLLERS,
     &binding::JOBS,
     &binding::CRON_JOBS,
+    &class::Classes,
+    &drift::Drift,
 ];
 
 pub const STALE: &str = "the aggregator cannot reach its database, so this may be out of date";

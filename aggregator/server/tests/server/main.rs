@@ -11,5 +11,6 @@ mod history;
 mod liveness;
 mod pgbouncer;
 mod reads;
+mod sql;
 mod views;
 mod watches;

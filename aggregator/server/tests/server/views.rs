@@ -9,7 +9,9 @@ async fn views_show_typed_hardware() {
     inventory.overlay(message(json!({
         "gpu": {"devices": [{"address": "0000:01:00.0", "product": "X1", "memoryBytes": 1u64 << 36}]},
         "storage": {"disks": [{"name": "sda", "sizeBytes": 512, "rotational": true}]},
-        "identity": {"diskSerials": {"sda": "S1"}, "macAddresses": {"eth0": "02:00:00:00:00:01"}},
+        "memory": {"totalBytes": 1u64 << 36, "modules": [{"locator": "A1", "speedMts": 4800}]},
+        "pci": {"devices": [{"address": "0000:01:00.0", "linkWidth": 8}]},
+        "identity": {"memorySerials": {"A1": "M1"}, "diskSerials": {"sda": "S1"}, "macAddresses": {"eth0": "02:00:00:00:00:01"}},
     })));
     server.register("a", inventory).await.unwrap();
     server
@@ -32,6 +34,8 @@ async fn views_show_typed_hardware() {
             "X1|64|t|t",
         ),
         ("name, size_bytes, rotational, serial FROM muster.disks", "sda|512|t|S1"),
+        ("locator, speed_mts, serial FROM muster.memory_modules", "A1|4800|M1"),
+        ("node, address, link_width FROM muster.pci_devices", "a|0000:01:00.0|8"),
         ("* FROM muster.node_labels WHERE key = 'size'", "a|size|L|operator"),
         (
             "value, source FROM muster.node_labels WHERE key = 'kubernetes.io/arch'",
@@ -71,15 +75,4 @@ async fn every_view_and_column_has_a_comment() {
         WHERE relnamespace = 'muster'::regnamespace
           AND (obj_description(c.oid) IS NULL OR col_description(c.oid, attnum) IS NULL)";
     assert_eq!(postgres.sql(uncommented).unwrap(), "");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn the_documented_queries_run() {
-    let (postgres, server) = start().await;
-    server.register("slow", machine(1000)).await.unwrap();
-    server.register("fast", machine(2500)).await.unwrap();
-    let blocks = include_str!("../../../../docs/sql.md").split("```sql").skip(1);
-    let answers: Vec<_> =
-        blocks.map(|block| postgres.sql(block.split("```").next().unwrap()).unwrap()).collect();
-    assert_eq!(answers[0], "slow");
 }

@@ -88,13 +88,14 @@ fn what(change: &NodeChange) -> String {
         (None, Some(new)) => format!("+{kind}{key}={new}"),
         (_, None) => format!("-{kind}{key}"),
     };
-    let mut details: Vec<_> = change.taints.iter().map(|taint| detail("taint ", taint)).collect();
+    let mut details: Vec<_> = match change.events.split_at_checked(DETAILS_OF_A_CHANGE) {
+        Some((_, [_, ..])) => vec![format!("inventory: {}", change.sections.join(" "))],
+        _ => change.events.iter().map(|event| event.description.clone()).collect(),
+    };
+    details.extend(change.taints.iter().map(|taint| detail("taint ", taint)));
     match change.labels.len() {
         0..=DETAILS_OF_A_CHANGE => details.extend(change.labels.iter().map(|it| detail("", it))),
         many => details.push(format!("{many} labels")),
-    }
-    if !change.sections.is_empty() {
-        details.push(format!("inventory: {}", change.sections.join(" ")));
     }
     let details = details.join(", ");
     match change.reason.as_str() {

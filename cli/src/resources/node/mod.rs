@@ -7,6 +7,7 @@ mod item;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_proto::Timestamp;
 use muster_proto::v1::{
     DeleteNodeRequest, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node,
     WatchNodesRequest, WatchNodesResponse,
@@ -48,7 +49,9 @@ impl Resource for Nodes {
             });
         }
         if !names.is_empty() {
-            return output::print_named(&args.output, names, |name| fetch(client, name));
+            return output::print_named(&args.output, names, |name| {
+                fetch_at(client, name, args.at)
+            });
         }
         let mut printer = Printer::new(&args.output);
         let request = ListNodesRequest { selector, include_inventory, ..Default::default() };
@@ -92,7 +95,11 @@ pub fn bare_name(word: &str) -> &str {
 
 /// One node, with its inventory.
 pub fn fetch(client: &Client, name: &str) -> Result<Node> {
-    let request = GetNodeRequest { name: name.into(), ..Default::default() };
+    fetch_at(client, name, None)
+}
+
+fn fetch_at(client: &Client, name: &str, at_time: Option<Timestamp>) -> Result<Node> {
+    let request = GetNodeRequest { name: name.into(), at_time, ..Default::default() };
     let answer = client.call(async |to| to.nodes().get_node(request.clone()).await)?;
     if answer.stale {
         console::warn(STALE);

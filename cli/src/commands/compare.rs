@@ -1,0 +1,79 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_proto::v1::{CompareNodesRequest, CompareNodesResponse};
+
+use crate::client::Client;
+use crate::console;
+use crate::flags::Report;
+use crate::output::Table;
+use crate::resources::node::bare_name;
+
+/// Show how two nodes' hardware, firmware and kernels differ
+#[derive(clap::Args)]
+#[command(after_help = "\
+Of a list, such as CPU flags, each column has only what the other node lacks.
+
+Example:
+  muster compare kube04 kube05")]
+pub struct Args {
+    /// NAME or node/NAME
+    first: String,
+    /// NAME or node/NAME
+    second: String,
+    #[command(flatten)]
+    report: Report,
+}
+
+impl Args {
+    pub fn run(self, client: &Client) -> Result<ExitCode> {
+        let [first, second] = [&self.first, &self.second].map(|word| bare_name(word).to_owned());
+        let request = CompareNodesRequest { first, second };
+        let answer = client.call(async |to| to.hardware().compare_nodes(request.clone()).await)?;
+        self.report.print(&answer, || print(&request, &answer))
+    }
+}
+
+fn print(request: &CompareNodesRequest, answer: &CompareNodesResponse) {
+    if answer.differences.is_empty() {
+        console::note("No differences found.");
+    } else {
+        let mut table = Table::default();
+        table.row(["PROPERTY", &request.first, &request.second]);
+        for difference in &answer.differences {
+            add_sides(
+                &mut table,
+                &[&difference.property],
+                [&difference.first, &difference.second],
+                "",
+            );
+        }
+        out!("{}", table.take_text(""));
+    }
+    if !answer.unknown_properties.is_empty() {
+        let properties = answer.unknown_properties.join(", ");
+        console::note(format_args!("Known of only one, and not compared: {properties}."));
+    }
+}
+
+/// Adds two lists side by side, wrapped over as many rows as they need.
+pub(super) fn add_sides(table: &mut Table, before: &[&str], sides: [&[String]; 2], after: &str) {
+    let [left, right] = sides.map(wrapped);
+    for row in 0..left.len().max(right.len()) {
+        let shown = |cell| if row == 0 { cell } else { "" };
+        let lines = [&left, &right].map(|lines| lines.get(row).map_or("", String::as_str));
+        table.row(before.iter().copied().map(shown).chain(lines).chain([shown(after)]));
+    }
+}
+
+fn wrapped(items: &[String]) -> Vec<String> {
+    const WIDTH: usize = 44;
+    let mut lines: Vec<String> = Vec::new();
+    for item in items {
+        match lines.last_mut() {
+            Some(line) if line.len() + item.len() < WIDTH => line.extend([", ", item]),
+            _ => lines.push(item.clone()),
+        }
+    }
+    if lines.is_empty() { vec!["<none>".into()] } else { lines }
+}

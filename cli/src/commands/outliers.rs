@@ -1,0 +1,65 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_proto::v1::{ListOutliersRequest, ListOutliersResponse};
+
+use super::compare::add_sides;
+use crate::client::Client;
+use crate::console;
+use crate::flags::Report;
+use crate::output::{Table, units};
+
+/// Find the nodes that differ from most machines of their model
+#[derive(clap::Args)]
+#[command(after_help = "\
+Of a list, such as memory modules, HAS and USUAL each show only what the other lacks.
+
+Example:
+  muster outliers -l pool=hypervisors")]
+pub struct Args {
+    /// Only the nodes whose labels match
+    #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
+    selector: String,
+    #[command(flatten)]
+    report: Report,
+}
+
+impl Args {
+    pub fn run(self, client: &Client) -> Result<ExitCode> {
+        let mut request =
+            ListOutliersRequest { selector: self.selector, page_size: 5000, ..Default::default() };
+        let mut outliers = Vec::new();
+        let answer = loop {
+            let page =
+                client.call(async |to| to.hardware().list_outliers(request.clone()).await)?;
+            outliers.extend(page.outliers);
+            if page.next_page_token.is_empty() {
+                break ListOutliersResponse { outliers, ..page };
+            }
+            request.page_token = page.next_page_token;
+        };
+        self.report.print(&answer, || print(&answer))
+    }
+}
+
+fn print(answer: &ListOutliersResponse) {
+    if answer.outliers.is_empty() {
+        let nodes = units::count(answer.node_count as usize, "node");
+        console::note(format_args!("No outliers found among {nodes}."));
+    } else {
+        let mut table = Table::default();
+        table.row(["NODE", "PROPERTY", "HAS", "USUAL", "ON"]);
+        for outlier in &answer.outliers {
+            let share = format!("{} of {}", outlier.usual_count, outlier.peer_count);
+            let names = [outlier.node.as_str(), &outlier.property];
+            add_sides(&mut table, &names, [&outlier.value, &outlier.usual], &share);
+        }
+        out!("{}", table.take_text(""));
+    }
+    if answer.uncompared_count > 0 {
+        let nodes = units::count(answer.uncompared_count as usize, "node");
+        console::note(format_args!(
+            "{nodes} had fewer than two like machines to be compared with."
+        ));
+    }
+}

@@ -1,0 +1,81 @@
+//! `get classes`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use muster_proto::v1::{HardwareClass, ListHardwareClassesRequest, ListHardwareClassesResponse};
+
+use super::Resource;
+use crate::client::Client;
+use crate::commands::get;
+use crate::output::{self, Item, Printer, units};
+use crate::{console, exit};
+
+pub struct Classes;
+
+impl Resource for Classes {
+    fn spellings(&self) -> &'static [&'static str] {
+        &["class", "classes"]
+    }
+
+    fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode> {
+        if args.watch {
+            return Err(exit::usage("watch the nodes, with -L muster/hardware-class"));
+        }
+        let answer = list(client, args.selector.clone().unwrap_or_default())?;
+        if !names.is_empty() {
+            return output::print_named(&args.output, names, |name| {
+                let found = answer.classes.iter().find(|class| class.name == name);
+                found.cloned().ok_or_else(|| anyhow!("no node is in class {name:?}"))
+            });
+        }
+        let mut printer = Printer::new(&args.output);
+        answer.classes.iter().try_for_each(|class| printer.add(class))?;
+        printer.finish(&answer)?;
+        if answer.unclassified_count > 0 {
+            let nodes = units::count(answer.unclassified_count as usize, "node");
+            console::note(format_args!("{nodes} reported too little to have a class."));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn list(client: &Client, selector: String) -> Result<ListHardwareClassesResponse> {
+    let mut request =
+        ListHardwareClassesRequest { selector, page_size: 5000, ..Default::default() };
+    let mut classes = Vec::new();
+    loop {
+        let page =
+            client.call(async |to| to.hardware().list_hardware_classes(request.clone()).await)?;
+        classes.extend(page.classes);
+        if page.next_page_token.is_empty() {
+            return Ok(ListHardwareClassesResponse { classes, ..page });
+        }
+        request.page_token = page.next_page_token;
+    }
+}
+
+impl Item for HardwareClass {
+    const PLURAL: &str = "classes";
+    const COLUMNS: &[&str] = &["NAME", "NODES", "MODEL", "CPU", "MEMORY", "GPUS"];
+    const WIDE_COLUMNS: &[&str] = &["NICS", "EXAMPLES"];
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.name.clone(),
+            self.node_count.to_string(),
+            self.model.clone(),
+            self.cpu.clone(),
+            self.memory_bytes.map(units::binary).unwrap_or_default(),
+            self.gpus.join(", "),
+        ]
+    }
+
+    fn wide_cells(&self) -> Vec<String> {
+        vec![self.nics.join(", "), self.example_nodes.join(",")]
+    }
+}
