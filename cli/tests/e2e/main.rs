@@ -8,6 +8,7 @@ mod docs;
 mod editing;
 mod failures;
 mod fleet;
+mod hardware;
 mod listing;
 mod main_job;
 mod rules;
