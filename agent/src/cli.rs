@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 
 use crate::host::Target;
-use crate::{Error, daemon, scanner, summary};
+use crate::{Error, daemon, join, scanner, summary};
 
 /// Finds out what this machine is, and keeps Muster's aggregator told.
 #[derive(Parser)]
@@ -16,6 +16,8 @@ use crate::{Error, daemon, scanner, summary};
 enum Command {
     /// Report this machine to an aggregator, and every change to it, until stopped
     Run(daemon::Options),
+    /// Enrol this machine with a secured aggregator, once, before `run`
+    Join(join::Options),
     /// Print this machine's inventory
     Scan {
         #[command(flatten)]
@@ -36,6 +38,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     share_one_heap();
     let outcome = match Command::try_parse_from(args) {
         Ok(Command::Run(options)) => daemon::run(options),
+        Ok(Command::Join(options)) => join::run(options),
         Ok(Command::Scan { target, output }) => scan(&target, output),
         Err(usage) => {
             let _ = usage.print();
@@ -45,7 +48,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     outcome.map_or_else(
         |error| {
             log!("{error}");
-            ExitCode::FAILURE
+            ExitCode::from(if matches!(error, Error::NoAggregator) { 2 } else { 1 })
         },
         |()| ExitCode::SUCCESS,
     )

@@ -11,27 +11,22 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
+use crate::enrolment::Enrolment;
 use crate::host::{Host, Target};
 use crate::scanner::{PROBE_DEADLINE, Scanner, Snapshot};
 use crate::state::StateDir;
-use crate::uplink::{Address, Uplink};
+use crate::uplink::{Address, Greeter, Uplink};
 use crate::{Error, fingerprint, probes, triggers};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The aggregator, as http://HOST:PORT or HOST[:PORT]; give several to fail over
-    #[arg(
-        long,
-        env = "MUSTER_AGGREGATOR",
-        value_name = "URL",
-        value_delimiter = ',',
-        required = true
-    )]
+    /// The aggregator, as [http[s]://]HOST[:PORT]; give several to fail over [default: as joined]
+    #[arg(long, env = "MUSTER_AGGREGATOR", value_name = "URL", value_delimiter = ',')]
     aggregator: Vec<Address>,
-    /// The node's name [default: the host name, in lower case]
+    /// The node's name [default: as joined, or the host name, in lower case]
     #[arg(long, env = "MUSTER_NAME", value_parser = parse_name)]
     name: Option<String>,
-    /// Where to remember things across restarts, such as what a GPU's driver told
+    /// Where to remember things across restarts, such as the key from `join`
     #[arg(long, env = "MUSTER_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// How often cheap probes look for changes that raise no event
@@ -41,7 +36,7 @@ pub struct Options {
     target: Target,
 }
 
-fn parse_name(name: &str) -> Result<String, String> {
+pub fn parse_name(name: &str) -> Result<String, String> {
     const RULE: &str = "must be lower-case letters, digits, '-' and '.'";
     match fingerprint::valid_name(name) {
         Some(valid) if valid == name => Ok(valid),
@@ -56,7 +51,11 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
     interval.ok_or("must be from 10ms to 24h, such as 10s")
 }
 
-pub fn run(options: Options) -> Result<(), Error> {
+pub fn run(mut options: Options) -> Result<(), Error> {
+    let enrolment = Enrolment::at(options.state_dir.as_deref());
+    if options.aggregator.is_empty() {
+        options.aggregator = enrolment.aggregators()?;
+    }
     let state = options.state_dir.as_deref().map(StateDir::open).transpose()?;
     let host = Arc::new(Host::open(&options.target, state.unwrap_or_default())?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -65,7 +64,7 @@ pub fn run(options: Options) -> Result<(), Error> {
         let mut terminate = signal(SignalKind::terminate()).map_err(failed("handle signals"))?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(failed("handle signals"))?;
         tokio::select! {
-            outcome = serve(host, options) => outcome,
+            outcome = serve(host, options, enrolment) => outcome,
             () = feed_watchdog() => Ok(()),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
@@ -81,7 +80,7 @@ fn failed(action: &'static str) -> impl Fn(io::Error) -> Error {
     move |source| Error::System { action, source }
 }
 
-async fn serve(host: Arc<Host>, options: Options) -> Result<(), Error> {
+async fn serve(host: Arc<Host>, options: Options, enrolment: Enrolment) -> Result<(), Error> {
     let mut scanner = Scanner::new(host.clone(), probes::PROBES, options.interval);
     // Listening starts before the first scan, so that no change falls between the two.
     triggers::start(host.clone(), scanner.waker()).map_err(failed("watch for changes"))?;
@@ -89,11 +88,19 @@ async fn serve(host: Arc<Host>, options: Options) -> Result<(), Error> {
     let scan = move || while publisher.send(scanner.next_snapshot(drop)).is_ok() {};
     std::thread::Builder::new().name("scanner".into()).spawn(scan).map_err(failed("scan"))?;
 
-    let hello = identify(host, options.name).await?;
+    let keeps_name = options.name.is_some();
+    let hello = match identify(host.clone(), options.name).await {
+        Err(Error::Nameless) => {
+            let identity = enrolment.identity()?.ok_or(Error::Nameless)?;
+            identify(host, Some(identity.node().name.clone())).await?
+        }
+        hello => hello?,
+    };
+    let greeter = Greeter { hello, keeps_name, enrolment };
     // Ready does not mean connected: a missing aggregator must not hold up the machine's boot.
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     if snapshots.changed().await.is_ok() {
-        let uplink = Uplink::new(options.aggregator, hello, snapshots.clone());
+        let uplink = Uplink::new(options.aggregator, greeter, snapshots.clone());
         tokio::select! {
             () = uplink.run() => {}
             () = async { while snapshots.changed().await.is_ok() {} } => {}

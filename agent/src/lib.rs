@@ -1,7 +1,8 @@
 //! Muster's agent: finds out what a machine is, and keeps an aggregator told.
 //!
 //! `probes` read the machine through `host`. The `scanner` runs them on worker threads, when
-//! `triggers` or a timer call for it, and hands snapshots to the `uplink`, which touches no file.
+//! `triggers` or a timer call for it, and hands snapshots to the `uplink`, whose only file is
+//! the `enrolment` that `join` leaves.
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
 macro_rules! log {
@@ -13,8 +14,10 @@ macro_rules! log {
 
 pub mod cli;
 mod daemon;
+mod enrolment;
 mod fingerprint;
 mod host;
+mod join;
 mod pci_names;
 mod probes;
 mod scanner;
@@ -41,6 +44,14 @@ pub enum Error {
     StateDir { path: PathBuf, source: io::Error },
     #[error("this machine has no usable host name; give the node one with --name")]
     Nameless,
+    #[error("cannot use the token from {from}: {source}")]
+    Token { from: String, source: muster_trust::TokenError },
+    #[error("cannot join: {0}")]
+    Join(String),
+    #[error("{0}")]
+    Enrolment(String),
+    #[error("no aggregator is set; run `muster-agent join`, or give --aggregator URL")]
+    NoAggregator,
     #[error("cannot {action}: {source}")]
     System { action: &'static str, source: io::Error },
 }

@@ -1,15 +1,14 @@
 //! Calls to the aggregators, with a deadline, failover and retries.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::error::Error;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tokio::runtime::Runtime;
-use tonic::transport::Endpoint;
 use tonic::{Code, Response, Status};
 
-use crate::connection::{Connection, Options};
+use crate::connection::{Connection, Options, Server};
 
 /// Pauses between rounds over all the aggregators; enough to ride out a restart of one.
 const PAUSES_MS: [u64; 4] = [100, 300, 900, 2000];
@@ -52,6 +51,8 @@ pub fn is_transient(status: &Status) -> bool {
 /// Connects on first use, so commands that work offline can ignore it.
 pub struct Client {
     options: Options,
+    /// Worked out once, since the token may come from standard input.
+    servers: OnceCell<Vec<Server>>,
     runtime: Runtime,
     /// The index of the aggregator to try first: the last that answered.
     preferred: Cell<usize>,
@@ -63,12 +64,36 @@ pub struct Client {
 struct Failures {
     last_round: Vec<String>,
     request_was_sent: bool,
+    is_secured: bool,
 }
 
 impl Client {
     pub fn new(options: Options) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { options, runtime, preferred: Cell::new(0), connection: RefCell::new(None) })
+        Ok(Self {
+            options,
+            servers: OnceCell::new(),
+            runtime,
+            preferred: Cell::new(0),
+            connection: RefCell::new(None),
+        })
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub fn servers(&self) -> Result<&[Server]> {
+        if let Some(servers) = self.servers.get() {
+            return Ok(servers);
+        }
+        let servers = self.options.servers()?;
+        Ok(self.servers.get_or_init(|| servers))
+    }
+
+    /// Overrides the options. It must come before the first call.
+    pub fn use_servers(&self, servers: Vec<Server>) {
+        self.servers.get_or_init(|| servers);
     }
 
     /// Runs `call`, perhaps several times: a write must carry a [`request_id`].
@@ -80,15 +105,16 @@ impl Client {
         &self,
         call: impl AsyncFn(Connection) -> Result<Response<T>, Status>,
     ) -> Result<T> {
-        let (endpoints, limit) = (self.options.endpoints()?, self.options.request_timeout);
-        let mut failures = Failures::default();
-        let tries = self.keep_trying(&endpoints, &call, &mut failures);
+        let (servers, limit) = (self.servers()?, self.options.request_timeout);
+        let is_secured = !servers.iter().any(Server::is_plain);
+        let mut failures = Failures { is_secured, ..Failures::default() };
+        let tries = self.keep_trying(servers, &call, &mut failures);
         match self.block_on(async { tokio::time::timeout(limit, tries).await }) {
             Ok(Some(answer)) => return Ok(answer.map_err(Refused)?),
             Ok(None) => {}
             Err(_) => {
                 self.connection.take();
-                let server = address(&endpoints[self.preferred.get()]);
+                let server = &servers[self.preferred.get()];
                 let limit = humantime::format_duration(limit);
                 failures
                     .last_round
@@ -105,15 +131,15 @@ impl Client {
 
     async fn keep_trying<T>(
         &self,
-        endpoints: &[Endpoint],
+        servers: &[Server],
         call: &impl AsyncFn(Connection) -> Result<Response<T>, Status>,
         failures: &mut Failures,
     ) -> Option<Result<T, Status>> {
         let mut pauses = PAUSES_MS.into_iter();
         loop {
-            for _ in endpoints {
-                let endpoint = &endpoints[self.preferred.get()];
-                let cause = match self.connect(endpoint).await {
+            for _ in servers {
+                let server = &servers[self.preferred.get()];
+                let cause = match self.connect(server).await {
                     Err(error) => root_cause(&error),
                     Ok(connection) => {
                         failures.request_was_sent = true;
@@ -126,9 +152,9 @@ impl Client {
                         }
                     }
                 };
-                failures.last_round.push(format!("{}: {cause}", address(endpoint)));
+                failures.last_round.push(format!("{server}: {cause}"));
                 self.connection.take();
-                self.preferred.set((self.preferred.get() + 1) % endpoints.len());
+                self.preferred.set((self.preferred.get() + 1) % servers.len());
             }
             // With nothing listening, the address is most likely wrong: say so at once.
             let pause = pauses.next().filter(|_| failures.request_was_sent)?;
@@ -137,10 +163,10 @@ impl Client {
         }
     }
 
-    async fn connect(&self, endpoint: &Endpoint) -> Result<Connection, tonic::transport::Error> {
+    async fn connect(&self, server: &Server) -> Result<Connection, tonic::transport::Error> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
-            None => Connection::open(endpoint).await?,
+            None => Connection::open(server).await?,
         };
         self.connection.replace(Some(connection.clone()));
         Ok(connection)
@@ -155,6 +181,8 @@ impl Failures {
                 "no answer from the aggregator at {causes}\nCheck that --server or MUSTER_SERVER \
                  names an aggregator, and read its log. If this was a change, look whether it was made."
             )
+        } else if self.is_secured {
+            anyhow!("cannot reach an aggregator at {causes}")
         } else {
             anyhow!(
                 "cannot reach an aggregator at {causes}\nStart one with `muster up`, or name \
@@ -162,10 +190,6 @@ impl Failures {
             )
         }
     }
-}
-
-fn address(endpoint: &Endpoint) -> String {
-    endpoint.uri().to_string().trim_end_matches('/').to_owned()
 }
 
 /// The outer errors say only "transport error".

@@ -11,6 +11,7 @@ mod connection;
 mod exit;
 mod flags;
 mod input;
+mod login;
 mod manifests;
 mod moment;
 mod output;

@@ -1,14 +1,16 @@
 //! Keeps the node attached to one of its aggregators.
 
 mod connect;
+mod credentials;
 mod ledger;
 mod session;
 
 use std::time::Duration;
 
-pub use connect::Address;
-use muster_proto::v1::Hello;
+pub use connect::{Address, connect};
+pub use credentials::Greeter;
 use sd_notify::NotifyState;
+pub use session::within;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
@@ -23,23 +25,25 @@ const FIRST_WAIT: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// A refusal waits on a person, and each attempt makes work for the aggregator.
 const LONGEST_WAIT_WHEN_REFUSED: Duration = Duration::from_secs(15);
+const WAITS_ON_A_PERSON: [Code; 4] =
+    [Code::AlreadyExists, Code::InvalidArgument, Code::Unauthenticated, Code::PermissionDenied];
 /// An attachment that ends sooner counts as a failed attempt, so that a loop of them slows down.
 const STEADY_AFTER: Duration = Duration::from_secs(5);
 const REPEAT_COMPLAINT_AFTER: Duration = Duration::from_secs(300);
 
 pub struct Uplink {
     addresses: Vec<Address>,
-    hello: Hello,
+    greeter: Greeter,
     ledger: Ledger,
 }
 
 impl Uplink {
     pub fn new(
         addresses: Vec<Address>,
-        hello: Hello,
+        greeter: Greeter,
         snapshots: watch::Receiver<Snapshot>,
     ) -> Self {
-        Self { addresses, hello, ledger: Ledger::new(snapshots) }
+        Self { addresses, greeter, ledger: Ledger::new(snapshots) }
     }
 
     /// Tries the aggregators in turn, and stays with one for as long as it answers. Never returns.
@@ -49,19 +53,31 @@ impl Uplink {
         loop {
             let mut longest_wait = LONGEST_WAIT;
             for (address, last_complaint) in self.addresses.iter().zip(&mut complaints) {
-                let trouble = match Session::open(address, &self.hello).await {
+                let greeting = match self.greeter.greeting(address).await {
+                    Ok(greeting) => greeting,
+                    Err(trouble) => {
+                        complain(last_complaint, format!("{}; retrying", reason(&trouble)));
+                        continue;
+                    }
+                };
+                let address = &greeting.address;
+                let trouble = match Session::open(&greeting).await {
                     Ok(session) => {
-                        announce(&format!("attached to {address} as {}", self.hello.name));
+                        announce(&format!("attached to {address} as {}", greeting.hello.name));
                         *last_complaint = None;
                         let start = Instant::now();
                         let end = session.hold(&mut self.ledger).await;
-                        if start.elapsed() >= STEADY_AFTER {
+                        if start.elapsed() >= STEADY_AFTER || end.is_ok() {
                             failed_rounds = 0;
                         }
+                        let Err(end) = end else {
+                            announce("renewed the certificate");
+                            break;
+                        };
                         format!("lost {address}: {}; reconnecting", reason(&end))
                     }
                     Err(refusal) => {
-                        if matches!(refusal.code(), Code::AlreadyExists | Code::InvalidArgument) {
+                        if WAITS_ON_A_PERSON.contains(&refusal.code()) {
                             longest_wait = LONGEST_WAIT_WHEN_REFUSED;
                         }
                         advice(address, &refusal)
@@ -76,7 +92,7 @@ impl Uplink {
 }
 
 /// A wait that doubles with each failure, and is spread so that a fleet does not act in step.
-fn backoff(failures: u32, longest: Duration) -> Duration {
+pub fn backoff(failures: u32, longest: Duration) -> Duration {
     let ceiling = (FIRST_WAIT * (1 << failures.min(10))).min(longest);
     ceiling.mul_f64(0.25 + 0.75 * fastrand::f64())
 }
@@ -94,7 +110,7 @@ fn advice(address: &Address, refusal: &Status) -> String {
     }
 }
 
-fn reason(status: &Status) -> String {
+pub fn reason(status: &Status) -> String {
     match std::error::Error::source(status) {
         Some(source) => root_cause(source),
         None => tidy(status.message()),

@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::{
-    AttachRequest, AttachResponse, Heartbeat, Hello, ReportSectionsRequest, Section, Welcome,
+    AttachRequest, AttachResponse, Heartbeat, ReportSectionsRequest, Section, Welcome,
     attach_request, attach_response,
 };
+use muster_trust::Dialer;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::Channel;
 use tonic::{Code, Status, Streaming};
 
-use super::connect::{Address, Client, connect};
+use super::connect::connect;
+use super::credentials::Greeting;
 use super::ledger::Ledger;
-use super::{LONGEST_WAIT, backoff, reason, root_cause};
+use super::{LONGEST_WAIT, backoff, reason};
 
 const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
 const REPLY_DEADLINE: Duration = Duration::from_secs(5);
@@ -21,25 +25,28 @@ const REPORT_DEADLINE: Duration = Duration::from_secs(20);
 /// After so many failed reports in a row, another aggregator may do better.
 const MOST_FAILED_REPORTS: u32 = 6;
 
-pub struct Session {
-    client: Client,
-    name: String,
+type Client = AgentServiceClient<Channel>;
+
+pub struct Session<'a> {
+    channel: Channel,
+    greeting: &'a Greeting,
     welcome: Welcome,
     requests: mpsc::Sender<AttachRequest>,
     responses: Streaming<AttachResponse>,
 }
 
-impl Session {
-    pub async fn open(address: &Address, hello: &Hello) -> Result<Self, Status> {
+impl<'a> Session<'a> {
+    pub async fn open(greeting: &'a Greeting) -> Result<Self, Status> {
         within(WELCOME_DEADLINE, async {
-            let unreachable = |error| Status::unavailable(root_cause(&error));
-            let mut client = connect(address).await.map_err(unreachable)?;
+            let tls = greeting.identity.as_deref().map(|own| Dialer::new(own.ca(), Some(own)));
+            let channel = connect(&greeting.address, tls.as_ref()).await?;
+            let mut client = Client::new(channel.clone());
             let (requests, queue) = mpsc::channel(2);
-            send(&requests, attach_request::Message::Hello(hello.clone()))?;
+            send(&requests, attach_request::Message::Hello(greeting.hello.clone()))?;
             let mut responses = client.attach(ReceiverStream::new(queue)).await?.into_inner();
             match receive(&mut responses).await?.message {
                 Some(attach_response::Message::Welcome(welcome)) => {
-                    Ok(Self { client, name: hello.name.clone(), welcome, requests, responses })
+                    Ok(Self { channel, greeting, welcome, requests, responses })
                 }
                 _ => Err(Status::unknown("it sent no welcome")),
             }
@@ -47,16 +54,19 @@ impl Session {
         .await
     }
 
-    /// Runs until the attachment is over, and says why it is.
-    pub async fn hold(self, ledger: &mut Ledger) -> Status {
-        let Self { client, name, welcome, requests, responses } = self;
+    /// Runs until the attachment is over, or until it should begin again with a new certificate.
+    pub async fn hold(self, ledger: &mut Ledger) -> Result<(), Status> {
+        let Self { channel, greeting, welcome, requests, responses } = self;
         ledger.stored = welcome.digests;
         let period = Duration::from_millis(welcome.heartbeat_millis.clamp(10, 600_000).into());
+        let (client, name) = (Client::new(channel.clone()), greeting.hello.name.clone());
+        let renewal_due = welcome.renew_after_millis.map(Duration::from_millis);
         let Err(end) = tokio::select! {
+            () = greeting.renew(channel, renewal_due) => return Ok(()),
             end = beat(period, requests, responses) => end,
             end = report(client, name, welcome.epoch, ledger) => end,
         };
-        end
+        Err(end)
     }
 }
 
@@ -118,7 +128,7 @@ async fn receive(responses: &mut Streaming<AttachResponse>) -> Result<AttachResp
     responses.message().await?.ok_or_else(|| Status::unavailable("it closed the stream"))
 }
 
-async fn within<T>(
+pub async fn within<T>(
     deadline: Duration,
     call: impl Future<Output = Result<T, Status>>,
 ) -> Result<T, Status> {

@@ -123,7 +123,12 @@ impl Service {
         state.hellos.push(hello);
         let digests = state.sections.iter().map(|(kind, data)| (kind.clone(), digest(data).into()));
         let epoch = state.hellos.len() as u64;
-        let welcome = Welcome { epoch, digests: digests.collect(), heartbeat_millis: 50 };
+        let welcome = Welcome {
+            epoch,
+            digests: digests.collect(),
+            heartbeat_millis: 50,
+            renew_after_millis: None,
+        };
         Some(state.refusal.clone().map_or(Ok(attach_response::Message::Welcome(welcome)), Err))
     }
 }

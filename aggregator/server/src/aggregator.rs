@@ -10,14 +10,13 @@ use muster_model::ArcStr;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
-use tokio_stream::StreamExt;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 
 use crate::liveness::{self, Sessions};
 use crate::state::SectionCache;
 use crate::store::{Store, StoreError};
+use crate::trust::{self, OwnCertificate, Trust};
 use crate::view::View;
 use crate::writer::Writer;
 use crate::{Config, api, janitor, placing, rollout};
@@ -39,6 +38,7 @@ pub(crate) struct Shared {
     pub quotas: api::Quotas,
     /// Whether so much of the fleet is silent that nobody is being tainted.
     pub mass_silence: AtomicBool,
+    pub trust: Trust,
     /// Ends every stream.
     pub stopping: CancellationToken,
 }
@@ -68,6 +68,12 @@ impl From<StoreError> for StartError {
     }
 }
 
+impl From<crate::error::Error> for StartError {
+    fn from(error: crate::error::Error) -> Self {
+        Self::Database(error.to_string())
+    }
+}
+
 /// A running aggregator. Dropping it stops it abruptly.
 pub struct Aggregator {
     shared: Arc<Shared>,
@@ -82,17 +88,25 @@ impl Aggregator {
     /// Migrates the database, loads the fleet, and returns once it is serving.
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check().map_err(StartError::Setting)?;
+        let own_certificate = OwnCertificate::load(&config).map_err(StartError::Setting)?;
         let listen_error = |cause| StartError::Listen { address: config.listen, cause };
         let listener = TcpListener::bind(config.listen).await.map_err(listen_error)?;
         let address = listener.local_addr().map_err(listen_error)?;
 
-        let store = Store::open(&config.database_url).await?;
+        let store =
+            Store::open(&config.database_url, config.database_password_file.as_deref()).await?;
         let (view, sections) =
             (Arc::new(View::new(config.watch_history)), Arc::<SectionCache>::default());
         let writer_token = CancellationToken::new();
         let stop_writer = writer_token.clone().drop_guard();
         let (writer, writer_thread) =
             Writer::start(store.clone(), view.clone(), sections.clone(), writer_token).await?;
+        let is_secured = view.read().authority().is_some();
+        if !is_secured {
+            config.check_open().map_err(StartError::Setting)?;
+        } else if config.insecure {
+            tracing::warn!("ignoring --insecure, because this database is secured");
+        }
         let shared = Arc::new(Shared {
             id: format!("{:016x}", fastrand::u64(..)).into(),
             address,
@@ -104,13 +118,15 @@ impl Aggregator {
             sessions: Sessions::default(),
             quotas: api::Quotas::default(),
             mass_silence: AtomicBool::default(),
+            trust: Trust::new(is_secured),
             stopping: CancellationToken::new(),
         });
         let prepared = async {
+            trust::refresh(&shared, own_certificate.as_ref(), false).await?;
             rollout::adopt(shared.config.label_flags.settings(), &shared.writer).await?;
             liveness::exchange_last_seen(&shared).await
         };
-        prepared.await.map_err(|error| StartError::Database(error.to_string()))?;
+        prepared.await?;
 
         let (routes, health) = api::routes(shared.clone());
         let mut background = JoinSet::new();
@@ -118,11 +134,12 @@ impl Aggregator {
         background.spawn(rollout::run(shared.clone()));
         background.spawn(placing::leases::run(shared.clone()));
         background.spawn(crate::drift::confirm_losses(shared.clone()));
+        background.spawn(trust::keep_current(shared.clone(), own_certificate));
         background.spawn(janitor::run(shared.clone()));
         background.spawn(liveness::watch_over_nodes(shared.clone()));
         background.spawn(liveness::share_last_seen(shared.clone()));
         let mut server = JoinSet::new();
-        server.spawn(serve(listener, routes, shared.stopping.clone()));
+        server.spawn(serve(listener, routes, shared.clone()));
 
         let stop_streams = shared.stopping.clone().drop_guard();
         Ok(Self { shared, server, background, writer_thread, stop_writer, stop_streams })
@@ -131,6 +148,11 @@ impl Aggregator {
     /// Where it listens, with the real port if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
         self.shared.address
+    }
+
+    /// Whether it requires TLS and credentials.
+    pub fn is_secured(&self) -> bool {
+        !self.shared.trust.is_open(&self.shared.view.read())
     }
 
     /// False if one of its parts has died, after which it must be restarted.
@@ -159,20 +181,9 @@ impl Aggregator {
     }
 }
 
-async fn serve(listener: TcpListener, routes: tonic::service::Routes, stopping: CancellationToken) {
-    // TCP keep-alives close the connections of machines that lost power.
-    let incoming = TcpIncoming::from(listener)
-        .with_nodelay(Some(true))
-        .with_keepalive(Some(Duration::from_secs(60)));
-    let incoming = incoming.then(|connection| async {
-        if let Err(error) = &connection {
-            tracing::warn!(
-                "cannot accept a connection: {error}; is the limit on open files too low?"
-            );
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(200..400))).await;
-        }
-        connection
-    });
+async fn serve(listener: TcpListener, routes: tonic::service::Routes, shared: Arc<Shared>) {
+    let stopping = shared.stopping.clone();
+    let incoming = trust::connections(listener, shared);
     let server = Server::builder().max_concurrent_streams(None).add_routes(routes);
     if let Err(error) = server.serve_with_incoming_shutdown(incoming, stopping.cancelled()).await {
         tracing::error!("the gRPC server failed: {error}");

@@ -1,6 +1,7 @@
 //! The aggregator's settings.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use humantime::parse_duration;
@@ -17,13 +18,40 @@ pub struct Config {
     #[arg(long, env = "MUSTER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub database_url: String,
 
+    /// A file that holds the database's password, to keep it out of the URL
+    #[arg(long, env = "MUSTER_DATABASE_PASSWORD_FILE", value_name = "FILE")]
+    pub database_password_file: Option<PathBuf>,
+
     /// Address and port to serve gRPC on
     #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value_t = DEFAULT_ADDRESS)]
     pub listen: SocketAddr,
 
-    /// Allow plain text without credentials beyond loopback
+    /// Allow plain text without credentials beyond loopback, until `init` has run
     #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,
+
+    /// Further host names or addresses for the certificate that grpcurl and the like check
+    #[arg(long = "tls-name", env = "MUSTER_TLS_NAMES", value_name = "NAME")]
+    #[arg(value_delimiter = ',', value_parser = parse_tls_name)]
+    pub tls_names: Vec<String>,
+
+    /// Your own certificate chain in PEM, for those clients; reloaded when it changes
+    #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// Its private key in PEM
+    #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// How long a node's certificate lasts; it is renewed halfway
+    #[arg(long, env = "MUSTER_NODE_CERTIFICATE_LIFETIME", value_name = "DURATION")]
+    #[arg(default_value = "90d", value_parser = parse_duration)]
+    pub node_certificate_lifetime: Duration,
+
+    /// How long the aggregator's certificate lasts; it is renewed halfway
+    #[arg(long, env = "MUSTER_SERVER_CERTIFICATE_LIFETIME", value_name = "DURATION")]
+    #[arg(default_value = "30d", value_parser = parse_duration)]
+    pub server_certificate_lifetime: Duration,
 
     /// How often agents send a heartbeat
     #[arg(long, env = "MUSTER_HEARTBEAT", value_name = "DURATION")]
@@ -53,6 +81,11 @@ pub struct Config {
     pub(crate) label_flags: LabelFlags,
 }
 
+fn parse_tls_name(text: &str) -> Result<String, &'static str> {
+    let name = rustls::pki_types::ServerName::try_from(text.trim());
+    name.map(|name| name.to_str().into()).map_err(|_| "give a host name or address, without a port")
+}
+
 impl Config {
     /// The default settings, whatever the environment says.
     pub fn new(database_url: impl Into<String>) -> Self {
@@ -63,15 +96,31 @@ impl Config {
         Self { database_url: database_url.into(), ..defaults }
     }
 
-    /// Names the first setting that cannot work.
-    pub fn check(&self) -> Result<(), String> {
+    /// Names the setting that rules out serving plain text without credentials, if one does.
+    pub fn check_open(&self) -> Result<(), String> {
+        if self.tls_cert.is_some() {
+            return Err("--tls-cert needs a secured database; run `muster-aggregator init`".into());
+        }
         if !self.listen.ip().is_loopback() && !self.insecure {
             return Err(format!(
                 "refusing to listen on {} in plain text, where anyone who can reach it could \
-                 change the fleet; use a loopback address, or pass --insecure on a network that \
-                 you trust",
+                 change the fleet; secure it with `muster-aggregator init` or `muster up \
+                 --secure`, or pass --insecure on a network that you trust",
                 self.listen
             ));
+        }
+        Ok(())
+    }
+
+    /// Names the first setting that cannot work.
+    pub fn check(&self) -> Result<(), String> {
+        for (flag, lifetime) in [
+            ("--node-certificate-lifetime", self.node_certificate_lifetime),
+            ("--server-certificate-lifetime", self.server_certificate_lifetime),
+        ] {
+            if !(Duration::from_secs(4)..=Duration::from_secs(3660 * 86_400)).contains(&lifetime) {
+                return Err(format!("{flag} must be between 4s and 10y"));
+            }
         }
         if !(Duration::from_millis(50)..=Duration::from_secs(3600)).contains(&self.heartbeat) {
             return Err("--heartbeat must be between 50ms and 1h".into());

@@ -23,6 +23,12 @@ pub enum Error {
     /// Someone else changed the same thing first.
     #[error("{0}")]
     Aborted(String),
+    /// The credential is missing, or no longer holds.
+    #[error("{0}")]
+    Unauthenticated(String),
+    /// The credential holds, but does not allow this.
+    #[error("{0}")]
+    Denied(String),
     #[error("{0}")]
     Unavailable(String),
     #[error("the aggregator is overloaded; try again shortly")]
@@ -65,6 +71,8 @@ impl From<Error> for Status {
             Error::AlreadyExists(_) => Code::AlreadyExists,
             Error::Precondition(_) => Code::FailedPrecondition,
             Error::Aborted(_) => Code::Aborted,
+            Error::Unauthenticated(_) => Code::Unauthenticated,
+            Error::Denied(_) => Code::PermissionDenied,
             Error::Unavailable(_) => Code::Unavailable,
             Error::Overloaded | Error::TooFrequent(_) => Code::ResourceExhausted,
             Error::Relist(_) | Error::Forgotten(_) => Code::OutOfRange,

@@ -1,10 +1,11 @@
-//! Removes what has outlived its use: old history, receipts and name conflicts.
+//! Removes what has outlived its use: old history, receipts, tokens and name conflicts.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::aggregator::Shared;
 use crate::commands::attach::CLAIM_REFRESH_SECONDS;
+use crate::commands::tokens;
 use crate::error::Result;
 use crate::state::{Cause, Kind, Origin};
 use crate::writer::Draft;
@@ -25,6 +26,7 @@ pub async fn run(shared: Arc<Shared>) {
 async fn sweep(shared: &Shared) -> Result<()> {
     while shared.writer.submit(Origin::system(Cause::EXPIRY), expire_receipts).await? {}
     shared.writer.submit(Origin::system(Cause::EXPIRY), expire_claimants).await?;
+    shared.writer.submit(Origin::system(Cause::EXPIRY), tokens::expire).await?;
     while shared.store.compact(shared.config.retention).await? {}
     Ok(shared.store.forget_the_gone().await?)
 }

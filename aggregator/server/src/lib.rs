@@ -13,9 +13,11 @@ mod placing;
 mod rollout;
 mod state;
 mod store;
+mod trust;
 mod view;
 mod writer;
 
 pub use aggregator::{Aggregator, StartError};
 pub use config::Config;
 pub use placing::{manifest_context, place_offline};
+pub use trust::Administration;

@@ -1,10 +1,12 @@
 //! The `muster-aggregator` binary: flags, logging, signals and systemd.
 
+mod administer;
+
 use std::error::Error;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use muster_aggregator::{Aggregator, Config};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,7 +18,12 @@ use tracing_subscriber::prelude::*;
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Example:\n  muster-aggregator --database-url postgres://muster@localhost/muster"
+    after_help = "\
+Examples:
+  export MUSTER_DATABASE_URL=postgres://muster@localhost/muster
+  muster-aggregator                                # plain text, on loopback only
+  muster-aggregator init --token-file admin.token  # from now on, TLS and credentials
+  muster-aggregator --listen 0.0.0.0:7447"
 )]
 struct Arguments {
     #[command(flatten)]
@@ -29,21 +36,46 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Arguments { config, log_level } = Arguments::parse();
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    // The journal stamps each line itself.
-    let is_journal = std::env::var_os("JOURNAL_STREAM").is_some();
-    let lines = if is_journal { lines.without_time().boxed() } else { lines.boxed() };
-    let filter = Targets::new().with_target("muster", log_level).with_default(Level::WARN);
-    tracing_subscriber::registry().with(lines).with(filter).init();
-
-    match run(config).await {
+    let command = administer::Command::augment_subcommands(Arguments::command());
+    let matches =
+        command.args_conflicts_with_subcommands(true).subcommand_negates_reqs(true).get_matches();
+    let outcome = if matches.subcommand().is_some() {
+        start_log(Level::WARN);
+        administer::Command::from_arg_matches(&matches).unwrap_or_else(|e| e.exit()).run().await
+    } else {
+        let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|e| e.exit());
+        start_log(arguments.log_level);
+        run(arguments.config).await
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn start_log(log_level: Level) {
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    // The journal stamps each line itself.
+    let is_journal = std::env::var_os("JOURNAL_STREAM").is_some();
+    let lines = if is_journal { lines.without_time().boxed() } else { lines.boxed() };
+    let filter = Targets::new().with_target("muster", log_level).with_default(Level::WARN);
+    // sqlx quotes the lines of ~/.pgpass that it cannot read.
+    let filter = filter.with_target("sqlx_postgres::options::pgpass", Level::ERROR);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+    if std::env::args_os().any(|argument| has_password(&argument.to_string_lossy())) {
+        tracing::warn!(
+            "every user of this machine can read a password in --database-url; use \
+             MUSTER_DATABASE_URL or --database-password-file"
+        );
+    }
+}
+
+fn has_password(argument: &str) -> bool {
+    let Some((_, url)) = argument.split_once("://") else { return false };
+    url.contains("password=") || url.split_once('@').is_some_and(|(user, _)| user.contains(':'))
 }
 
 async fn run(config: Config) -> Result<(), Box<dyn Error>> {

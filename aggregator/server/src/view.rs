@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use crate::error::{Error, Result};
 use crate::state::{Change, Kind, State};
+use crate::trust::Wakers;
 
 /// The kinds whose changes are kept for watchers.
 pub const WATCHED: &[Kind] = &[Kind::Node, Kind::Binding];
@@ -52,6 +53,7 @@ pub struct View {
     state: RwLock<State>,
     history: RwLock<History>,
     status: watch::Sender<Status>,
+    pub credentials: Wakers,
 }
 
 impl View {
@@ -109,6 +111,15 @@ impl View {
         }
         state.revision = revision;
         drop(state);
+        for change in &changes {
+            match change.key.kind {
+                Kind::Token | Kind::Enrolment => {
+                    self.credentials.slot(&change.key.name).notify_waiters();
+                }
+                Kind::Authority => self.credentials.wake_all(),
+                _ => {}
+            }
+        }
 
         let mut history = self.history.write();
         for change in changes.into_iter().filter(|change| WATCHED.contains(&change.key.kind)) {
@@ -130,6 +141,7 @@ impl View {
         // Watchers stop on this before they can read a change of the new history.
         self.status.send_modify(|status| status.loads += 1);
         let _dropped_outside_the_lock = std::mem::replace(&mut *self.state.write(), state);
+        self.credentials.wake_all();
         *self.history.write() = history;
         self.status.send_modify(|status| {
             status.revision = revision;

@@ -14,11 +14,14 @@ mod eval;
 pub mod get;
 mod history;
 mod label;
+mod login;
 mod outliers;
 mod place;
 mod reserve;
+mod revoke;
 mod rollback;
 mod taint;
+mod token;
 mod up;
 mod why;
 
@@ -53,6 +56,12 @@ pub enum Command {
 
     Up(up::Args),
     UpAgent(up::agent::Args),
+    Login(login::LoginArgs),
+    Logout(login::LogoutArgs),
+    Whoami(login::WhoamiArgs),
+    Token(token::Args),
+    Revoke(revoke::Args),
+
     Completion(completion::Args),
 }
 
@@ -84,6 +93,12 @@ impl Command {
 
             Self::Up(args) => args.run(),
             Self::UpAgent(args) => args.run(),
+            Self::Login(args) => args.run(client),
+            Self::Logout(args) => args.run(),
+            Self::Whoami(args) => args.run(client),
+            Self::Token(args) => args.run(client),
+            Self::Revoke(args) => args.run(client),
+
             Self::Completion(args) => args.run(),
         }
     }

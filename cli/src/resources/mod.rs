@@ -2,6 +2,7 @@
 
 pub mod binding;
 mod class;
+pub mod credentials;
 mod drift;
 pub mod node;
 pub mod rule;
@@ -34,6 +35,8 @@ const ALL: &[&dyn Resource] = &[
     &binding::CRON_JOBS,
     &class::Classes,
     &drift::Drift,
+    &credentials::Tokens,
+    &credentials::Enrolments,
 ];
 
 pub const STALE: &str = "the aggregator cannot reach its database, so this may be out of date";

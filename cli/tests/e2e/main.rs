@@ -12,5 +12,6 @@ mod hardware;
 mod listing;
 mod main_job;
 mod rules;
+mod security;
 mod up;
 mod watching;

@@ -1,7 +1,7 @@
 //! `AgentService`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use muster_model::Name;
 use muster_proto::v1::agent_service_server::AgentService;
@@ -14,13 +14,15 @@ use prost::Message;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::request::{at_most, origin, parse, peer_address};
+use super::request::{at_most, caller, origin, parse, peer_address};
 use super::{Answer, Api, Stream, intake};
 use crate::aggregator::Shared;
 use crate::commands::attach::{Claim, Verdict};
 use crate::commands::report::Report;
 use crate::error::{Error, Result};
 use crate::state::{Attachment, Cause, Origin, ReportMark};
+use crate::trust::Caller;
+use crate::writer::Draft;
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 /// An agent that floods its stream is answered no faster than this.
@@ -35,14 +37,14 @@ impl AgentService for Api {
         &self,
         request: Request<Streaming<AttachRequest>>,
     ) -> Answer<Self::AttachStream> {
-        let address = peer_address(&request);
+        let (caller, address) = (caller(&request)?, peer_address(&request));
         let mut inbound = request.into_inner();
         let first = timeout(HELLO_DEADLINE, inbound.message()).await.unwrap_or(Ok(None))?;
         let Some(attach_request::Message::Hello(hello)) = first.and_then(|first| first.message)
         else {
             return Err(Error::invalid("hello", "the first message must be a hello").into());
         };
-        let (session, welcome) = Session::open(self.0.clone(), hello, address).await?;
+        let (session, welcome) = Session::open(self.0.clone(), caller, hello, address).await?;
 
         Ok(Response::new(Box::pin(async_stream::try_stream! {
             yield AttachResponse { message: Some(attach_response::Message::Welcome(welcome)) };
@@ -58,16 +60,18 @@ impl AgentService for Api {
         &self,
         request: Request<ReportSectionsRequest>,
     ) -> Answer<ReportSectionsResponse> {
+        let caller = caller(&request)?;
         let ReportSectionsRequest { name, epoch, sequence, sections } = request.into_inner();
-        let name = parse("name", &name)?;
+        let name: Name = parse("name", &name)?;
+        caller.may_speak_for(&name)?;
         self.0.quotas.spend(&name, sections.iter().map(|section| section.data.len()).sum())?;
         let report = Report {
             name,
             mark: Some(ReportMark { epoch, sequence }),
             sections: intake::accept(sections, &self.0.sections)?,
         };
-        let origin = Origin::new(Cause::REPORT, "agent");
-        let revision = self.0.writer.submit(origin, move |draft| report.decide(draft)).await?;
+        let revision =
+            submit_as(&self.0, caller, Cause::REPORT, move |draft| report.decide(draft)).await?;
         Ok(Response::new(ReportSectionsResponse { revision }))
     }
 
@@ -92,6 +96,21 @@ impl AgentService for Api {
     }
 }
 
+/// Checks the credential again on the newest state, which the view may be a moment behind.
+async fn submit_as<T: Send + 'static>(
+    shared: &Shared,
+    caller: Caller,
+    cause: &str,
+    command: impl Fn(&mut Draft<'_>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let origin = Origin::new(cause, caller.actor().as_deref().unwrap_or("agent"));
+    let command = move |draft: &mut Draft<'_>| {
+        caller.confirm(draft.state())?;
+        command(draft)
+    };
+    shared.writer.submit(origin, command).await
+}
+
 /// One agent's stream.
 struct Session {
     shared: Arc<Shared>,
@@ -102,9 +121,19 @@ struct Session {
 }
 
 impl Session {
-    async fn open(shared: Arc<Shared>, hello: Hello, address: String) -> Result<(Self, Welcome)> {
+    async fn open(
+        shared: Arc<Shared>,
+        caller: Caller,
+        hello: Hello,
+        address: String,
+    ) -> Result<(Self, Welcome)> {
         let name: Name = parse("hello.name", &hello.name)?;
         shared.quotas.spend(&name, 0)?;
+        caller.may_speak_for(&name)?;
+        let certificate = match &caller {
+            Caller::Node(certificate) => Some(certificate.clone()),
+            _ => None,
+        };
         let field = |field, text| at_most(LONGEST_HELLO_FIELD, field, text).map(str::to_owned);
         let attachment = Attachment {
             aggregator: shared.id.clone(),
@@ -112,6 +141,7 @@ impl Session {
             fingerprint: field("hello.fingerprint", &hello.fingerprint)?,
             boot_id: field("hello.boot_id", &hello.boot_id)?,
             agent_version: field("hello.agent_version", &hello.agent_version)?,
+            enrolment: certificate.as_ref().map(|own| own.enrolment.clone()).unwrap_or_default(),
         };
         let stream = shared.sessions.stream(&name);
         let holder = shared.view.read().attachments.get(&name).cloned();
@@ -130,9 +160,8 @@ impl Session {
         let closed_epoch = stream.filter(|stream| !stream.is_open).map(|stream| stream.epoch);
         let claim = Claim { name: name.clone(), attachment, address, closed_epoch };
         let loads = shared.view.status().loads;
-        let origin = Origin::new(Cause::LIVENESS, "agent");
         let Verdict::Attached { epoch, digests } =
-            shared.writer.submit(origin, move |draft| claim.decide(draft)).await?
+            submit_as(&shared, caller, Cause::LIVENESS, move |draft| claim.decide(draft)).await?
         else {
             return Err(Error::AlreadyExists(format!(
                 "another machine holds the name {name}; give this one its own host name or --name, \
@@ -142,7 +171,12 @@ impl Session {
         };
         shared.sessions.heard(&name, Some(epoch));
         let heartbeat_millis = shared.config.heartbeat.as_millis() as u32;
-        Ok((Self { shared, name, epoch, loads }, Welcome { epoch, digests, heartbeat_millis }))
+        let renew_after_millis = certificate.map(|own| {
+            let left = own.validity.half_life().duration_since(SystemTime::now());
+            left.unwrap_or_default().as_millis() as u64
+        });
+        let welcome = Welcome { epoch, digests, heartbeat_millis, renew_after_millis };
+        Ok((Self { shared, name, epoch, loads }, welcome))
     }
 
     /// Returns false when the agent ends the stream.

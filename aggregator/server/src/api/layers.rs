@@ -1,4 +1,4 @@
-//! The tower layers around every call: tracing, a concurrency limit and a time-out.
+//! The tower layers around every call: tracing, the access check, a concurrency limit and a time-out.
 //!
 //! They cover a call up to its first answer, so an open stream holds no permit and never times out.
 
@@ -13,24 +13,30 @@ use tonic::service::Routes;
 use tonic::{Code, Status};
 use tracing::Instrument;
 
+use super::authorize::authorize;
+use crate::aggregator::Shared;
 use crate::error::Error;
+use crate::trust::Caller;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const CALLS_AT_ONCE: usize = 1024;
 
-/// Agents have a limit of their own, so that a reconnect storm cannot shut people out.
+/// Agents have a limit of their own, so that a reconnect storm cannot shut people out. So do
+/// calls that need no credential.
 struct Limits {
     agents: Semaphore,
+    public: Semaphore,
     others: Semaphore,
 }
 
-pub fn wrap(routes: Routes) -> Routes {
-    let limits =
-        Limits { agents: Semaphore::new(CALLS_AT_ONCE), others: Semaphore::new(CALLS_AT_ONCE) };
+pub fn wrap(routes: Routes, shared: Arc<Shared>) -> Routes {
+    let [agents, public, others] = [CALLS_AT_ONCE; 3].map(Semaphore::new);
+    let limits = Limits { agents, public, others };
     routes
         .into_axum_router()
         .layer(from_fn(time_out))
         .layer(from_fn_with_state(Arc::new(limits), limit_concurrency))
+        .layer(from_fn_with_state(shared, authorize))
         .layer(from_fn(trace))
         .into()
 }
@@ -53,8 +59,13 @@ async fn trace(request: Request, next: Next) -> Response {
 }
 
 async fn limit_concurrency(limits: State<Arc<Limits>>, request: Request, next: Next) -> Response {
-    let is_agent = request.uri().path().starts_with("/muster.v1.AgentService/");
-    match if is_agent { &limits.agents } else { &limits.others }.try_acquire() {
+    let limit = match request.extensions().get() {
+        None => &limits.public,
+        Some(Caller::Node(_)) => &limits.agents,
+        _ if request.uri().path().starts_with("/muster.v1.AgentService/") => &limits.agents,
+        _ => &limits.others,
+    };
+    match limit.try_acquire() {
         Ok(_permit) => next.run(request).await,
         Err(_) => Status::from(Error::Overloaded).into_http(),
     }

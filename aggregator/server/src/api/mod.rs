@@ -1,6 +1,8 @@
 //! The gRPC services. Handlers parse a request, call the writer or the view, and shape the answer.
 
+mod access;
 mod agent;
+mod authorize;
 mod bindings;
 mod hardware;
 mod intake;
@@ -11,6 +13,7 @@ mod placement;
 mod quota;
 mod request;
 mod rule;
+mod trust;
 mod watch;
 
 use std::sync::Arc;
@@ -20,6 +23,7 @@ use muster_proto::v1::hardware_service_server::HardwareServiceServer;
 use muster_proto::v1::node_service_server::NodeServiceServer;
 use muster_proto::v1::placement_service_server::PlacementServiceServer;
 use muster_proto::v1::rule_service_server::RuleServiceServer;
+use muster_proto::v1::trust_service_server::TrustServiceServer;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -45,6 +49,7 @@ const SERVICES: &[&str] = &[
     NodeServiceServer::<Api>::NAME,
     PlacementServiceServer::<Api>::NAME,
     RuleServiceServer::<Api>::NAME,
+    TrustServiceServer::<Api>::NAME,
 ];
 
 pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
@@ -55,18 +60,19 @@ pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let (reporter, health) = tonic_health::server::health_reporter();
-    let api = Api(shared);
+    let api = Api(shared.clone());
     let routes = Routes::new(health)
         .add_service(reflection().build_v1().expect("compiled descriptors"))
         .add_service(reflection().build_v1alpha().expect("compiled descriptors"))
         .add_service(
             RuleServiceServer::new(api.clone()).max_decoding_message_size(rule::LARGEST_REQUEST),
         )
+        .add_service(TrustServiceServer::new(api.clone()))
         .add_service(AgentServiceServer::new(api.clone()))
         .add_service(PlacementServiceServer::new(api.clone()))
         .add_service(HardwareServiceServer::new(api.clone()))
         .add_service(NodeServiceServer::new(api));
-    (layers::wrap(routes), reporter)
+    (layers::wrap(routes, shared), reporter)
 }
 
 /// Reports the services as serving for as long as the database is in reach.

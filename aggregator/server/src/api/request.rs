@@ -8,6 +8,7 @@ use tonic::Request;
 
 use crate::error::{Error, Result};
 use crate::state::Origin;
+use crate::trust::{Caller, Peer};
 
 const LONGEST_REASON: usize = 1024;
 /// A selector is tested against every node.
@@ -38,13 +39,19 @@ pub fn bad_page_token() -> Error {
 }
 
 pub fn peer_address<T>(request: &Request<T>) -> String {
-    request
-        .remote_addr()
-        .map_or("unknown".into(), |address| address.ip().to_canonical().to_string())
+    let peer = request.extensions().get::<Peer>();
+    peer.map_or("unknown".into(), |peer| peer.address.ip().to_canonical().to_string())
+}
+
+/// Whom the access check let in.
+pub fn caller<T>(request: &Request<T>) -> Result<Caller> {
+    let caller = request.extensions().get().cloned();
+    caller.ok_or_else(|| Error::Internal("the call has not been through the access check".into()))
 }
 
 /// Who makes this call, and why.
 pub fn origin<T>(request: &Request<T>, cause: &str, reason: &str) -> Result<Origin> {
-    let actor = format!("anonymous@{}", peer_address(request));
+    let actor = caller(request)?.actor();
+    let actor = actor.unwrap_or_else(|| format!("anonymous@{}", peer_address(request)));
     Ok(Origin::new(cause, &actor).because(at_most(LONGEST_REASON, "reason", reason)?))
 }

@@ -55,10 +55,12 @@ impl Claim {
     }
 
     /// Other hardware may take a name whose holder has gone. A machine that was refused waits out
-    /// the holder's grace, so that two clones never take turns while one restarts.
+    /// the holder's grace, so that two clones never take turns while one restarts. A holder under
+    /// an earlier enrolment has lost the name already.
     fn may_replace(&self, holder: &Attachment, node: &Node) -> bool {
         let was_refused = node.claimants.iter().any(|claimant| self.is_from(claimant));
         holder.fingerprint == self.attachment.fingerprint
+            || holder.enrolment != self.attachment.enrolment
             || node.unreachable
             || (self.closed_epoch == Some(holder.epoch) && !was_refused)
     }

@@ -62,7 +62,11 @@ impl Target {
 }
 
 pub fn delete(name: &Name, draft: &mut Draft<'_>) -> Result<()> {
-    draft.state().node(name)?;
+    // A machine that has joined but never reported has only an enrolment.
+    if !draft.state().enrolments.contains_key(name) {
+        draft.state().node(name)?;
+    }
+    draft.remove(Kind::Enrolment, name);
     draft.remove(Kind::Attachment, name);
     draft.remove(Kind::Node, name);
     Ok(())

@@ -5,4 +5,6 @@ pub mod attach;
 pub mod bind;
 pub mod edit_nodes;
 pub mod edit_rules;
+pub mod enrol;
 pub mod report;
+pub mod tokens;

@@ -38,7 +38,11 @@ impl Report {
 
         let mut node = match &old {
             Some(old) => (**old).clone(),
-            None => Node::new(self.name.clone(), draft.now()),
+            None => {
+                let enrolment = draft.state().enrolments.get(&self.name);
+                let operator = enrolment.map(|own| own.settings.clone()).unwrap_or_default();
+                Node { operator, ..Node::new(self.name.clone(), draft.now()) }
+            }
         };
         self.sections.iter().for_each(|section| node.set_section(section.clone()));
         let bytes: usize = node.sections.iter().map(|section| section.data.len()).sum();
@@ -78,6 +82,13 @@ impl Report {
     }
 
     fn take_over_from_agent(&self, node: Option<&Node>, draft: &mut Draft<'_>) -> Result<()> {
+        if draft.state().enrolments.contains_key(&self.name) {
+            return Err(Error::AlreadyExists(format!(
+                "node {} is enrolled, so only its agent may report it; delete the node, or use \
+                 another name",
+                self.name
+            )));
+        }
         let is_attached = draft.state().attachments.contains_key(&self.name);
         if is_attached && node.is_none_or(|node| !node.unreachable) {
             return Err(Error::AlreadyExists(format!(

@@ -20,6 +20,7 @@ impl Cause {
     pub const LIVENESS: &str = "liveness";
     pub const DRIFT: &str = "drift";
     pub const UPGRADE: &str = "upgrade";
+    pub const JOIN: &str = "join";
     pub const EXPIRY: &str = "expiry";
 }
 

@@ -5,6 +5,7 @@
 
 mod binding;
 mod change;
+mod credentials;
 mod node;
 mod object;
 mod records;
@@ -24,6 +25,7 @@ use rustc_hash::FxHashMap;
 
 pub use binding::{Binding, Lease, Namespace, Placement};
 pub use change::{Cause, Change, NodeDiff, Origin};
+pub use credentials::{Authority, Enrolment, JoinTerms, Role, Token};
 pub use node::{Claimant, Node, ReportMark};
 pub use object::{Key, Kind, Object};
 pub use records::{Attachment, Progress, Receipt, Rollout};
@@ -39,6 +41,9 @@ const MOST_NAMES_SEARCHED: usize = 5000;
 pub struct State {
     pub revision: u64,
     pub nodes: BTreeMap<Name, Arc<Node>>,
+    pub tokens: BTreeMap<Name, Arc<Token>>,
+    pub enrolments: BTreeMap<Name, Arc<Enrolment>>,
+    authorities: BTreeMap<Name, Arc<Authority>>,
     pub attachments: BTreeMap<Name, Arc<Attachment>>,
     /// By [`Rule::key`], as are the histories.
     pub rules: BTreeMap<ArcStr, Arc<Rule>>,
@@ -72,6 +77,9 @@ impl State {
                 let new = object.and_then(|object| object.try_into().ok());
                 self.placement.set_namespace(&key.name, new).map(Into::into)
             }
+            Kind::Authority => replace(&mut self.authorities, key, object),
+            Kind::Token => replace(&mut self.tokens, key, object),
+            Kind::Enrolment => replace(&mut self.enrolments, key, object),
             Kind::Attachment => replace(&mut self.attachments, key, object),
             Kind::Receipt => replace(&mut self.receipts, key, object),
             Kind::RuleHistory => replace(&mut self.rule_histories, key, object),
@@ -92,6 +100,11 @@ impl State {
             let names = self.nodes.keys().take(MOST_NAMES_SEARCHED).map(Name::as_str);
             Error::NotFound(format!("node {name:?} not found{}", did_you_mean(name, names)))
         })
+    }
+
+    /// The fleet's CA, once `init` has run.
+    pub fn authority(&self) -> Option<&Arc<Authority>> {
+        self.authorities.get(Authority::KEY)
     }
 
     /// The stored rules, ready to run.

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use muster_model::ArcStr;
 use serde::Serialize;
 
-use super::{Attachment, Binding, Namespace, Node, Receipt, Rollout, Rule, RuleHistory};
+use super::{
+    Attachment, Authority, Binding, Enrolment, Namespace, Node, Receipt, Rollout, Rule,
+    RuleHistory, Token,
+};
 
 macro_rules! objects {
     ($($type:ident = $name:literal,)*) => {
@@ -78,6 +81,9 @@ macro_rules! objects {
 
 objects! {
     Node = "node",
+    Authority = "authority",
+    Token = "token",
+    Enrolment = "enrolment",
     Attachment = "attachment",
     Rule = "rule",
     RuleHistory = "rule-history",

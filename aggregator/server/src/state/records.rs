@@ -18,6 +18,9 @@ pub struct Attachment {
     pub fingerprint: String,
     pub boot_id: String,
     pub agent_version: String,
+    /// The id of the agent's enrolment, if it has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub enrolment: String,
 }
 
 /// What nodes are derived with, and how far the fleet has been brought up to it. There is one.

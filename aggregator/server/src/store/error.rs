@@ -9,6 +9,8 @@ use sqlx::postgres::PgConnectOptions;
 pub enum StoreError {
     #[error("--database-url is not valid: {0}; write postgres://USER:PASSWORD@HOST/DATABASE")]
     Url(String),
+    #[error("cannot read --database-password-file {}: {cause}", .path.display())]
+    PasswordFile { path: std::path::PathBuf, cause: std::io::Error },
     #[error("cannot connect to {target}: {cause}; {advice}")]
     Connect { target: String, cause: Box<StoreError>, advice: String },
     #[error("the database has migration {0}, from a newer Muster; upgrade this aggregator")]
@@ -39,6 +41,9 @@ impl StoreError {
             Some("28000" | "28P01") => {
                 "check the user and password in --database-url, and pg_hba.conf".into()
             }
+            _ if cause.is_about_tls() => {
+                "check sslmode, sslrootcert and the host name in --database-url".into()
+            }
             _ => "start Postgres or correct --database-url (`muster up` runs a private one)".into(),
         };
         let target = format!("database {database:?} at {place}");
@@ -47,6 +52,15 @@ impl StoreError {
 
     pub(super) fn unreadable(what: impl Into<String>, cause: impl ToString) -> Self {
         Self::Unreadable { what: what.into(), cause: cause.to_string() }
+    }
+
+    fn is_about_tls(&self) -> bool {
+        match self {
+            Self::Query(sqlx::Error::Io(error)) => {
+                error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>())
+            }
+            other => matches!(other, Self::Query(sqlx::Error::Tls(_))),
+        }
     }
 
     /// Postgres's SQLSTATE.

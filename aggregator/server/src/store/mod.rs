@@ -3,6 +3,7 @@
 //! PgBouncer may hand each transaction to another server session. So no statement is kept
 //! prepared, and one with parameters always runs inside a transaction.
 
+mod authority;
 mod commit;
 mod error;
 mod history;
@@ -15,6 +16,7 @@ mod replay;
 mod restore;
 mod sections;
 
+use std::path::Path;
 use std::time::Duration;
 
 use sqlx::migrate::Migrator;
@@ -64,12 +66,18 @@ pub struct Connection(PgConnection);
 
 impl Store {
     /// Connects, and brings the schema up to date.
-    pub async fn open(url: &str) -> Result<Self> {
+    pub async fn open(url: &str, password_file: Option<&Path>) -> Result<Self> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(StoreError::Url("it does not start with postgres://".into()));
         }
-        let options: PgConnectOptions =
+        let mut options: PgConnectOptions =
             url.parse().map_err(|error: sqlx::Error| StoreError::Url(error.to_string()))?;
+        if let Some(path) = password_file {
+            let text = std::fs::read_to_string(path)
+                .map_err(|cause| StoreError::PasswordFile { path: path.into(), cause })?;
+            options = options
+                .password(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+        }
         let options = options
             .application_name("muster-aggregator")
             .statement_cache_capacity(0)

@@ -114,6 +114,11 @@ impl Agent {
         self.inbound.message().await.map(drop)
     }
 
+    /// Sends nothing, and waits for the aggregator to end the stream.
+    pub async fn dismissal(mut self) -> Result<(), Status> {
+        self.inbound.message().await.map(drop)
+    }
+
     /// Ends the stream, and waits until the aggregator has ended its side.
     pub async fn leave(self) {
         let Self { outbound, mut inbound, .. } = self;

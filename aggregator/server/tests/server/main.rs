@@ -12,5 +12,6 @@ mod liveness;
 mod pgbouncer;
 mod reads;
 mod sql;
+mod trust;
 mod views;
 mod watches;

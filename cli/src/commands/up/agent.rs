@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Child, Command, ExitCode, Stdio};
@@ -12,9 +13,9 @@ use muster_proto::v1::GetNodeRequest;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
-use tonic::transport::Endpoint;
 
-use crate::connection::Connection;
+use super::secure;
+use crate::connection::{Connection, Server};
 use crate::console;
 
 /// Longer than the agent waits for its slowest probe.
@@ -42,27 +43,44 @@ impl Args {
 /// The parent's side. Use it on the main thread, since the child dies with the thread that made it.
 pub struct Agent {
     name: String,
-    server: Endpoint,
+    server: Server,
     command: Command,
     child: Child,
 }
 
 impl Agent {
-    pub fn start(server: &str, state_dir: &Path) -> Result<Self> {
+    pub async fn start(server: Server, state_dir: &Path) -> Result<Self> {
         let host_name =
             || muster_agent::valid_name(&nix::unistd::gethostname().ok()?.to_string_lossy());
         let name = env::var("MUSTER_NAME").ok().or_else(host_name);
         let name = name.context("this machine has no usable host name; set MUSTER_NAME")?;
-        // This path still works once a new build has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("muster").args(["up-agent", &process::id().to_string(), "--", "muster-agent"]);
-        command
-            .args(["run", "--name", &name, "--aggregator", server, "--state-dir"])
-            .arg(state_dir);
+        let agent = |verb: &[&str]| {
+            // This path still works once a new build has replaced the file.
+            let mut command = Command::new("/proc/self/exe");
+            command.arg0("muster").args([
+                "up-agent",
+                &process::id().to_string(),
+                "--",
+                "muster-agent",
+            ]);
+            command
+                .args(verb)
+                .arg(server.to_string())
+                .args(["--name", &name, "--state-dir"])
+                .arg(state_dir);
+            command
+        };
+        if !server.is_plain() {
+            secure::with_join_token(&server, |token| {
+                join(agent(&["join", "--token-file=-"]), token)
+            })
+            .await?;
+        }
+        let mut command = agent(&["run", "--aggregator"]);
         // In a group of its own, so that Ctrl-C does not look like its death.
         command.stdin(Stdio::null()).process_group(0);
         let child = command.spawn().context("cannot start the agent")?;
-        Ok(Self { name, server: server.parse()?, command, child })
+        Ok(Self { name, server, command, child })
     }
 
     /// The node's name, once it has an inventory.
@@ -108,4 +126,16 @@ impl Drop for Agent {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// A refusal, as of a revoked node, is no reason to keep the aggregator from serving.
+fn join(mut command: Command, token: &str) -> Result<()> {
+    let (input, mut writer) = io::pipe()?;
+    writer.write_all(token.as_bytes())?;
+    drop(writer);
+    let output = command.stdin(input).output().context("cannot start the agent")?;
+    if !output.status.success() {
+        console::warn(String::from_utf8_lossy(&output.stderr));
+    }
+    Ok(())
 }

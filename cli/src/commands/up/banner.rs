@@ -2,43 +2,58 @@
 
 use std::env;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::Path;
 
 use crate::connection::DEFAULT_SERVER;
+use crate::login::Login;
 
 /// How this machine reaches an aggregator that listens on `address`.
-pub fn local_url(mut address: SocketAddr) -> String {
+pub fn local_address(mut address: SocketAddr) -> SocketAddr {
     match address {
         _ if !address.ip().is_unspecified() => {}
         SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
     }
-    format!("http://{address}")
+    address
 }
 
-/// `node` is this machine, if it has reported.
-pub fn print(address: SocketAddr, dashboard_url: &str, node: Option<&str>) {
-    let server = local_url(address);
+/// `node` is this machine, if it has reported. A secured aggregator has a `token_file`.
+pub fn print(
+    address: SocketAddr,
+    dashboard_url: &str,
+    node: Option<&str>,
+    token_file: Option<&Path>,
+) {
+    let (local, scheme) = (local_address(address), token_file.map_or("http", |_| "https"));
+    let server = format!("{scheme}://{local}");
     let mut lines = vec![
         format!("Muster is serving at {server}"),
         format!("Read-only SQL: {dashboard_url}"),
         "\nTry, in another terminal:".into(),
     ];
     lines.extend(path_setting());
-    if server != DEFAULT_SERVER {
+    if let Some(file) = token_file {
+        lines.push(format!("  muster login {server} --token-file {}", file.display()));
+    } else if server != DEFAULT_SERVER || !matches!(Login::load(), Ok(None)) {
         lines.push(format!("  export MUSTER_SERVER={server}"));
     }
     lines.push("  muster get nodes -o wide".into());
     lines.extend(node.map(|node| format!("  muster describe node {node}")));
-    lines.push(format!("  grpcurl -plaintext {} list", &server["http://".len()..]));
+    lines.push(match token_file {
+        Some(_) => "  muster token create --save join.token".into(),
+        None => format!("  grpcurl -plaintext {local} list"),
+    });
     if !address.ip().is_loopback() {
         let host = nix::unistd::gethostname().unwrap_or_default();
         let target = match address.ip().is_unspecified() {
-            true => format!("{}:{}", host.display(), address.port()),
-            false => address.to_string(),
+            true => format!("{scheme}://{}:{}", host.display(), address.port()),
+            false => format!("{scheme}://{address}"),
         };
-        lines.push(format!(
-            "\nOn another machine:\n  muster-agent run --aggregator http://{target}"
-        ));
+        lines.push("\nOn another machine:".into());
+        lines.extend(
+            token_file.map(|_| format!("  muster-agent join {target} --token-file join.token")),
+        );
+        lines.push(format!("  muster-agent run --aggregator {target}"));
     }
     outln!("{}\n\nCtrl-C stops it.", lines.join("\n"));
 }

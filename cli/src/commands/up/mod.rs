@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod banner;
+mod secure;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -17,8 +18,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::{select, task, time};
 
 use self::agent::Agent;
-use crate::console;
 use crate::exit::usage;
+use crate::{connection, console};
 
 const CHECK_PERIOD: Duration = Duration::from_millis(250);
 const MOST_DEATHS_A_MINUTE: usize = 5;
@@ -29,7 +30,8 @@ const MOST_DEATHS_A_MINUTE: usize = 5;
 #[command(after_help = "\
 Examples:
   muster up
-  muster up --listen 0.0.0.0:7447 --insecure    # other machines can join; for trusted networks")]
+  muster up --listen 0.0.0.0:7447 --secure      # other machines can join, with a token
+  muster up --listen 0.0.0.0:7447 --insecure    # or without; for trusted networks")]
 pub struct Args {
     /// Where data is kept between runs [default: ~/.local/share/muster]
     #[arg(long, env = "MUSTER_DATA_DIR", value_name = "DIR")]
@@ -37,6 +39,9 @@ pub struct Args {
     /// Leave this machine out of the fleet
     #[arg(long)]
     no_agent: bool,
+    /// Require TLS and tokens. The data directory then stays secured
+    #[arg(long, conflicts_with = "insecure")]
+    secure: bool,
     #[command(flatten)]
     config: Config,
 }
@@ -50,6 +55,10 @@ impl Args {
         }
         // These would fail anyway, but only after the seconds that a new database takes.
         self.config.check().map_err(StartError::Setting)?;
+        let data_dir = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
+        if !self.secure && !secure::token_file(&data_dir).exists() {
+            self.config.check_open().map_err(StartError::Setting)?;
+        }
         let address = self.config.listen;
         TcpListener::bind(address).map_err(|cause| StartError::Listen { address, cause })?;
 
@@ -61,24 +70,27 @@ impl Args {
         log.with_max_level(tracing::Level::WARN).init();
 
         let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = runtime.block_on(self.run_until_stopped());
+        let outcome = runtime.block_on(self.run_until_stopped(data_dir));
         // An interrupted start of Postgres is not waited for: it ends with this process.
         runtime.shutdown_background();
         outcome.map(|()| ExitCode::SUCCESS)
     }
 
-    async fn run_until_stopped(mut self) -> Result<()> {
+    async fn run_until_stopped(mut self, data_dir: PathBuf) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut stop = async || select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
-        let data_dir = self.data_dir.map_or_else(default_data_dir, Ok)?;
+        let token_file = secure::token_file(&data_dir);
         console::note(format_args!("Starting, with data in {} ...", data_dir.display()));
         let start = async {
             let directory = data_dir.join("postgres");
             let cluster = task::spawn_blocking(move || Cluster::start(&directory)).await?;
             let cluster = cluster.map_err(advise)?;
             self.config.database_url = cluster.url();
+            if self.secure {
+                secure::init_if_open(&cluster.url(), &token_file).await?;
+            }
             anyhow::Ok((cluster, Aggregator::start(self.config).await?))
         };
         let (mut cluster, mut aggregator) = select! {
@@ -87,7 +99,7 @@ impl Args {
         };
         let agent_dir = (!self.no_agent).then(|| data_dir.join("agent"));
         let outcome = select! {
-            failure = serve(&mut cluster, &mut aggregator, agent_dir.as_deref()) => failure,
+            failure = serve(&mut cluster, &mut aggregator, agent_dir.as_deref(), &token_file) => failure,
             () = stop() => Ok(()),
         };
         aggregator.stop().await;
@@ -101,15 +113,24 @@ async fn serve(
     cluster: &mut Cluster,
     aggregator: &mut Aggregator,
     agent_dir: Option<&Path>,
+    token_file: &Path,
 ) -> Result<()> {
-    let server = banner::local_url(aggregator.address());
-    let mut agent = agent_dir.map(|state_dir| Agent::start(&server, state_dir)).transpose()?;
+    let admin = match aggregator.is_secured() {
+        true => Some(secure::admin_token(&cluster.url(), token_file).await?),
+        false => None,
+    };
+    let address = banner::local_address(aggregator.address()).to_string();
+    let server = connection::servers(&address, admin.as_ref(), |_| admin.is_some())?.remove(0);
+    let mut agent = match agent_dir {
+        Some(state_dir) => Some(Agent::start(server, state_dir).await?),
+        None => None,
+    };
     let dashboard_url = cluster.open_to_dashboards()?;
     let node = match &mut agent {
         Some(agent) => agent.wait_for_report().await,
         None => None,
     };
-    banner::print(aggregator.address(), &dashboard_url, node.as_deref());
+    banner::print(aggregator.address(), &dashboard_url, node.as_deref(), admin.map(|_| token_file));
 
     let mut deaths: Vec<Instant> = Vec::new();
     let mut survive = |death: anyhow::Error| {

@@ -28,7 +28,10 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
 pub fn program(name: &str, arguments: &str) -> Command {
     let mut command = Command::new(DIRECTORY.join(name));
     command.args(shlex::split(arguments).unwrap());
-    remove_variables(&mut command, &["MUSTER_SERVER", "MUSTER_LISTEN", "MUSTER_DATA", "PG"]);
+    remove_variables(
+        &mut command,
+        &["MUSTER_SERVER", "MUSTER_TOKEN", "MUSTER_LISTEN", "MUSTER_DATA", "PG"],
+    );
     command
 }
 

@@ -1,0 +1,73 @@
+//! Who may call each method. One that is not listed is refused to everyone.
+
+use crate::state::Role::{self, Admin, Join, Scheduler, Viewer};
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    /// No credential is needed.
+    Public,
+    /// Any token, or a node's certificate.
+    Known,
+    /// A token with this role, or one that includes it.
+    Token(Role),
+    /// A node's certificate.
+    Node,
+}
+
+use Access::{Known, Node, Public, Token};
+
+pub fn to(path: &str) -> Option<Access> {
+    Some(match path.strip_prefix("/muster.v1.").unwrap_or(path) {
+        "/grpc.health.v1.Health/Check" => Public,
+        "/grpc.health.v1.Health/Watch" => Public,
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" => Token(Viewer),
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => Token(Viewer),
+
+        "AgentService/Attach" => Node,
+        "AgentService/ReportSections" => Node,
+        "AgentService/ReportInventory" => Token(Admin),
+
+        "NodeService/ListNodes" => Token(Viewer),
+        "NodeService/GetNode" => Token(Viewer),
+        "NodeService/WatchNodes" => Token(Viewer),
+        "NodeService/ListNodeChanges" => Token(Viewer),
+        "NodeService/EditNodes" => Token(Admin),
+        "NodeService/DeleteNode" => Token(Admin),
+
+        "HardwareService/ListDrift" => Token(Viewer),
+        "HardwareService/ListHardwareClasses" => Token(Viewer),
+        "HardwareService/CompareNodes" => Token(Viewer),
+        "HardwareService/ListOutliers" => Token(Viewer),
+        "HardwareService/GetCpuBaseline" => Token(Viewer),
+        "HardwareService/AcceptHardware" => Token(Admin),
+
+        "RuleService/ListRules" => Token(Viewer),
+        "RuleService/GetRule" => Token(Viewer),
+        "RuleService/GetRollout" => Token(Viewer),
+        "RuleService/ExplainKey" => Token(Viewer),
+        "RuleService/ApplyRules" => Token(Admin),
+        "RuleService/DeleteRules" => Token(Admin),
+        "RuleService/RollbackRule" => Token(Admin),
+
+        "PlacementService/Place" => Token(Viewer),
+        "PlacementService/BatchPlace" => Token(Viewer),
+        "PlacementService/ListBindings" => Token(Viewer),
+        "PlacementService/WatchBindings" => Token(Viewer),
+        "PlacementService/ListViolations" => Token(Viewer),
+        "PlacementService/Bind" => Token(Scheduler),
+        "PlacementService/BatchBind" => Token(Scheduler),
+        "PlacementService/Release" => Token(Scheduler),
+        "PlacementService/RenewLease" => Token(Scheduler),
+
+        "TrustService/GetCaller" => Known,
+        "TrustService/Join" => Token(Join),
+        "TrustService/RenewCertificate" => Node,
+        "TrustService/ListEnrolments" => Token(Viewer),
+        "TrustService/ListTokens" => Token(Admin),
+        "TrustService/CreateToken" => Token(Admin),
+        "TrustService/DeleteToken" => Token(Admin),
+        "TrustService/RevokeNode" => Token(Admin),
+
+        _ => return None,
+    })
+}

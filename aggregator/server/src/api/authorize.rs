@@ -1,0 +1,134 @@
+//! The layer that checks every call's credential, and ends a stream when its credential lapses.
+//!
+//! It reads only the view, so it works while the database is out of reach.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::Next;
+use axum::response::Response;
+use http_body::Frame;
+use tonic::Status;
+
+use super::access::{self, Access};
+use crate::aggregator::Shared;
+use crate::error::{Error, Result};
+use crate::state::Role;
+use crate::trust::{Caller, Peer};
+
+/// A credential made on another aggregator takes up to one poll of the log to get here.
+const ARRIVAL_TIME: Duration = Duration::from_millis(500);
+
+pub async fn authorize(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (mut head, body) = request.into_parts();
+    let path = head.uri.path();
+    let Some(access) = access::to(path) else {
+        return Status::unimplemented("there is no such method, or nobody may call it").into_http();
+    };
+    if let Access::Public = access {
+        return next.run(Request::from_parts(head, body)).await;
+    }
+    // Boxed, so that its size is not paid for by every call in progress.
+    match Box::pin(admit(&shared, path, access, head.extensions.get(), &head.headers)).await {
+        Ok(caller) => {
+            head.extensions.insert(caller.clone());
+            let response = next.run(Request::from_parts(head, body)).await;
+            let lapse = Box::pin(caller.lapse(shared));
+            response.map(|body| Body::new(Revocable { body: Some(body), lapse, has_begun: false }))
+        }
+        Err(refusal) => Status::from(refusal).into_http(),
+    }
+}
+
+async fn admit(
+    shared: &Shared,
+    path: &str,
+    access: Access,
+    peer: Option<&Peer>,
+    headers: &HeaderMap,
+) -> Result<Caller> {
+    if shared.trust.is_open(&shared.view.read()) {
+        return Ok(Caller::Anyone);
+    }
+    let peer = peer.ok_or_else(|| Error::Internal("the call has no connection".into()))?;
+    let caller = Caller::claimed(peer, headers.get(AUTHORIZATION).map(|value| value.as_bytes()))?;
+    let _ = tokio::time::timeout(ARRIVAL_TIME, arrival(shared, &caller)).await;
+    let role = caller.confirm(&shared.view.read())?.role;
+
+    let (method, name) = (path.rsplit('/').next().unwrap_or(path), caller.name());
+    Err(Error::Denied(match (access, role) {
+        (Access::Public | Access::Known, _) | (Access::Node, None) => return Ok(caller),
+        (Access::Token(needed), Some(role)) if role.includes(needed) => return Ok(caller),
+        (Access::Token(Role::Join), Some(role)) => format!(
+            "{method} needs the join role, and token {name} has the {role} role; make a join token \
+             with `muster token create`"
+        ),
+        (Access::Token(needed), Some(role)) => format!(
+            "{method} needs the {needed} role, and token {name} has the {role} role; ask an admin \
+             for a token from `muster token create --role {needed}`"
+        ),
+        (Access::Token(needed), None) => {
+            format!("{method} needs the {needed} role, and node {name} may only report itself")
+        }
+        (Access::Node, Some(_)) => {
+            format!("{method} needs a node's certificate, not a token; run `muster-agent join`")
+        }
+    }))
+}
+
+async fn arrival(shared: &Shared, caller: &Caller) {
+    loop {
+        let change = shared.view.credentials.slot(caller.name()).notified();
+        if caller.is_known(&shared.view.read()) {
+            return;
+        }
+        change.await;
+    }
+}
+
+/// A response that ends with an error once `lapse` does. Its first message and its own ending
+/// always pass, so a call that revokes its own token is still answered.
+struct Revocable {
+    body: Option<Body>,
+    lapse: Pin<Box<dyn Future<Output = Error> + Send>>,
+    has_begun: bool,
+}
+
+impl http_body::Body for Revocable {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let next = Pin::new(body).poll_frame(cx);
+        let is_message = matches!(&next, Poll::Ready(Some(Ok(frame))) if frame.is_data());
+        let is_guarded = next.is_pending() || (is_message && self.has_begun);
+        self.has_begun |= is_message;
+        if is_guarded && let Poll::Ready(refusal) = self.lapse.as_mut().poll(cx) {
+            self.body = None;
+            let mut trailers = HeaderMap::new();
+            let added = Status::from(refusal).add_header(&mut trailers);
+            return Poll::Ready(Some(
+                added.map(|()| Frame::trailers(trailers)).map_err(axum::Error::new),
+            ));
+        }
+        next
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+}

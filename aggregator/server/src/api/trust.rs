@@ -1,0 +1,289 @@
+//! `TrustService`.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use muster_model::{Edit, Name, OperatorSettings};
+use muster_proto::Timestamp;
+use muster_proto::v1::trust_service_server::TrustService;
+use muster_proto::v1::{
+    self, CreateTokenRequest, CreateTokenResponse, DeleteTokenRequest, DeleteTokenResponse,
+    GetCallerRequest, GetCallerResponse, JoinRequest, JoinResponse, ListEnrolmentsRequest,
+    ListEnrolmentsResponse, ListTokensRequest, ListTokensResponse, RenewCertificateRequest,
+    RenewCertificateResponse, RevokeNodeRequest, RevokeNodeResponse,
+};
+use muster_trust::{NodeCertificate, Validity, certificate_pem, is_join_proof, random};
+use prost::Message;
+use tonic::{Request, Response};
+
+use super::node::fill_page;
+use super::request::{caller, origin, page_size, parse};
+use super::{Answer, Api};
+use crate::commands::enrol::{self, Join};
+use crate::commands::tokens::{self, NewToken};
+use crate::error::{Error, Result};
+use crate::state::{Cause, Digest, Enrolment, JoinTerms, Kind, Role, Token};
+use crate::trust::{Caller, Peer};
+use crate::writer::{Draft, RequestId};
+
+const JOIN_TOKEN_TTL: Duration = Duration::from_secs(86_400);
+const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;
+const MOST_REJOINS: usize = 1000;
+
+#[tonic::async_trait]
+impl TrustService for Api {
+    async fn get_caller(&self, request: Request<GetCallerRequest>) -> Answer<GetCallerResponse> {
+        let (caller, state) = (caller(&request)?, self.0.view.read());
+        let standing = caller.confirm(&state)?;
+        let ca = state.authority().map(|authority| certificate_pem(&authority.certificate));
+        Ok(Response::new(GetCallerResponse {
+            name: origin(&request, "", "")?.actor,
+            role: standing.role.map_or("node".into(), |role| role.to_string()),
+            expire_time: standing.expires,
+            ca_certificate: ca.unwrap_or_default(),
+        }))
+    }
+
+    async fn create_token(
+        &self,
+        request: Request<CreateTokenRequest>,
+    ) -> Answer<CreateTokenResponse> {
+        self.0.trust.issuer()?;
+        let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
+        let new = read_token(request.get_ref())?;
+        let command = move |draft: &mut Draft<'_>| {
+            let made = new.decide(draft)?;
+            let token = Some(token_message(&made.name, tokens::find(&made.name, draft.state())?));
+            Ok(CreateTokenResponse { token, bearer: made.reveal() })
+        };
+        Ok(Response::new(self.0.writer.submit(origin, command).await?))
+    }
+
+    async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Answer<ListTokensResponse> {
+        self.0.trust.issuer()?;
+        let ListTokensRequest { page_size, page_token, name } = request.into_inner();
+        let state = self.0.view.read();
+        let (tokens, next_page_token) = match name.as_str() {
+            "" => page(&state.tokens, &page_token, page_size, token_message),
+            name => (
+                vec![token_message(name, tokens::find(&parse::<Name>("name", name)?, &state)?)],
+                String::new(),
+            ),
+        };
+        Ok(Response::new(ListTokensResponse { tokens, next_page_token }))
+    }
+
+    async fn delete_token(
+        &self,
+        request: Request<DeleteTokenRequest>,
+    ) -> Answer<DeleteTokenResponse> {
+        self.0.trust.issuer()?;
+        let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
+        let request = request.into_inner();
+        let id = RequestId::new(&request.request_id, &request)?;
+        // A whole token may be given by mistake, and must not be quoted back.
+        let name: Name = request.name.parse().map_err(|_| {
+            Error::invalid("name", "give the token's name, which `muster get tokens` lists")
+        })?;
+        let command = move |draft: &mut Draft<'_>| {
+            tokens::find(&name, draft.state())?;
+            if !request.validate_only {
+                draft.remove(Kind::Token, &name);
+            }
+            Ok(DeleteTokenResponse { revision: draft.state().revision })
+        };
+        let command = move |draft: &mut Draft<'_>| id.once(draft, &command);
+        Ok(Response::new(self.0.writer.submit(origin, command).await?))
+    }
+
+    async fn join(&self, request: Request<JoinRequest>) -> Answer<JoinResponse> {
+        let issuer = self.0.trust.issuer()?;
+        let (caller, origin) = (caller(&request)?, origin(&request, Cause::JOIN, "")?);
+        let presented = request.extensions().get().and_then(|peer: &Peer| peer.certificate.clone());
+        let JoinRequest { name, public_key, proof } = request.into_inner();
+        if !is_join_proof(&proof, &public_key, &name) {
+            return Err(Error::invalid("proof", "it is not a signature by public_key").into());
+        }
+        let validity = self.new_validity();
+        let join = Join {
+            name: parse("name", &name)?,
+            caller,
+            presented,
+            key_digest: Digest::of(&public_key),
+            new_id: hex::encode(random::<12>()),
+            expires: validity.end.into(),
+        };
+        let token = origin.actor.clone();
+        let enrolment = self.0.writer.submit(origin, move |draft| join.decide(draft)).await?;
+        tracing::info!("node {name} has joined, with token {token}");
+        let certificate =
+            issuer.for_node(&NodeCertificate { name, enrolment, validity }, &public_key)?;
+        Ok(Response::new(JoinResponse {
+            certificate,
+            ca_certificate: issuer.certificate().to_vec(),
+        }))
+    }
+
+    async fn renew_certificate(
+        &self,
+        request: Request<RenewCertificateRequest>,
+    ) -> Answer<RenewCertificateResponse> {
+        let issuer = self.0.trust.issuer()?;
+        let (caller, origin) = (caller(&request)?, origin(&request, Cause::JOIN, "renewal")?);
+        let Caller::Node(old) = &caller else {
+            return Err(Error::Denied("only a node has a certificate to renew".into()).into());
+        };
+        let public_key = request.into_inner().public_key;
+        if public_key.len() != 65 || public_key[0] != 4 {
+            return Err(Error::invalid("public_key", "give an uncompressed P-256 point").into());
+        }
+        let new = NodeCertificate { validity: self.new_validity(), ..(**old).clone() };
+        let certificate = issuer.for_node(&new, &public_key)?;
+        let command = move |draft: &mut Draft<'_>| {
+            caller.confirm(draft.state())?;
+            enrol::note_renewal(&new, draft)
+        };
+        match self.0.writer.submit(origin, command).await {
+            // The note is only for people, and certificates must not run out during an outage.
+            Ok(()) | Err(Error::Unavailable(_)) => {
+                Ok(Response::new(RenewCertificateResponse { certificate }))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn list_enrolments(
+        &self,
+        request: Request<ListEnrolmentsRequest>,
+    ) -> Answer<ListEnrolmentsResponse> {
+        self.0.trust.issuer()?;
+        let ListEnrolmentsRequest { page_size, page_token, name } = request.into_inner();
+        let state = self.0.view.read();
+        let (enrolments, next_page_token) = match name.as_str() {
+            "" => page(&state.enrolments, &page_token, page_size, enrolment_message),
+            name => (vec![enrolment_message(name, enrol::find(name, &state)?)], String::new()),
+        };
+        Ok(Response::new(ListEnrolmentsResponse { enrolments, next_page_token }))
+    }
+
+    async fn revoke_node(&self, request: Request<RevokeNodeRequest>) -> Answer<RevokeNodeResponse> {
+        self.0.trust.issuer()?;
+        let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
+        let request = request.into_inner();
+        let name: Name = parse("name", &request.name)?;
+        let command = move |draft: &mut Draft<'_>| {
+            enrol::revoke(&name, draft)?;
+            if request.validate_only {
+                draft.discard();
+            }
+            Ok(RevokeNodeResponse { revision: draft.state().revision })
+        };
+        Ok(Response::new(self.0.writer.submit(origin, command).await?))
+    }
+}
+
+impl Api {
+    /// In whole seconds, as a certificate holds it.
+    fn new_validity(&self) -> Validity {
+        let whole = |time: SystemTime| Timestamp { nanos: 0, ..time.into() }.into();
+        let start = whole(SystemTime::now());
+        Validity { start, end: whole(start + self.0.config.node_certificate_lifetime) }
+    }
+}
+
+/// The page after the name `after`, and the token for the next.
+fn page<T, M: Message>(
+    all: &BTreeMap<Name, Arc<T>>,
+    after: &str,
+    size: u32,
+    message: impl Fn(&str, &T) -> M,
+) -> (Vec<M>, String) {
+    let later = all.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+    let messages = later.clone().map(|(name, object)| message(name, object));
+    let messages = fill_page(messages.take(page_size(size, 500, 5000)));
+    let mut names = later.map(|(name, _)| name).skip(messages.len().saturating_sub(1));
+    let (last, next) = (names.next(), names.next());
+    (messages, next.and(last).map(Name::to_string).unwrap_or_default())
+}
+
+fn read_token(request: &CreateTokenRequest) -> Result<NewToken> {
+    let role: Role = parse("role", &request.role)?;
+    let name = Some(&request.name).filter(|name| !name.is_empty());
+    let secret = match request.secret.as_slice() {
+        [] => random(),
+        given => given.try_into().map_err(|_| Error::invalid("secret", "a secret is 20 bytes"))?,
+    };
+    let ttl = match request.ttl_seconds {
+        0 => (role == Role::Join).then_some(JOIN_TOKEN_TTL),
+        seconds @ ..=LONGEST_TTL_SECONDS => Some(Duration::from_secs(seconds)),
+        _ => return Err(Error::invalid("ttl_seconds", "a token lasts at most 100 years")),
+    };
+    let mut terms = read_terms(request)?;
+    if role == Role::Join {
+        let default = terms.rejoin.len().max(1) as u32;
+        terms.max_uses = Some(request.max_uses.unwrap_or(default)).filter(|most| *most > 0);
+    } else if terms != JoinTerms::default() || request.max_uses.is_some() {
+        return Err(Error::invalid(
+            "role",
+            "only a join token has uses, labels, taints or names to rejoin",
+        ));
+    }
+    Ok(NewToken {
+        name: name.map(|name| parse("name", name)).transpose()?,
+        secret,
+        role,
+        ttl,
+        terms,
+    })
+}
+
+fn read_terms(request: &CreateTokenRequest) -> Result<JoinTerms> {
+    let labels = request.labels.iter().map(|text| match Edit::label(text) {
+        Ok(Edit::RemoveLabel(_)) => Err(Error::invalid("labels", "write a label as key=value")),
+        edit => edit.map_err(|why| Error::invalid("labels", why)),
+    });
+    let taints = request.taints.iter().map(|text| parse("taints", text).map(Edit::SetTaint));
+    let edits: Vec<_> = labels.chain(taints).collect::<Result<_>>()?;
+    Edit::check_distinct(&edits).map_err(|why| Error::invalid("labels", why))?;
+    let settings = OperatorSettings::default().edited(&edits, &Default::default(), true);
+    let settings = settings.map_err(|why| Error::invalid("labels", why))?;
+    if request.rejoin.len() > MOST_REJOINS {
+        return Err(Error::invalid(
+            "rejoin",
+            format!("a token is for at most {MOST_REJOINS} names"),
+        ));
+    }
+    let rejoin = request.rejoin.iter().map(|name| parse("rejoin", name));
+    let mut rejoin: Vec<Name> = rejoin.collect::<Result<_>>()?;
+    rejoin.sort();
+    rejoin.dedup();
+    Ok(JoinTerms { max_uses: None, settings, rejoin })
+}
+
+fn token_message(name: &str, token: &Token) -> v1::Token {
+    let JoinTerms { max_uses, settings, rejoin } = &token.terms;
+    v1::Token {
+        name: name.into(),
+        role: token.role.to_string(),
+        create_time: Some(token.created),
+        creator: token.creator.clone(),
+        expire_time: token.expires,
+        max_uses: *max_uses,
+        uses: token.uses,
+        labels: settings.labels.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(),
+        taints: settings.taints.iter().map(ToString::to_string).collect(),
+        rejoin: rejoin.iter().map(Name::to_string).collect(),
+    }
+}
+
+fn enrolment_message(name: &str, enrolment: &Enrolment) -> v1::Enrolment {
+    v1::Enrolment {
+        name: name.into(),
+        token: enrolment.token.to_string(),
+        join_time: Some(enrolment.joined),
+        expire_time: Some(enrolment.expires),
+        revoked: enrolment.revoked,
+    }
+}

@@ -1,0 +1,162 @@
+//! Accepts connections. Each handshake is a task of its own, so a slow one holds up nobody.
+
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use muster_trust::NodeCertificate;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_stream::{Stream, StreamExt};
+use tonic::transport::server::{Connected, TcpIncoming};
+
+use crate::aggregator::Shared;
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+/// Past this the oldest is dropped, so that silent connections cannot keep others out.
+const HANDSHAKES_AT_ONCE: usize = 4096;
+const TLS_HANDSHAKE_RECORD: u8 = 0x16;
+
+/// The other end of a connection. Every request carries it as an extension.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub is_encrypted: bool,
+    /// Signed by the fleet's CA, but perhaps expired or revoked.
+    pub certificate: Option<Arc<NodeCertificate>>,
+}
+
+trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+pub struct Connection {
+    peer: Peer,
+    transport: Box<dyn Transport>,
+}
+
+pub fn connections(
+    listener: TcpListener,
+    shared: Arc<Shared>,
+) -> impl Stream<Item = io::Result<Connection>> {
+    // TCP keep-alives close the connections of machines that lost power.
+    let mut sockets = TcpIncoming::from(listener)
+        .with_nodelay(Some(true))
+        .with_keepalive(Some(Duration::from_secs(60)));
+    async_stream::stream! {
+        let (mut handshakes, mut by_age, mut count) = (JoinSet::new(), BTreeMap::new(), 0u64);
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                Some(finished) = handshakes.join_next() => {
+                    if let Ok((number, connection)) = finished {
+                        by_age.remove(&number);
+                        if let Some(connection) = connection {
+                            yield Ok(connection);
+                        }
+                    }
+                    continue;
+                }
+                Some(accepted) = sockets.next() => accepted,
+            };
+            let is_out_of_room = accepted.is_err() || by_age.len() >= HANDSHAKES_AT_ONCE;
+            if is_out_of_room && let Some((_, oldest)) = by_age.pop_first() {
+                tokio::task::AbortHandle::abort(&oldest);
+            }
+            match accepted {
+                Ok(socket) => {
+                    let (shared, number) = (shared.clone(), count);
+                    let task = async move { (number, greet(socket, &shared).await) };
+                    by_age.insert(number, handshakes.spawn(task));
+                    count += 1;
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}; is the limit on open files too low?");
+                    sleep(Duration::from_millis(fastrand::u64(200..400))).await;
+                }
+            }
+        }
+    }
+}
+
+async fn greet(socket: TcpStream, shared: &Shared) -> Option<Connection> {
+    let address = socket.peer_addr().ok()?;
+    let outcome = timeout(HANDSHAKE_DEADLINE, shake_hands(socket, address, shared)).await;
+    let outcome = outcome.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    outcome.inspect_err(|error| tracing::debug!("no handshake with {address}: {error}")).ok()
+}
+
+async fn shake_hands(
+    socket: TcpStream,
+    address: SocketAddr,
+    shared: &Shared,
+) -> io::Result<Connection> {
+    // Plain text gets through to the access check, which refuses it in words that say why.
+    let mut first = [0];
+    if shared.trust.keys().is_some() {
+        socket.peek(&mut first).await?;
+    }
+    let Some(keys) = shared.trust.keys().filter(|_| first == [TLS_HANDSHAKE_RECORD]) else {
+        let peer = Peer { address, is_encrypted: false, certificate: None };
+        return Ok(Connection { peer, transport: Box::new(socket) });
+    };
+    let stream = TlsAcceptor::from(keys.tls.clone()).accept(socket).await?;
+    let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let certificate = presented.and_then(NodeCertificate::read).map(Arc::new);
+    let peer = Peer { address, is_encrypted: true, certificate };
+    Ok(Connection { peer, transport: Box::new(stream) })
+}
+
+impl Connected for Connection {
+    type ConnectInfo = Peer;
+
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        into: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_read(cx, into)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.transport).poll_write(cx, data)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        data: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.transport).poll_write_vectored(cx, data)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.transport.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,99 @@
+//! What access to the database alone allows: securing it, and making an admin token.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use muster_trust::random;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Issuer;
+use crate::StartError;
+use crate::commands::tokens::NewToken;
+use crate::error::{Error, Result};
+use crate::state::{Authority, Cause, JoinTerms, Kind, Origin, Role};
+use crate::store::Store;
+use crate::view::View;
+use crate::writer::{Draft, Writer};
+
+const FIRST_ADMIN: &str = "admin";
+
+/// Writes through the log like an aggregator, so running ones follow within a second.
+pub struct Administration {
+    store: Store,
+    view: Arc<View>,
+    writer: Writer,
+    _stop_writer: DropGuard,
+}
+
+impl Administration {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(url: &str, password_file: Option<&Path>) -> Result<Self, StartError> {
+        let store = Store::open(url, password_file).await?;
+        let (view, stop) = (Arc::new(View::new(1)), CancellationToken::new());
+        let _stop_writer = stop.clone().drop_guard();
+        let (writer, _) = Writer::start(store.clone(), view.clone(), Arc::default(), stop).await?;
+        Ok(Self { store, view, writer, _stop_writer })
+    }
+
+    pub fn is_secured(&self) -> bool {
+        self.view.read().authority().is_some()
+    }
+
+    /// Makes the CA, and returns the first admin token. Replacing a CA voids every credential.
+    pub async fn init(&self, replace_ca: bool) -> Result<muster_trust::Token, StartError> {
+        let issuer = Issuer::generate()?;
+        self.store.add_authority_key(issuer.pin(), issuer.private_key()).await?;
+        let authority = Authority { certificate: issuer.certificate().to_vec() };
+        let admin = admin(Some(FIRST_ADMIN));
+        let command = move |draft: &mut Draft<'_>| {
+            let old = draft.state().authority().map(|old| old.pin());
+            if old.is_some() && !replace_ca {
+                return Err(Error::Precondition(
+                    "this database is already secured. Another aggregator needs only to be \
+                     started on it; for a new admin token, run `muster-aggregator admin-token`"
+                        .into(),
+                ));
+            }
+            void_credentials(draft);
+            draft.put(Authority::KEY, authority.clone());
+            Ok((admin.decide(draft)?, old))
+        };
+        let outcome = self.writer.submit(origin("init"), command).await;
+        let unused = match &outcome {
+            Ok((_, old)) => *old,
+            Err(Error::Precondition(_)) => Some(issuer.pin()),
+            // The commit may have gone through.
+            Err(_) => None,
+        };
+        if let Some(pin) = unused
+            && let Err(error) = self.store.remove_authority_key(pin).await
+        {
+            tracing::warn!("cannot delete the unused key of CA {pin:.12}: {error}");
+        }
+        Ok(outcome?.0)
+    }
+
+    /// For when every admin token is lost.
+    pub async fn admin_token(&self) -> Result<muster_trust::Token, StartError> {
+        let admin = admin(None);
+        Ok(self.writer.submit(origin("admin-token"), move |draft| admin.decide(draft)).await?)
+    }
+}
+
+fn admin(name: Option<&'static str>) -> NewToken {
+    let name = name.map(muster_model::Name::literal);
+    NewToken { name, secret: random(), role: Role::Admin, ttl: None, terms: JoinTerms::default() }
+}
+
+fn origin(command: &str) -> Origin {
+    Origin::new(Cause::OPERATOR, &format!("muster-aggregator {command}"))
+}
+
+/// Revocations are kept, so that those machines still need consent to come back.
+fn void_credentials(draft: &mut Draft<'_>) {
+    let tokens: Vec<_> = draft.state().tokens.keys().cloned().collect();
+    tokens.iter().for_each(|name| draft.remove(Kind::Token, name));
+    let enrolments = draft.state().enrolments.iter().filter(|(_, enrolment)| !enrolment.revoked);
+    let names: Vec<_> = enrolments.map(|(name, _)| name.clone()).collect();
+    names.iter().for_each(|name| draft.remove(Kind::Enrolment, name));
+}

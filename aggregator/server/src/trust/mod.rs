@@ -1,0 +1,105 @@
+//! TLS and credentials. `docs/security.md` describes the scheme; `api/access.rs` says who may call
+//! what.
+
+mod acceptor;
+mod caller;
+mod init;
+mod issuer;
+mod own_certificate;
+mod tls;
+mod wakers;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::RwLock;
+use rustls::ServerConfig;
+
+pub use acceptor::{Peer, connections};
+pub use caller::Caller;
+pub use init::Administration;
+pub use issuer::Issuer;
+pub use own_certificate::OwnCertificate;
+pub use wakers::Wakers;
+
+use crate::aggregator::Shared;
+use crate::error::{Error, Result};
+use crate::state::State;
+
+const CHECK_MILLIS: std::ops::Range<u64> = 400..600;
+
+/// What an aggregator needs to serve TLS. It is replaced whole when any part changes.
+pub struct Keys {
+    pub issuer: Arc<Issuer>,
+    /// When the certificate from the fleet's CA expires, and the operator's if there is one.
+    #[allow(dead_code)]
+    pub expiries: (SystemTime, Option<SystemTime>),
+    renew_at: SystemTime,
+    tls: Arc<ServerConfig>,
+}
+
+pub struct Trust {
+    /// Never unset, so that restoring an older database cannot open a running aggregator.
+    was_secured: AtomicBool,
+    keys: RwLock<Option<Arc<Keys>>>,
+}
+
+impl Trust {
+    pub fn new(is_secured: bool) -> Self {
+        Self { was_secured: is_secured.into(), keys: RwLock::default() }
+    }
+
+    /// Whether calls need no credentials.
+    pub fn is_open(&self, state: &State) -> bool {
+        state.authority().is_none() && !self.was_secured.load(Ordering::Relaxed)
+    }
+
+    pub fn keys(&self) -> Option<Arc<Keys>> {
+        self.keys.read().clone()
+    }
+
+    pub fn issuer(&self) -> Result<Arc<Issuer>> {
+        self.keys().map(|keys| keys.issuer.clone()).ok_or_else(|| {
+            Error::Precondition(
+                "this aggregator is not secured, so it has no tokens or enrolments; run \
+                 `muster-aggregator init` on its database"
+                    .into(),
+            )
+        })
+    }
+}
+
+/// Follows `init`, renews the aggregator's certificate, and reloads the operator's.
+pub async fn keep_current(shared: Arc<Shared>, mut own: Option<OwnCertificate>) {
+    let mut is_stale = false;
+    loop {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(CHECK_MILLIS))).await;
+        is_stale |= own.as_mut().is_some_and(OwnCertificate::reload);
+        match refresh(&shared, own.as_ref(), is_stale).await {
+            Ok(()) => is_stale = false,
+            Err(error) => tracing::warn!("cannot set up TLS: {error}"),
+        }
+    }
+}
+
+pub async fn refresh(shared: &Shared, own: Option<&OwnCertificate>, is_stale: bool) -> Result<()> {
+    let Some(authority) = shared.view.read().authority().cloned() else { return Ok(()) };
+    shared.trust.was_secured.store(true, Ordering::Relaxed);
+    let issuer = match shared.trust.keys().filter(|keys| keys.issuer.pin() == authority.pin()) {
+        Some(keys) if !is_stale && SystemTime::now() < keys.renew_at => return Ok(()),
+        Some(keys) => keys.issuer.clone(),
+        None => {
+            let key = shared.store.authority_key(authority.pin()).await?;
+            tracing::info!("requiring TLS and credentials, with CA {:.12}", authority.pin());
+            Arc::new(Issuer::load(authority.certificate.clone(), &key)?)
+        }
+    };
+    let (now, lifetime) = (SystemTime::now(), shared.config.server_certificate_lifetime);
+    let issued = issuer.for_server(tls::names(&shared.config), now + lifetime)?;
+    let tls = tls::server_config(&issuer, issued, own.map(OwnCertificate::certified))?;
+    let expiries = (now + lifetime, own.and_then(OwnCertificate::expiry));
+    let keys = Keys { issuer, expiries, renew_at: now + lifetime / 2, tls };
+    *shared.trust.keys.write() = Some(Arc::new(keys));
+    Ok(())
+}

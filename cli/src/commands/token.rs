@@ -1,0 +1,136 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use muster_model::text::printable;
+use muster_proto::v1::CreateTokenRequest;
+
+use crate::client::Client;
+use crate::resources::{credentials, node};
+use crate::{console, exit, login, output};
+
+/// Make, list and revoke tokens for machines, people and schedulers
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  muster token create --uses 40 --label rack=r7 --save join.token
+  muster token create --rejoin kube04      # for a reinstalled machine
+  muster token create alice --role viewer --ttl 90d
+  muster token revoke alice")]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Print a new token, which cannot be shown again
+    Create(Create),
+    /// List tokens, as `muster get tokens` does
+    List(output::Options),
+    /// Revoke tokens and end their watches. Nodes that joined with them stay enrolled
+    #[command(alias = "delete")]
+    Revoke {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        /// Why; kept in the change log
+        #[arg(long, default_value = "", hide_default_value = true)]
+        reason: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Create {
+    /// Recorded with each change that it makes [default: the role and a random suffix]
+    name: Option<String>,
+    /// What it allows: to enrol machines, to read, also to bind work, or everything
+    #[arg(long, default_value = "join", value_parser = ["join", "viewer", "scheduler", "admin"])]
+    role: String,
+    /// How long it lasts [default: 24h for a join token, and for ever for others]
+    #[arg(long, value_name = "DURATION", value_parser = parse_ttl)]
+    ttl: Option<Duration>,
+    /// How many machines may join with it, or "unlimited" [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_uses)]
+    uses: Option<u32>,
+    /// A label for each machine that joins
+    #[arg(long = "label", value_name = "KEY=VALUE", value_delimiter = ',')]
+    labels: Vec<String>,
+    /// A taint for each machine that joins
+    #[arg(long = "taint", value_name = "KEY=VALUE:EFFECT", value_delimiter = ',')]
+    taints: Vec<String>,
+    /// Let machines take over these nodes, with their history and labels, and join as no others
+    #[arg(long, value_name = "NODE", value_delimiter = ',')]
+    rejoin: Vec<String>,
+    /// Write the token to this file, which only you can read, instead of printing it
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Why; kept in the change log
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+}
+
+fn parse_ttl(text: &str) -> Result<Duration, &'static str> {
+    let ttl = humantime::parse_duration(text).ok().filter(|ttl| ttl.as_secs() > 0);
+    ttl.ok_or("give a second or more, such as 30m, 24h or 90d")
+}
+
+/// The API spells "unlimited" as 0, which here would more likely be a script's count of nothing.
+fn parse_uses(text: &str) -> Result<u32, &'static str> {
+    match text.parse() {
+        Ok(uses @ 1..) => Ok(uses),
+        _ if text == "unlimited" => Ok(0),
+        _ => Err("give a number from 1, or \"unlimited\""),
+    }
+}
+
+impl Args {
+    pub fn run(self, client: &Client) -> Result<ExitCode> {
+        match self.verb {
+            Verb::Create(create) => create.run(client),
+            Verb::List(output) => credentials::print_tokens(client, &[], &output),
+            Verb::Revoke { names, reason } => exit::for_each(&names, |name| {
+                credentials::delete_token(client, name, &reason, false)
+                    .map(|()| outln!("token/{} revoked", printable(name)))
+            }),
+        }
+    }
+}
+
+impl Create {
+    fn run(self, client: &Client) -> Result<ExitCode> {
+        let request = CreateTokenRequest {
+            name: self.name.unwrap_or_default(),
+            role: self.role,
+            ttl_seconds: self.ttl.unwrap_or_default().as_secs(),
+            max_uses: self.uses,
+            labels: self.labels,
+            taints: self.taints,
+            rejoin: self.rejoin.iter().map(|word| node::bare_name(word).into()).collect(),
+            secret: muster_trust::random::<20>().into(),
+            reason: self.reason,
+        };
+        let answer = client.call(async |to| to.trust().create_token(request.clone()).await)?;
+        let token = answer.token.unwrap_or_default();
+        match self.save.filter(|path| *path != *"-") {
+            Some(path) => login::save(&path, &format!("{}\n", answer.bearer))
+                .with_context(|| format!("token {} is lost; revoke it", token.name))?,
+            None => outln!("{}", answer.bearer),
+        }
+        let until = token.expire_time.map_or("it is revoked".into(), |end| end.to_string());
+        let machines = token.max_uses.map(|most| output::units::count(most as usize, "machine"));
+        let (allows, command) = match token.role.as_str() {
+            "join" => {
+                let machines = machines.unwrap_or_else(|| "any number of machines".into());
+                (format!("enrols {machines}"), "muster-agent join")
+            }
+            role => (format!("has the {role} role"), "muster login"),
+        };
+        console::note(format_args!(
+            "Token {} {allows} until {until}. Use it with:\n  {command} {} --token-file FILE",
+            token.name,
+            client.servers()?.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+        ));
+        Ok(ExitCode::SUCCESS)
+    }
+}
