@@ -15,7 +15,10 @@ const POSIX_CLASSES: &str =
     "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Pattern(pub Regex);
+pub(crate) struct Pattern {
+    pub regex: Regex,
+    bytes: usize,
+}
 
 impl Pattern {
     pub fn new(go: &str) -> Result<Self, String> {
@@ -26,7 +29,8 @@ impl Pattern {
         let config = Config::new()
             .nfa_size_limit(Some(LARGEST_PROGRAM))
             .hybrid_cache_capacity(LARGEST_PROGRAM);
-        Regex::builder().configure(config).build(&respelled).map(Self).map_err(|error| {
+        let built = Regex::builder().configure(config).build(&respelled);
+        built.map(|regex| Self { bytes: regex.memory_usage(), regex }).map_err(|error| {
             match error.syntax_error().map(ToString::to_string) {
                 // The lines before the last quote the respelled pattern, which nobody wrote.
                 Some(text) => text.rsplit("error: ").next().unwrap_or_default().to_owned(),
@@ -36,11 +40,11 @@ impl Pattern {
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text)
+        self.regex.is_match(text)
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.memory_usage()
+        self.bytes
     }
 
     /// How much dearer than a comparison of strings one search can be.

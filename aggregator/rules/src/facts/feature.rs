@@ -8,6 +8,12 @@ use arcstr::ArcStr;
 
 pub(crate) type Attributes = BTreeMap<ArcStr, ArcStr>;
 
+/// `==` for short texts that mostly differ, where calling `memcmp` costs more than comparing.
+#[inline]
+pub(crate) fn same(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.bytes().zip(other.bytes()).all(|(a, b)| a == b)
+}
+
 /// What is reported under one name, such as `cpu.cpuid`. It may have several shapes at once.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Feature {
@@ -57,7 +63,7 @@ impl Device {
     }
 
     pub fn get(&self, name: &str) -> Option<&ArcStr> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.0.iter().find(|(key, _)| same(key, name)).map(|(_, value)| value)
     }
 }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::reader::Reader;
 use crate::budget::Failure;
+use crate::facts::same;
 use crate::pattern::Pattern;
 
 const OPERATORS: [&str; 13] = [
@@ -110,11 +111,12 @@ impl Expression {
         Ok(Self { op, value, value_type: value_type.into(), test })
     }
 
+    #[inline]
     pub fn passes(&self, input: Input) -> Result<bool, Failure> {
         Ok(match (&self.test, input) {
             (Test::Exists(wanted), _) => *wanted != matches!(input, Input::Absent),
             (Test::Among(wanted, texts), Input::Value(value)) => match texts.as_slice() {
-                [only] => *wanted == (only == value),
+                [only] => *wanted == same(only, value),
                 _ => *wanted == texts.binary_search_by(|text| text.as_str().cmp(value)).is_ok(),
             },
             (Test::Patterns(patterns), Input::Value(value)) => {

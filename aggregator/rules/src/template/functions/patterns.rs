@@ -66,7 +66,7 @@ fn matches(call: &mut Call, most: usize) -> Result<Vec<Captures>, Failure> {
             pattern
         }
     };
-    let mut searches = pattern.0.captures_iter(text.as_str());
+    let mut searches = pattern.regex.captures_iter(text.as_str());
     let mut found = Vec::new();
     while found.len() < most {
         // Each search may read to the end of the text.
