@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Arc;
+use std::hash::BuildHasher;
+use std::sync::{Arc, OnceLock};
 
 use arcstr::ArcStr;
+use rustc_hash::FxBuildHasher;
 
 pub(crate) type Attributes = BTreeMap<ArcStr, ArcStr>;
 
@@ -21,6 +23,22 @@ pub(crate) struct Feature {
     pub flags: Option<BTreeSet<ArcStr>>,
     pub attributes: Option<Attributes>,
     pub devices: Vec<Device>,
+    /// Of all the devices' values.
+    pub device_values: OnceLock<Sketch>,
+}
+
+/// A set of texts that may claim too much: enough to rule out most searches of a device list.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sketch([u64; 8]);
+
+impl Sketch {
+    pub fn of<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
+        let mut sketch = Self::default();
+        for bit in texts.map(|text| FxBuildHasher.hash_one(text) % 512) {
+            sketch.0[bit as usize / 64] |= 1 << (bit % 64);
+        }
+        sketch
+    }
 }
 
 impl Feature {
@@ -41,6 +59,14 @@ impl Feature {
 
     pub fn attribute(&self, name: &str) -> Option<&ArcStr> {
         self.attributes.as_ref()?.get(name)
+    }
+
+    /// False only if no device has any of `values`.
+    pub fn may_have_any(&self, values: &Sketch) -> bool {
+        let own = self.device_values.get_or_init(|| {
+            Sketch::of(self.devices.iter().flat_map(|device| &*device.0).map(|pair| &*pair.1))
+        });
+        own.0.iter().zip(&values.0).any(|(own, wanted)| own & wanted != 0)
     }
 
     pub fn has_flag(&self, name: &str) -> bool {

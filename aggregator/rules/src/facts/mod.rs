@@ -10,7 +10,7 @@ mod node_feature;
 use std::cell::OnceCell;
 
 use arcstr::ArcStr;
-pub(crate) use feature::{Device, Feature, Fields, same};
+pub(crate) use feature::{Device, Feature, Fields, Sketch, same};
 use muster_hardware::ClassFacts;
 use muster_model::Name;
 use muster_proto::v1::Inventory;

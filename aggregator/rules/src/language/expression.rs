@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::reader::Reader;
 use crate::budget::Failure;
-use crate::facts::same;
+use crate::facts::{Sketch, same};
 use crate::pattern::Pattern;
 
 const OPERATORS: [&str; 13] = [
@@ -38,6 +38,9 @@ pub(crate) struct Expression {
     value_type: String,
     #[serde(skip)]
     test: Test,
+    /// Set if only these values can pass.
+    #[serde(skip)]
+    pub needs_one_of: Option<Sketch>,
 }
 
 #[derive(Debug)]
@@ -108,7 +111,11 @@ impl Expression {
             reader.never_works(at, &why);
             Test::Broken(why)
         });
-        Ok(Self { op, value, value_type: value_type.into(), test })
+        let needs_one_of = match &test {
+            Test::Among(true, texts) => Some(Sketch::of(texts.iter().map(String::as_str))),
+            _ => None,
+        };
+        Ok(Self { op, value, value_type: value_type.into(), test, needs_one_of })
     }
 
     #[inline]

@@ -244,8 +244,15 @@ fn match_devices(
     mut hits: Hits,
     budget: &mut Budget,
 ) -> Result<bool, Failure> {
+    if feature.devices.is_empty() {
+        return Ok(false);
+    }
     let weight: usize = expressions.iter().map(|(_, test)| test.weight()).sum();
     budget.spend(weight.max(1).saturating_mul(feature.devices.len()) / TESTS_PER_STEP)?;
+    let mut needs = expressions.iter().filter_map(|(_, test)| test.needs_one_of.as_ref());
+    if !needs.all(|values| feature.may_have_any(values)) {
+        return Ok(false);
+    }
     // A failure on any device fails the rule, even after another has matched.
     let needs_all = hits.is_some() || expressions.iter().any(|(_, test)| test.can_fail());
     let mut is_match = false;
