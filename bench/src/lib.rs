@@ -5,5 +5,6 @@ pub mod dashboards;
 pub mod faults;
 mod fleet;
 mod measure;
+pub mod placement;
 mod rig;
 pub mod scale;

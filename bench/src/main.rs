@@ -1,5 +1,5 @@
 use clap::Parser;
-use muster_bench::{dashboards, faults, scale};
+use muster_bench::{dashboards, faults, placement, scale};
 
 /// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
 #[derive(Parser)]
@@ -8,6 +8,8 @@ enum Command {
     Scale(scale::Options),
     /// Times the questions of docs/sql.md, and the surveys of the fleet
     Dashboards(dashboards::Options),
+    /// Measures Place and Bind over loopback gRPC
+    Placement(placement::Options),
     /// Kills, freezes and partitions aggregators and Postgres, then checks the promises
     Faults(faults::Options),
 }
@@ -17,6 +19,7 @@ async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Scale(options) => scale::run(options).await,
         Command::Dashboards(options) => dashboards::run(options).await,
+        Command::Placement(options) => placement::run(options).await,
         Command::Faults(options) => faults::run(options).await,
     }
 }

@@ -81,7 +81,7 @@ impl<'a> Placer<'a> {
             if let Some(slot) = slot.filter(|slot| !holds && constraint.failing().contains(*slot)) {
                 let (wanted, actual) = (constraint.wanted(), constraint.actual(slot));
                 let warning = format!("nodeName {node} overrides: wanted {wanted}; found {actual}");
-                self.answer.warnings.push(warning);
+                self.answer.warnings.push(explain::shortened(warning));
             }
             holds
         });

@@ -21,7 +21,7 @@ pub(crate) use resources::requests_of_one_container;
 
 use crate::Workload;
 
-/// The most expressions, terms, tolerations, ports and resources that one pod may have in all.
+/// The most terms, labels, tolerations, ports and resources that one pod may have in all.
 pub(crate) const MOST_TERMS: usize = 500;
 
 /// What a manifest is read with.
@@ -92,7 +92,7 @@ impl Reader {
     /// Counts `field` against [`MOST_TERMS`].
     fn count(&mut self, field: &Field) -> yaml::Result<()> {
         self.terms += 1;
-        let why = format_args!("the pod has over {MOST_TERMS} terms, ports and resources");
+        let why = format_args!("the pod has over {MOST_TERMS} terms, labels, ports and resources");
         self.check(self.terms <= MOST_TERMS, field, why)
     }
 

@@ -37,6 +37,8 @@ impl Reader {
         let pairs = labels(selector, "matchLabels")?;
         pairs.iter().try_for_each(|_| self.count(selector))?;
         let expressions = self.list(selector, "matchExpressions", |reader, expression| {
+            // Unlike a node term's values, these are compared with every bound pod.
+            expression.items_of("values")?.iter().try_for_each(|value| reader.count(value))?;
             reader.expression(expression, &SET_OPERATORS)
         })?;
         Ok(Selector(pairs.into_iter().map(|(k, v)| equals(k, v)).chain(expressions).collect()))

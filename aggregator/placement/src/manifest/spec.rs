@@ -15,7 +15,7 @@ impl Reader {
             self.warn_of_unmodelled(spec)?;
         }
         let node_selector = labels(spec, "nodeSelector")?;
-        node_selector.iter().try_for_each(|_| self.count(spec))?;
+        node_selector.iter().chain(&identity.labels).try_for_each(|_| self.count(spec))?;
         let mut pod = Pod {
             node_name: non_empty(spec, "nodeName")?.map(|name| name.parse()).transpose()?,
             node_selector: Selector(node_selector.into_iter().map(|(k, v)| equals(k, v)).collect()),

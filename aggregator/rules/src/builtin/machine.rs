@@ -67,6 +67,10 @@ pub(super) fn capacity(inventory: &Inventory) -> Vec<(LabelKey, Quantity)> {
             amounts.push((page_size_name(pool.page_bytes), bytes));
         }
     }
+    // An inventory knows no file systems, so this is an upper bound, which operators can reserve from.
+    let disks = inventory.storage.iter().flat_map(|storage| &storage.disks);
+    let largest = disks.filter_map(|disk| disk.size_bytes).max();
+    amounts.extend(largest.map(|bytes| ("ephemeral-storage".into(), bytes)));
     for (resource, vendor) in [("nvidia.com/gpu", "10de"), ("amd.com/gpu", "1002")] {
         let cards = inventory.gpu.iter().flat_map(usable_gpus);
         if let count @ 1.. = cards.filter(|card| card.vendor_id == vendor).count() {

@@ -1,6 +1,7 @@
 //! Makes a write safe to retry: its answer is committed with it, under the caller's request id.
 
 use prost::Message;
+use serde::Serialize;
 
 use super::Draft;
 use crate::error::{Error, Result};
@@ -15,13 +16,16 @@ pub struct RequestId {
 }
 
 impl RequestId {
-    pub fn new(id: &str, request: &impl Message) -> Result<Self> {
+    pub fn new(id: &str, request: &impl Serialize) -> Result<Self> {
         if id.len() > LONGEST_ID {
             let message = format!("a request id is at most {LONGEST_ID} bytes");
             return Err(Error::invalid("request_id", message));
         }
         let key = (!id.is_empty()).then(|| Digest::of(id.as_bytes()).to_string());
-        Ok(Self { key, request_digest: Digest::of(&request.encode_to_vec()) })
+        // A `Struct` is encoded in a random order, whereas a JSON value sorts its keys.
+        let json = key.as_ref().map(|_| serde_json::to_value(request)).transpose();
+        let json = json.map_err(|why| Error::invalid("request_id", why))?.unwrap_or_default();
+        Ok(Self { key, request_digest: Digest::of(json.to_string().as_bytes()) })
     }
 
     /// What was answered under this id, if it has been used.

@@ -3,13 +3,16 @@
 
 mod agents;
 mod alike;
+mod bindings;
 mod database;
 mod drift;
 mod edits;
 mod harness;
 mod history;
 mod liveness;
+mod oracle;
 mod pgbouncer;
+mod placing;
 mod reads;
 mod sql;
 mod trust;

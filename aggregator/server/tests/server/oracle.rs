@@ -1,0 +1,112 @@
+//! kube-scheduler's recorded answers, through the aggregator and offline alike.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use muster_aggregator::place_offline;
+use muster_placement::manifest::read_cluster;
+use muster_postgres::Cluster;
+use muster_proto::v1::{BatchBindRequest, PlaceRequest, PlaceResponse};
+use serde_json::{Value, json};
+
+use crate::harness::{Server, machine, message};
+
+#[tokio::test]
+async fn every_recorded_query_gets_the_recorded_answer() {
+    let Some(shared) = std::env::var_os("MUSTER_SHARED") else {
+        return println!("skipped: MUSTER_SHARED is not set");
+    };
+    let postgres = Cluster::temporary().unwrap();
+    for case in fs::read_dir(Path::new(&shared).join("placement/cases")).unwrap() {
+        let read = |name| fs::read_to_string(case.as_ref().unwrap().path().join(name)).unwrap();
+        let export = read("cluster.json");
+        let server = rebuild(&postgres, &serde_json::from_str(&export).unwrap()).await;
+        let offline = read_cluster(&export).unwrap();
+        for line in read("queries.jsonl").lines() {
+            let query: Value = serde_json::from_str(line).unwrap();
+            let request: PlaceRequest =
+                message(json!({"object": query["pod"], "limit": 0, "explain": true}));
+            let answer = server.placement().place(request.clone()).await;
+            let answer = answer.map(|it| PlaceResponse { revision: 0, ..it.into_inner() });
+            let answer = answer.map_err(|status| status.message().to_owned());
+            assert_eq!(answer, place_offline(&offline, &request), "{line}");
+            if !query["invalid"].is_string() {
+                check(&answer.unwrap(), &query);
+            }
+        }
+        server.aggregator.stop().await;
+        postgres.sql("DELETE FROM muster_store.nodes; DELETE FROM muster_store.objects WHERE kind <> 'rollout'").unwrap();
+    }
+}
+
+fn check(answer: &PlaceResponse, query: &Value) {
+    let mut scores = BTreeMap::new();
+    for candidate in &answer.candidates {
+        scores
+            .entry(&candidate.node)
+            .or_insert(candidate.scores.clone())
+            .insert("total".into(), candidate.score);
+    }
+    assert_eq!(json!(scores.keys().collect::<Vec<_>>()), query["feasible"], "{query}");
+    assert_eq!(answer.message, query["message"].as_str().unwrap_or_default(), "{query}");
+    assert!(scores.len() < 2 || json!(scores) == query["scores"], "{query}");
+}
+
+/// Starts an aggregator with the export's fleet. No inventory gives a node without a host name,
+/// so the nodes are written over in the database. The pods are bound while there is room to spare.
+async fn rebuild(postgres: &Cluster, export: &Value) -> Server {
+    let items = export["items"].as_array().unwrap();
+    let (nodes, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| item["kind"] == "Node");
+    let server = Server::start(postgres, |_| {}).await;
+    for node in &nodes {
+        server.register(node["metadata"]["name"].as_str().unwrap(), machine(1000)).await.unwrap();
+    }
+    let resources = "cpu memory pods ephemeral-storage hugepages-1Gi hugepages-2Mi nvidia.com/gpu example.com/fpga";
+    let plenty: Value = resources.split(' ').map(|resource| (resource, "1T")).collect();
+    let server = overwrite(postgres, server, &nodes, Some(plenty)).await;
+
+    let is_over =
+        |pod: &Value| matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
+    let manifest =
+        json!(others.into_iter().filter(|item| !is_over(item)).collect::<Vec<_>>()).to_string();
+    let mut request = BatchBindRequest { manifest, ..Default::default() };
+    loop {
+        let page = server.placement().batch_bind(request.clone()).await.unwrap().into_inner();
+        assert!(page.responses.iter().all(|it| it.outcome == "CREATED"), "{page:?}");
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            return overwrite(postgres, server, &nodes, None).await;
+        }
+    }
+}
+
+async fn overwrite(
+    postgres: &Cluster,
+    server: Server,
+    nodes: &[&Value],
+    allocatable: Option<Value>,
+) -> Server {
+    server.aggregator.stop().await;
+    let update = |node: &&Value| {
+        let amounts =
+            allocatable.as_ref().unwrap_or(&node["status"]["allocatable"]).as_object().unwrap();
+        let amounts: Value =
+            amounts.iter().map(|(name, n)| (name, n.to_string().replace('"', ""))).collect();
+        let taints = node["spec"]["taints"].as_array().into_iter().flatten().map(|taint| {
+            let value = json!({"key": taint["key"], "value": taint["value"].as_str().unwrap_or(""), "effect": taint["effect"]});
+            json!({"value": value, "source": "operator"})
+        });
+        let derived = json!({"allocatable": amounts, "taints": taints.collect::<Value>()});
+        format!(
+            "UPDATE muster_store.nodes SET labels = '{}', state = jsonb_set(
+                jsonb_set(state, '{{derived}}', '{derived}'), '{{operator,unschedulable}}', '{}'
+            ) WHERE name = '{}';",
+            json!(node["metadata"]["labels"].as_object().cloned().unwrap_or_default()),
+            node["spec"]["unschedulable"] == true,
+            node["metadata"]["name"].as_str().unwrap(),
+        )
+    };
+    postgres.sql(&nodes.iter().map(update).collect::<String>()).unwrap();
+    Server::start(postgres, |_| {}).await
+}
