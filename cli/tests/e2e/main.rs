@@ -13,5 +13,6 @@ mod listing;
 mod main_job;
 mod rules;
 mod security;
+mod placement;
 mod up;
 mod watching;

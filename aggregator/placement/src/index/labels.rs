@@ -186,7 +186,16 @@ impl<'a> Topology<'a> {
 
     /// Adds to `nodes` all that share a domain with `slot`.
     pub fn add_domain_of(&self, slot: Slot, nodes: &mut NodeSet) {
-        self.domain(slot).into_iter().for_each(|domain| self.members(domain).add_to(nodes));
+        match self.domain(slot) {
+            Some(_) if self.is_per_node() => nodes.insert(slot),
+            Some(domain) => self.members(domain).add_to(nodes),
+            None => {}
+        }
+    }
+
+    /// Whether no two nodes share a domain, as with host names.
+    fn is_per_node(&self) -> bool {
+        self.key.is_some_and(|key| key.values.len() == key.nodes.len())
     }
 
     /// The nodes that share a domain with one of `slots`.
@@ -204,7 +213,7 @@ impl<'a> Topology<'a> {
     pub fn count_domains(&self, nodes: &NodeSet) -> usize {
         match self.key {
             None => 0,
-            Some(key) if key.values.len() == key.nodes.len() => nodes.count_ones(..),
+            Some(_) if self.is_per_node() => nodes.count_ones(..),
             Some(key) => key.values.values().filter(|id| self.members(**id).meets(nodes)).count(),
         }
     }

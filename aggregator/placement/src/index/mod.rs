@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use labels::{LabelId, LabelIndex, Topology};
 pub(crate) use peers::{Counts, Peers};
 use posting::Posting;
-pub(crate) use usage::{Column, Usage};
+pub(crate) use usage::{Load, Usage};
 
 use crate::Pod;
 

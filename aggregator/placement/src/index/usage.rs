@@ -26,6 +26,16 @@ pub(crate) struct Amounts {
     pub free: i64,
 }
 
+/// A node's CPU and memory as pairs of floats, which one instruction divides.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub allocatable: [f64; 2],
+    pub requested: [f64; 2],
+    pub scored: [f64; 2],
+    /// Whether the node has both, and so little that float quotients truncate as integer ones do.
+    pub is_ordinary: bool,
+}
+
 /// Sums wrap, so that removing a pod always undoes adding it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Usage {
@@ -34,6 +44,8 @@ pub(crate) struct Usage {
     pub pods: Column,
     /// The sum of [`Requests::scored`].
     pub scored: Vec<[i64; 2]>,
+    /// Follows from the columns above.
+    pub loads: Vec<Load>,
     /// Other resources, only where they are had or taken.
     others: FxHashMap<LabelKey, FxHashMap<Slot, Amounts>>,
     /// The keys of `others` that list each slot.
@@ -51,6 +63,7 @@ impl Usage {
             column.free.push(0);
         }
         self.scored.push([0; 2]);
+        self.loads.push(Load::default());
         self.others_of_slot.push(Vec::new());
     }
 
@@ -62,6 +75,7 @@ impl Usage {
             let change = new - self.amounts(slot, resource).allocatable;
             self.adjust(slot, resource, change, change);
         }
+        self.update_load(slot);
     }
 
     pub fn count(&mut self, slot: Slot, requests: &Requests, pods: i64) {
@@ -72,6 +86,19 @@ impl Usage {
         for (sum, amount) in self.scored[slot].iter_mut().zip(requests.scored) {
             *sum = sum.wrapping_add(pods * amount);
         }
+        self.update_load(slot);
+    }
+
+    fn update_load(&mut self, slot: Slot) {
+        let columns = [&self.cpu, &self.memory];
+        self.loads[slot] = Load {
+            allocatable: columns.map(|column| column.allocatable[slot] as f64),
+            requested: columns.map(|column| column.requested(slot) as f64),
+            scored: self.scored[slot].map(|sum| sum as f64),
+            is_ordinary: columns
+                .iter()
+                .all(|column| (1..1 << 46).contains(&column.allocatable[slot])),
+        };
     }
 
     pub fn amounts(&self, slot: Slot, resource: &str) -> Amounts {

@@ -41,13 +41,16 @@ trait Scorer {
 /// float quotient never rounds up to a whole number, and it is several times faster to get.
 #[inline]
 fn quotient(dividend: i64, divisor: i64) -> u8 {
-    (dividend as f64 / divisor as f64) as i32 as u8
+    (dividend as f64 / divisor as f64) as u8
 }
 
 /// Each node's `raw` score as a percentage of the highest.
 fn percentages<'a>(raw: &'a [i32], slots: &'a [Slot]) -> impl Iterator<Item = u8> + 'a {
     let highest = slots.iter().map(|slot| raw[*slot]).max().unwrap_or(0).max(1);
-    slots.iter().map(move |slot| quotient(100 * i64::from(raw[*slot]), highest.into()))
+    // Raw scores are small sums, so dividing each possible one beats dividing each node's.
+    let table: Vec<_> =
+        (0..=highest).map(|raw| quotient(100 * i64::from(raw), highest.into())).collect();
+    slots.iter().map(move |slot| table[raw[*slot] as usize])
 }
 
 struct Plugin<'a> {
@@ -88,8 +91,9 @@ impl<'a> Ranker<'a> {
         for Plugin { weight, scorer, scores, .. } in &mut self.plugins {
             scores.clear();
             scorer.score(&Feasible { set, slots: &self.slots }, scores);
+            let weight = *weight;
             for (total, score) in self.totals.iter_mut().zip(&*scores) {
-                *total += *weight * u16::from(*score);
+                *total += weight * u16::from(*score);
             }
         }
     }

@@ -74,7 +74,7 @@ impl Scorer for Attraction<'_> {
         let (lowest, highest) = sums.clone().fold((i64::MAX, i64::MIN), widen);
         let range = highest.saturating_sub(lowest).max(1) as f64;
         // The order of these operations is kube-scheduler's, since the result is truncated.
-        scores.extend(sums.map(|sum| (100.0 * ((sum - lowest) as f64 / range)) as i32 as u8));
+        scores.extend(sums.map(|sum| (100.0 * ((sum - lowest) as f64 / range)) as u8));
     }
 
     fn assume(&mut self, slot: Slot) {

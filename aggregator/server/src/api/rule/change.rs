@@ -28,7 +28,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new<T: Message>(
+    pub fn new<T: serde::Serialize>(
         shared: &Arc<Shared>,
         request: &Request<T>,
         options: &Option<RuleChangeOptions>,
