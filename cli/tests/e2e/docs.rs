@@ -38,3 +38,8 @@ fn the_readme() {
 fn the_page_on_the_command() {
     follow("docs/cli.md", &["muster "]);
 }
+
+#[test]
+fn the_page_on_placement() {
+    follow("docs/placement.md", &["muster ", "grpcurl "]);
+}
