@@ -4,6 +4,7 @@
 pub mod dashboards;
 pub mod faults;
 mod fleet;
+pub mod idle;
 mod measure;
 pub mod placement;
 mod rig;

@@ -1,5 +1,5 @@
 use clap::Parser;
-use muster_bench::{dashboards, faults, placement, scale};
+use muster_bench::{dashboards, faults, idle, placement, scale};
 
 /// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
 #[derive(Parser)]
@@ -10,6 +10,8 @@ enum Command {
     Dashboards(dashboards::Options),
     /// Measures Place and Bind over loopback gRPC
     Placement(placement::Options),
+    /// Measures what an idle agent's mutual-TLS connection costs the aggregator
+    Idle(idle::Options),
     /// Kills, freezes and partitions aggregators and Postgres, then checks the promises
     Faults(faults::Options),
 }
@@ -20,6 +22,7 @@ async fn main() -> anyhow::Result<()> {
         Command::Scale(options) => scale::run(options).await,
         Command::Dashboards(options) => dashboards::run(options).await,
         Command::Placement(options) => placement::run(options).await,
+        Command::Idle(options) => idle::run(options).await,
         Command::Faults(options) => faults::run(options).await,
     }
 }

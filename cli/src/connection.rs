@@ -80,13 +80,15 @@ pub fn servers(
     is_secured: impl Fn(&str) -> bool,
 ) -> Result<Vec<Server>> {
     let read = |server: &str| {
+        if server.parse::<Token>().is_ok() {
+            bail!("that is a token, not an address; pass it in --token-file");
+        }
         let uri = server.parse::<Uri>().ok().filter(|uri| matches!(uri.path(), "" | "/"));
         let authority = uri.as_ref().and_then(Uri::authority).filter(|it| !it.host().is_empty());
         let scheme = uri.as_ref().and_then(Uri::scheme_str);
         let place = match authority.filter(|_| matches!(scheme, None | Some("http" | "https"))) {
             Some(it) if it.port().is_some() => it.to_string(),
             Some(it) if it == it.host() => format!("{it}:{DEFAULT_PORT}"),
-            _ if server.starts_with("muster_") => bail!("that is a token, not an address"),
             _ => bail!(
                 "invalid server {}: write it as http://HOST:PORT or https://HOST:PORT",
                 quoted(server)

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use muster_trust::Dialer;
+use muster_trust::{Dialer, Token};
 use tonic::Status;
 use tonic::transport::{Channel, Endpoint, Uri};
 
@@ -43,6 +43,9 @@ impl FromStr for Address {
             Some((scheme, place)) if scheme.eq_ignore_ascii_case("https") => (Some(true), place),
             Some(_) => return Err("only http:// and https:// are supported"),
         };
+        if place.parse::<Token>().is_ok() {
+            return Err("that is a token; give the address here, and the token in --token-file");
+        }
         let place = place.trim_end_matches('/');
         let (host, port) = match place.rsplit_once(':').filter(|_| !place.ends_with(']')) {
             Some((host, port)) => (host, port.parse().map_err(|_| EXPECTED)?),

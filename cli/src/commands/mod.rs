@@ -54,7 +54,7 @@ pub enum Command {
     Outliers(outliers::Args),
     CpuBaseline(cpu_baseline::Args),
 
-    Up(up::Args),
+    Up(Box<up::Args>),
     UpAgent(up::agent::Args),
     Login(login::LoginArgs),
     Logout(login::LogoutArgs),

@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::builder::Resettable;
 use muster_model::text::printable;
 use muster_proto::v1::CreateTokenRequest;
 
@@ -28,6 +29,7 @@ enum Verb {
     /// Print a new token, which cannot be shown again
     Create(Create),
     /// List tokens, as `muster get tokens` does
+    #[command(mut_arg("output_watch_events", |flag| flag.requires(Resettable::Reset).hide(true)))]
     List(output::Options),
     /// Revoke tokens and end their watches. Nodes that joined with them stay enrolled
     #[command(alias = "delete")]

@@ -124,9 +124,9 @@ fn each_refusal_of_a_machine_names_its_cause() {
     site.join("b", "b", &brief).fails(1, &["token brief expired"]);
 
     site.agent("--state-dir a --name b").wait_for("node a speaks only for itself, not for b");
-    site.agent(&format!("--state-dir b --aggregator {}", site.address))
+    site.agent(&format!("--state-dir b --name b --aggregator {}", site.address))
         .wait_for("muster-agent join");
-    site.agent(&format!("--state-dir b --aggregator https://{}", site.address))
+    site.agent(&format!("--state-dir b --name b --aggregator https://{}", site.address))
         .wait_for("has no certificate");
 }
 

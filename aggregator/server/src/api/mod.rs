@@ -14,6 +14,7 @@ mod quota;
 mod request;
 mod rule;
 mod trust;
+mod trust_message;
 mod watch;
 
 use std::sync::Arc;

@@ -1,0 +1,102 @@
+//! Tokens and enrolments, from and to the API's messages.
+
+use std::time::Duration;
+
+use muster_model::{Edit, Name, OperatorSettings};
+use muster_proto::v1::{self, CreateTokenRequest};
+use muster_trust::random;
+
+use super::request::parse;
+use crate::commands::tokens::NewToken;
+use crate::error::{Error, Result};
+use crate::state::{Enrolment, JoinTerms, Role, Token};
+
+const JOIN_TOKEN_TTL: Duration = Duration::from_secs(86_400);
+const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;
+const MOST_REJOINS: usize = 1000;
+
+/// A whole token may be given by mistake, and must not be quoted back.
+pub fn token_name(text: &str) -> Result<Name> {
+    let advice = "give the token's name, which `muster get tokens` lists";
+    text.parse().map_err(|_| Error::invalid("name", advice))
+}
+
+pub fn read_token(request: &CreateTokenRequest) -> Result<NewToken> {
+    let role: Role = parse("role", &request.role)?;
+    let name = Some(&request.name).filter(|name| !name.is_empty());
+    let secret = match request.secret.as_slice() {
+        [] => random(),
+        given => given.try_into().map_err(|_| Error::invalid("secret", "a secret is 20 bytes"))?,
+    };
+    let ttl = match request.ttl_seconds {
+        0 => (role == Role::Join).then_some(JOIN_TOKEN_TTL),
+        seconds @ ..=LONGEST_TTL_SECONDS => Some(Duration::from_secs(seconds)),
+        _ => return Err(Error::invalid("ttl_seconds", "a token lasts at most 100 years")),
+    };
+    let mut terms = read_terms(request)?;
+    if role == Role::Join {
+        let default = terms.rejoin.len().max(1) as u32;
+        terms.max_uses = Some(request.max_uses.unwrap_or(default)).filter(|most| *most > 0);
+    } else if terms != JoinTerms::default() || request.max_uses.is_some() {
+        return Err(Error::invalid(
+            "role",
+            "only a join token has uses, labels, taints or names to rejoin",
+        ));
+    }
+    Ok(NewToken {
+        name: name.map(|name| parse("name", name)).transpose()?,
+        secret,
+        role,
+        ttl,
+        terms,
+    })
+}
+
+fn read_terms(request: &CreateTokenRequest) -> Result<JoinTerms> {
+    let labels = request.labels.iter().map(|text| match Edit::label(text) {
+        Ok(Edit::RemoveLabel(_)) => Err(Error::invalid("labels", "write a label as key=value")),
+        edit => edit.map_err(|why| Error::invalid("labels", why)),
+    });
+    let taints = request.taints.iter().map(|text| parse("taints", text).map(Edit::SetTaint));
+    let edits: Vec<_> = labels.chain(taints).collect::<Result<_>>()?;
+    Edit::check_distinct(&edits).map_err(|why| Error::invalid("labels", why))?;
+    let settings = OperatorSettings::default().edited(&edits, &Default::default(), true);
+    let settings = settings.map_err(|why| Error::invalid("labels", why))?;
+    if request.rejoin.len() > MOST_REJOINS {
+        return Err(Error::invalid(
+            "rejoin",
+            format!("a token is for at most {MOST_REJOINS} names"),
+        ));
+    }
+    let rejoin = request.rejoin.iter().map(|name| parse("rejoin", name));
+    let mut rejoin: Vec<Name> = rejoin.collect::<Result<_>>()?;
+    rejoin.sort();
+    rejoin.dedup();
+    Ok(JoinTerms { max_uses: None, settings, rejoin })
+}
+
+pub fn token_message(name: &str, token: &Token) -> v1::Token {
+    let JoinTerms { max_uses, settings, rejoin } = &token.terms;
+    v1::Token {
+        name: name.into(),
+        role: token.role.to_string(),
+        create_time: Some(token.created),
+        creator: token.creator.clone(),
+        expire_time: token.expires,
+        max_uses: *max_uses,
+        uses: token.uses,
+        labels: settings.labels.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(),
+        taints: settings.taints.iter().map(ToString::to_string).collect(),
+        rejoin: rejoin.iter().map(Name::to_string).collect(),
+    }
+}
+
+pub fn enrolment_message(name: &str, enrolment: &Enrolment) -> v1::Enrolment {
+    v1::Enrolment {
+        name: name.into(),
+        token: enrolment.token.to_string(),
+        join_time: Some(enrolment.joined),
+        expire_time: Some(enrolment.expires),
+        revoked: enrolment.revoked,
+    }
+}
