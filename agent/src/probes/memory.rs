@@ -48,7 +48,12 @@ fn numa_nodes(root: &Dir) -> Result<Vec<NumaNode>, Fault> {
         .iter()
         .filter_map(node)
         .collect();
+    // NFD counts what the bus lists, which includes a node whose directory is gone.
+    let listed = root.dir("sys/bus/node/devices").map(|bus| bus.names()).unwrap_or_default();
+    let ids = listed.iter().filter_map(|name| name.strip_prefix("node")?.parse().ok());
+    nodes.extend(ids.map(|id| NumaNode { id, ..NumaNode::default() }));
     nodes.sort_by_key(|node| node.id);
+    nodes.dedup_by_key(|node| node.id);
     Ok(nodes)
 }
 

@@ -85,11 +85,9 @@ fn every_rule_case_matches_but_for_the_listed_differences() {
 }
 
 /// Where NFD is wrong about a machine: the label, and the true value.
-const CORRECTIONS: [(&str, &str, Option<&str>); 2] = [
+const CORRECTIONS: [(&str, &str, Option<&str>); 1] = [
     // NFD gives up at the offline CPU.
     ("xeon-offline-cpu0", "cpu-hardware_multithreading", Some("false")),
-    // NFD counts a dangling link as a second NUMA node.
-    ("xeon-offline-cpu0", "memory-numa", None),
 ];
 
 #[test]

@@ -65,10 +65,6 @@ fn every_captured_machine_appears_with_its_facts() {
             assert_eq!(&facts[fact], value, "{name}: {fact}");
         }
         for (key, value) in expected["nfd_labels"].as_object().into_iter().flatten() {
-            // NFD counts a dangling link as a NUMA node; such a capture gives no true count.
-            if key.ends_with("/memory-numa") && expected["facts"]["numa.nodes"].is_null() {
-                continue;
-            }
             assert_eq!(&node["labels"][key], value, "{name}: {key}");
         }
         if let Some(disks) = expected["disks"].as_array() {
