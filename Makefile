@@ -4,7 +4,7 @@ PROGRAMS := -p muster -p muster-agent -p muster-aggregator
 # Where rustup puts cargo; a shell opened before it was installed does not look there.
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: run test build lint
+.PHONY: run test build dist lint
 
 # Unoptimised, because that compiles several times sooner. Use `make build` for a real fleet.
 run:
@@ -25,8 +25,12 @@ build:
 	install -D -t target/bin '$(TARGET)/release/muster' '$(TARGET)/release/muster-aggregator' \
 		'$(TARGET)/agent/muster-agent'
 
+dist: build
+	deploy/package.sh target/bin dist
+
 lint:
 	cargo fmt --all --check
 	cd proto && buf lint
-	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	git ls-files -z '*.sh' .ci/run deploy/debian | xargs -0 shellcheck -x
+	cd deploy/prometheus && promtool check rules alerts.yaml && promtool test rules alerts.test.yaml
 	cargo clippy --locked --workspace --all-targets -- -D warnings

@@ -43,7 +43,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, connection } = Cli::parse();
+    muster_settings::warn_of_unknown_variables();
+    let Cli { command, connection } =
+        Cli::try_parse().unwrap_or_else(|e| muster_settings::name_the_variable(e).exit());
     let outcome = client::Client::new(connection).and_then(|client| command.run(&client));
     outcome.and_then(|code| console::finish().map(|()| code)).unwrap_or_else(|e| exit::report(&e))
 }

@@ -7,18 +7,12 @@ use std::path::Path;
 use crate::error::cannot;
 use crate::{Cluster, Result};
 
-/// The limits keep a forgotten session from using up connections or holding a migration back.
-const GRANTS: &str = "
-    ALTER ROLE dashboard CONNECTION LIMIT 30;
-    ALTER ROLE dashboard SET search_path = muster;
-    ALTER ROLE dashboard SET default_transaction_read_only = on;
-    ALTER ROLE dashboard SET idle_in_transaction_session_timeout = '5min';
+const CREATE_LOGIN: &str = include_str!("../../deploy/sql/dashboard-login.sql");
+/// In a cluster of its own, the login can be denied what Postgres lets everyone do.
+const DENY_STORAGE: &str = "
     REVOKE TEMPORARY ON DATABASE postgres FROM PUBLIC;
     REVOKE ALL ON SCHEMA public FROM PUBLIC;
     REVOKE EXECUTE ON FUNCTION lo_creat, lo_create, lo_from_bytea FROM PUBLIC;
-    GRANT USAGE ON SCHEMA muster TO dashboard;
-    GRANT SELECT ON ALL TABLES IN SCHEMA muster TO dashboard;
-    ALTER DEFAULT PRIVILEGES IN SCHEMA muster GRANT SELECT ON TABLES TO dashboard;
 ";
 
 impl Cluster {
@@ -32,9 +26,7 @@ impl Cluster {
         };
         self.home.remember("password", &password)?;
         self.sql(&format!(
-            "DO $$ BEGIN CREATE ROLE dashboard; EXCEPTION WHEN duplicate_object THEN END $$;
-             ALTER ROLE dashboard LOGIN PASSWORD '{password}';
-             {GRANTS}"
+            "SET muster.dashboard_password = '{password}'; {DENY_STORAGE} {CREATE_LOGIN}"
         ))?;
         Ok(format!("postgres://dashboard:{password}@127.0.0.1:{}/postgres", self.port))
     }

@@ -77,6 +77,7 @@ impl From<crate::error::Error> for StartError {
 /// A running aggregator. Dropping it stops it abruptly.
 pub struct Aggregator {
     shared: Arc<Shared>,
+    metrics_address: Option<SocketAddr>,
     server: JoinSet<()>,
     background: JoinSet<()>,
     writer_thread: JoinHandle<()>,
@@ -92,6 +93,16 @@ impl Aggregator {
         let listen_error = |cause| StartError::Listen { address: config.listen, cause };
         let listener = TcpListener::bind(config.listen).await.map_err(listen_error)?;
         let address = listener.local_addr().map_err(listen_error)?;
+
+        let monitoring = match config.metrics {
+            None => None,
+            Some(address) => Some(TcpListener::bind(address).await.map_err(|cause| {
+                StartError::Setting(format!(
+                    "cannot listen on {address}: {cause}; change --metrics"
+                ))
+            })?),
+        };
+        let metrics_address = monitoring.as_ref().and_then(|listener| listener.local_addr().ok());
 
         let store =
             Store::open(&config.database_url, config.database_password_file.as_deref()).await?;
@@ -138,11 +149,22 @@ impl Aggregator {
         background.spawn(janitor::run(shared.clone()));
         background.spawn(liveness::watch_over_nodes(shared.clone()));
         background.spawn(liveness::share_last_seen(shared.clone()));
+        if let Some(listener) = monitoring {
+            background.spawn(crate::monitoring::serve(listener, shared.clone()));
+        }
         let mut server = JoinSet::new();
         server.spawn(serve(listener, routes, shared.clone()));
 
         let stop_streams = shared.stopping.clone().drop_guard();
-        Ok(Self { shared, server, background, writer_thread, stop_writer, stop_streams })
+        Ok(Self {
+            shared,
+            metrics_address,
+            server,
+            background,
+            writer_thread,
+            stop_writer,
+            stop_streams,
+        })
     }
 
     /// Where it listens, with the real port if 0 was asked for.
@@ -153,6 +175,10 @@ impl Aggregator {
     /// Whether it requires TLS and credentials.
     pub fn is_secured(&self) -> bool {
         !self.shared.trust.is_open(&self.shared.view.read())
+    }
+
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_address
     }
 
     /// False if one of its parts has died, after which it must be restarted.

@@ -26,6 +26,10 @@ pub struct Config {
     #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value_t = DEFAULT_ADDRESS)]
     pub listen: SocketAddr,
 
+    /// Address and port to serve /metrics and /readyz on, over plain HTTP
+    #[arg(long, env = "MUSTER_METRICS", value_name = "ADDR")]
+    pub metrics: Option<SocketAddr>,
+
     /// Allow plain text without credentials beyond loopback, until `init` has run
     #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,

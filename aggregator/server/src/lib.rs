@@ -9,6 +9,8 @@ mod error;
 mod janitor;
 mod label_flags;
 mod liveness;
+mod metrics;
+mod monitoring;
 mod placing;
 mod rollout;
 mod state;

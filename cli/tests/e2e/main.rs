@@ -14,5 +14,6 @@ mod main_job;
 mod placement;
 mod rules;
 mod security;
+mod settings;
 mod up;
 mod watching;

@@ -13,9 +13,11 @@ use tonic::service::Routes;
 use tonic::{Code, Status};
 use tracing::Instrument;
 
+use super::access;
 use super::authorize::authorize;
 use crate::aggregator::Shared;
 use crate::error::Error;
+use crate::metrics::METRICS;
 use crate::trust::Caller;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
@@ -43,18 +45,19 @@ pub fn wrap(routes: Routes, shared: Arc<Shared>) -> Routes {
 
 async fn trace(request: Request, next: Next) -> Response {
     let span = tracing::info_span!("call", method = request.uri().path());
+    // Callers choose the path, so one that is no method must not become a metric.
+    let path = Some(request.uri().path()).filter(|path| access::to(path).is_some());
+    let method = path.and_then(|path| path.rsplit('/').next()).unwrap_or("unknown").to_owned();
     let start = Instant::now();
     let response = next.run(request).instrument(span.clone()).await;
-    let _entered = span.enter();
-    match Status::from_header_map(response.headers()) {
-        Some(status) if matches!(status.code(), Code::Internal | Code::DeadlineExceeded) => {
-            tracing::error!(code = ?status.code(), message = ?status.message());
+    let status = Status::from_header_map(response.headers()).unwrap_or_else(|| Status::ok(""));
+    METRICS.call_answered(&method, status.code(), start.elapsed());
+    span.in_scope(|| match status.code() {
+        code @ (Code::Internal | Code::DeadlineExceeded) => {
+            tracing::error!(?code, message = ?status.message());
         }
-        status => {
-            let code = status.map_or(Code::Ok, |status| status.code());
-            tracing::debug!(?code, elapsed = ?start.elapsed());
-        }
-    }
+        code => tracing::debug!(?code, elapsed = ?start.elapsed()),
+    });
     response
 }
 

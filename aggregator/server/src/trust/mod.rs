@@ -33,7 +33,6 @@ const CHECK_MILLIS: std::ops::Range<u64> = 400..600;
 pub struct Keys {
     pub issuer: Arc<Issuer>,
     /// When the certificate from the fleet's CA expires, and the operator's if there is one.
-    #[allow(dead_code)]
     pub expiries: (SystemTime, Option<SystemTime>),
     renew_at: SystemTime,
     tls: Arc<ServerConfig>,

@@ -1,7 +1,9 @@
 //! The writer's copy of the state, and how it keeps up with the database.
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use crate::metrics::METRICS;
 use crate::state::{Change, SectionCache, State};
 use crate::store::{Connection, Head, Store, StoreError};
 use crate::view::View;
@@ -88,6 +90,7 @@ impl Replica {
             tracing::info!("loading afresh: the log does not lead on from {}", self.head.revision);
             self.load().await?;
         }
+        METRICS.caught_up_with_log();
         Ok(())
     }
 
@@ -150,12 +153,15 @@ impl Replica {
             self.head = connection.commit(changes, &self.state).await?;
         }
         self.connection = Some(connection);
+        METRICS.caught_up_with_log();
         Ok(())
     }
 
     async fn lock(&mut self) -> Result<(Connection, Head)> {
         let mut connection = self.take_connection().await?;
+        let start = Instant::now();
         let head = connection.lock().await?;
+        METRICS.write_lock_taken(start.elapsed());
         Ok((connection, head))
     }
 }

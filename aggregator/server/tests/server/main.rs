@@ -10,6 +10,7 @@ mod edits;
 mod harness;
 mod history;
 mod liveness;
+mod monitoring;
 mod oracle;
 mod pgbouncer;
 mod placing;

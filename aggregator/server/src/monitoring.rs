@@ -1,0 +1,108 @@
+//! Serves `/metrics` and `/readyz` over plain HTTP. They hold counts only, and need no credential.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+
+use crate::aggregator::Shared;
+use crate::metrics::METRICS;
+use crate::state::Node;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type NodeTest = (&'static str, fn(&Node) -> bool);
+
+const STATES: [NodeTest; 3] = [
+    ("ready", |node| !node.unreachable && !node.operator.unschedulable),
+    ("cordoned", |node| !node.unreachable && node.operator.unschedulable),
+    ("unreachable", |node| node.unreachable),
+];
+
+const TROUBLES: [NodeTest; 4] = [
+    ("rule_error", |node| node.derived.problems.iter().any(|problem| !problem.dropped)),
+    ("dropped_entry", |node| node.derived.problems.iter().any(|problem| problem.dropped)),
+    ("probe_failure", |node| {
+        node.sections.iter().any(|s| s.id.kind == "probes" && !s.conditions.is_empty())
+    }),
+    ("name_conflict", |node| !node.claimants.is_empty()),
+];
+
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let pages = Router::new().route("/metrics", get(metrics)).route("/readyz", get(readiness));
+    let server = Server::builder().accept_http1(true).add_routes(pages.with_state(shared).into());
+    if let Err(error) = server.serve_with_incoming(TcpIncoming::from(listener)).await {
+        tracing::error!("the metrics server failed: {error}");
+    }
+}
+
+async fn readiness(shared: State<Arc<Shared>>) -> impl IntoResponse {
+    match shared.view.status().stale {
+        false => (StatusCode::OK, "ready\n"),
+        true => (StatusCode::SERVICE_UNAVAILABLE, "the database is out of reach\n"),
+    }
+}
+
+async fn metrics(shared: State<Arc<Shared>>) -> impl IntoResponse {
+    let mut text = String::new();
+    let encoded = prometheus_client::encoding::text::encode(&mut text, &registry(&shared));
+    encoded
+        .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+fn registry(shared: &Shared) -> Registry {
+    let mut registry = Registry::with_prefix("muster");
+    METRICS.register(&mut registry);
+
+    let nodes: Vec<_> = shared.view.read().nodes.values().cloned().collect();
+    let count =
+        |(name, test): NodeTest| (name, nodes.iter().filter(|node| test(node)).count() as u64);
+    registry.register("nodes", "Nodes, by state", gauges("state", STATES.map(count)));
+    registry.register("troubled_nodes", "Nodes in trouble", gauges("trouble", TROUBLES.map(count)));
+
+    let lag = ConstGauge::new(METRICS.log_lag().as_secs_f64());
+    registry.register("log_lag_seconds", "Time since it last had the whole log", lag);
+    let revision = ConstGauge::new(shared.view.status().revision as i64);
+    registry.register("revision", "The revision that it serves", revision);
+    let alarm = ConstGauge::new(i64::from(shared.mass_silence.load(Ordering::Relaxed)));
+    registry.register("mass_silence", "1 while too many nodes are silent to taint any", alarm);
+    registry.register(
+        "certificate_expiry_timestamp_seconds",
+        "When the first certificate of each kind expires",
+        gauges("certificate", certificate_expiries(shared)),
+    );
+    registry
+}
+
+fn certificate_expiries(shared: &Shared) -> impl Iterator<Item = (&'static str, u64)> {
+    let (server, own) = shared.trust.keys().map(|keys| keys.expiries).unzip();
+    let state = shared.view.read();
+    let in_use = state.enrolments.values().filter(|enrolment| !enrolment.revoked);
+    let node = in_use.map(|enrolment| enrolment.expires).min().map(SystemTime::from);
+    [("server", server), ("own", own.flatten()), ("node", node)].into_iter().filter_map(
+        |(kind, expiry)| Some((kind, expiry?.duration_since(UNIX_EPOCH).ok()?.as_secs())),
+    )
+}
+
+fn gauges(
+    label: &'static str,
+    values: impl IntoIterator<Item = (&'static str, u64)>,
+) -> Family<[(&'static str, &'static str); 1], Gauge<u64, AtomicU64>> {
+    let family = Family::<_, Gauge<_, _>>::default();
+    for (name, value) in values {
+        family.get_or_create(&[(label, name)]).set(value);
+    }
+    family
+}

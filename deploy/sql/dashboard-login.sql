@@ -1,0 +1,37 @@
+-- Creates the login `dashboard`, which can read the views in schema `muster` and nothing else, and
+-- prints its new password. Running it again changes the password.
+--
+-- Run it with psql in Muster's database, as a superuser, once an aggregator has started.
+
+DO $$
+DECLARE
+    password text := coalesce(
+        nullif(current_setting('muster.dashboard_password', true), ''),
+        replace(gen_random_uuid()::text, '-', '')
+    );
+    owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'muster');
+BEGIN
+    IF owner IS NULL THEN
+        RAISE 'database % has no schema muster', current_database()
+            USING HINT = 'Connect to the aggregator''s database, after it has started once.';
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'dashboard') THEN
+        CREATE ROLE dashboard;
+    END IF;
+    -- The limits keep a forgotten session from using up connections or holding a migration back.
+    EXECUTE format('ALTER ROLE dashboard LOGIN CONNECTION LIMIT 30 PASSWORD %L', password);
+    ALTER ROLE dashboard SET idle_in_transaction_session_timeout = '5min';
+    ALTER ROLE dashboard SET default_transaction_read_only = on;
+    ALTER ROLE dashboard SET search_path = muster;
+
+    GRANT USAGE ON SCHEMA muster TO dashboard;
+    GRANT SELECT ON ALL TABLES IN SCHEMA muster TO dashboard;
+    EXECUTE format(
+        'ALTER DEFAULT PRIVILEGES FOR ROLE %s IN SCHEMA muster GRANT SELECT ON TABLES TO dashboard',
+        owner
+    );
+    PERFORM set_config('muster.dashboard_password', password, false);
+END
+$$;
+
+SELECT current_setting('muster.dashboard_password') AS password;

@@ -1,0 +1,148 @@
+#!/usr/bin/env bash
+# Follows docs/operations.md from packages to a secured fleet, on three machines under a real
+# systemd, and then checks the sandboxes, the refusals and removal.
+# Usage: production.sh PROGRAMS
+# shellcheck disable=SC2016 # scripts in single quotes are expanded on the machine that runs them
+set -euo pipefail
+programs=$(realpath "$1")
+cd "$(dirname "$0")/../.."
+
+if ((EUID != 0)) || [[ ! -x /usr/lib/systemd/systemd ]] || ! command -v pg_createcluster >/dev/null; then
+    echo "skipped: the production test needs root, systemd and Debian's postgresql"
+    exit 0
+fi
+# shellcheck source=deploy/test/machines.sh
+source deploy/test/machines.sh
+nodes=(node-a node-b)
+passed=0
+
+pass() {
+    echo "ok: $1"
+    passed=$((passed + 1))
+}
+
+# follow HEADING: runs the sh blocks of that section, each where its first line says.
+follow() {
+    local block machines name
+    while IFS= read -r -d '' block; do
+        machines=(hub)
+        [[ $block != '# On each node'* ]] || machines=("${nodes[@]}")
+        for name in "${machines[@]}"; do
+            on "$name" "$block" </dev/null >"$work/output" 2>&1 || { cat "$work/output" >&2 && return 1; }
+        done
+    done < <(awk -v heading="## $1" '/^## / { here = $0 == heading }
+        here && /^```$/ && inside { printf "%c", 0; inside = 0 }
+        inside { print }
+        here && /^```sh$/ { inside = 1 }' docs/operations.md)
+    pass "$1"
+}
+
+# refused NAME CAUSE SCRIPT
+refused() {
+    local output
+    if output=$(on "$1" "$3" 2>&1) || [[ $output != *"$2"* ]]; then
+        echo "expected \"$2\" from: $3"$'\n'"$output" >&2
+        return 1
+    fi
+    pass "refused: $2"
+}
+
+both_are_attached() {
+    local name
+    for name in "${nodes[@]}"; do
+        eventually on "$name" 'systemctl show -P StatusText muster-agent | grep ^attached'
+    done
+    eventually on hub '[[ $(muster get nodes -l rack=r7 -o name | xargs) == "node-a node-b" ]]'
+}
+
+deploy/package.sh "$programs" "$work/home/dist" >/dev/null
+for package in "$work"/home/dist/*.deb; do
+    # The same contents under a later version.
+    dpkg-deb --raw-extract "$package" "$work/package"
+    sed -i '/^Version:/s/$/.1/' "$work/package/DEBIAN/control"
+    mkdir -p "$work/home/new"
+    dpkg-deb -Znone --build "$work/package" "$work/home/new" >/dev/null
+    rm -r "$work/package"
+done
+for name in hub "${nodes[@]}"; do boot "$name"; done
+on hub 'install -d -o postgres -g postgres /run/postgresql /var/lib/postgresql /etc/postgresql
+    pg_createcluster --start "$(ls /usr/lib/postgresql | sort -n | tail -n 1)" main -- --no-sync' >/dev/null
+
+follow Install
+follow 'Enrol a rack'
+both_are_attached
+uids=$(on hub 'muster get nodes -o "jsonpath={.items[*].uid}"')
+changes='runuser -u postgres -- psql -At muster -c "SELECT count(*) FROM muster.label_changes" 2>/dev/null'
+changes_at_first=$(on hub "$changes")
+
+on node-a 'muster-agent scan -o json | jq -S . >unconfined.json'
+eventually on hub 'muster get node node-a -o json | jq -S .inventory | diff unconfined.json -'
+pass 'the sandboxed agent sees what root sees'
+
+# No driver is behind these, so a permitted open finds no device and a forbidden one is denied.
+on node-a 'mknod -m 666 /dev/nvidiactl c 195 255; mknod -m 666 /dev/nvidia0 c 195 0; mknod -m 666 /dev/other c 121 0
+    sed -e "s/^Type=.*/Type=oneshot/" -e "/^Restart=/d" -e "/^WatchdogSec=/d" \
+        -e "s|^ExecStart=.*|ExecStart=-/bin/sh -c \"for d in nvidiactl nvidia0 other; do true 3<>/dev/\$\$d; done\"|" \
+        /usr/lib/systemd/system/muster-agent.service >/etc/systemd/system/gpu-check.service
+    systemctl daemon-reload; systemctl start gpu-check'
+eventually on node-a 'journalctl -t sh >gpu.log; grep "other: Operation not permitted" gpu.log
+    [[ $(grep -c "nvidia.*No such device" gpu.log) == 2 ]]'
+pass "the agent's sandbox admits NVIDIA's devices, and no others"
+
+on hub 'systemd-analyze security --threshold=20 muster-aggregator' | tail -n 1
+on node-a 'systemd-analyze security --threshold=20 muster-agent' | tail -n 1
+on node-a '[[ $(ps -o uid= -p "$(systemctl show -P MainPID muster-agent)") -ne 0 ]]'
+pass 'exposure is 2.0 or less'
+
+on node-b 'mkdir -p /etc/systemd/system/muster-agent.service.d
+    printf "[Service]\nWatchdogSec=3\nWatchdogSignal=KILL\n" >/etc/systemd/system/muster-agent.service.d/soon.conf
+    systemctl daemon-reload; systemctl restart muster-agent; systemctl kill -s STOP muster-agent'
+eventually on node-b '[[ $(systemctl show -P NRestarts muster-agent) -gt 0 ]]'
+on node-b 'rm -r /etc/systemd/system/muster-agent.service.d; systemctl daemon-reload; systemctl restart muster-agent'
+pass 'the watchdog restarts a hung agent'
+
+follow 'Let people and dashboards in'
+dashboard='PGPASSWORD=$(<dashboard.password) psql -At -h localhost -U dashboard muster -c'
+[[ $(on hub "$dashboard 'SELECT count(*) FROM muster.nodes'") == 2 ]]
+refused hub 'permission denied' "$dashboard 'TABLE muster_store.authority_keys'"
+follow Monitor
+on hub 'curl --fail --silent http://127.0.0.1:7448/metrics >metrics.txt'
+grep -qx 'muster_nodes{state="ready"} 2' "$work/home/metrics.txt"
+grep -oE 'muster_[a-z_]+' deploy/prometheus/alerts.yaml | while read -r metric; do
+    grep -q "^$metric" "$work/home/metrics.txt" || { echo "no metric $metric" >&2 && exit 1; }
+done
+pass 'every metric that an alert uses is served'
+follow 'Back up and restore'
+both_are_attached
+follow 'Upgrade and remove'
+both_are_attached
+follow Rotate
+
+on node-a 'apt-get remove -y muster-agent; ! pgrep muster-agent; apt-get install -y ./new/muster-agent_*.deb' >/dev/null 2>&1
+both_are_attached
+[[ $(on hub 'muster get nodes -o "jsonpath={.items[*].uid}"') == "$uids" && $(on hub "$changes") == "$changes_at_first" ]]
+pass 'restore, upgrade and reinstall keep each node, and change no label'
+
+join='muster-agent join https://hub:7447 --state-dir "$(mktemp -d)" --token-file'
+on hub 'muster token create once --save once.token; muster token create brief --ttl 1s --save brief.token
+    sed -E "s/_[^_]+\$/_$(printf %064d 0)/" once.token >foreign.token' 2>/dev/null
+refused node-a 'wrong CA' "$join foreign.token --name spare"
+on node-a "$join once.token --name spare" >/dev/null 2>&1
+refused node-a 'already been used' "$join once.token --name another"
+eventually on node-a "($join brief.token --name node-a || true) 2>&1 | grep expired"
+pass 'refused: expired'
+refused node-a 'already enrolled' "$join join.token --name node-b"
+refused node-a 'speaks only for itself' 'timeout 5 muster-agent run --state-dir /var/lib/muster-agent --name node-b'
+refused hub 'viewer role' 'muster get nodes --token-file join.token'
+refused hub 'scheduler role' 'muster delete pod web --token-file alice.token'
+refused hub 'admin role' 'muster cordon node-a --token-file batch.token'
+refused hub 'credential' 'HOME=/nonexistent muster get nodes --server http://hub:7447'
+on hub 'muster revoke node node-b' >/dev/null
+eventually on node-b 'journalctl -u muster-agent | grep "has been revoked"'
+pass 'refused: revoked'
+
+on hub 'journalctl >journal.txt; ps -e -o args >>journal.txt; ! grep -Ff admin.token -f join.token journal.txt || exit 1'
+pass 'no token is in the journal or in arguments'
+on node-b 'apt-get purge -y muster-agent >/dev/null; [[ ! -e /var/lib/private/muster-agent && ! -e /etc/muster/agent.env ]]'
+pass 'purging deletes the key'
+echo "production: $passed passed, 0 failed"

@@ -1,0 +1,54 @@
+//! Makes an unknown or bad `MUSTER_*` variable name itself.
+//!
+//! One shell serves all the programs, so each accepts the others' variables. The list is the table
+//! in the manual, which therefore cannot fall behind.
+
+use std::env;
+
+use clap::error::{ContextKind, ContextValue};
+
+const TABLE: &str = include_str!("../../docs/settings.md");
+const PREFIX: &str = "MUSTER_";
+/// These belong to the test suite.
+const TEST_PREFIXES: [&str; 2] = ["MUSTER_TEST_", "MUSTER_SHARED"];
+
+fn documented() -> impl Iterator<Item = &'static str> {
+    TABLE.split('`').filter(|word| word.starts_with(PREFIX) && !word.contains('*'))
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let all = env::vars_os().map(move |(name, value)| (text(name), text(value)));
+    all.filter(|(name, _)| name.starts_with(PREFIX))
+}
+
+/// Warns on standard error of each variable that no program reads.
+pub fn warn_of_unknown_variables() {
+    for (name, _) in variables() {
+        let is_known = documented().any(|known| known == name)
+            || TEST_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        if !is_known {
+            let by_distance = documented().map(|known| (strsim::osa_distance(&name, known), known));
+            let nearest = by_distance.filter(|(distance, _)| *distance <= 3).min();
+            let hint = nearest.map(|(_, known)| format!("; did you mean {known}?"));
+            eprintln!(
+                "warning: {name:?} is not a setting, and is ignored{}",
+                hint.unwrap_or_default()
+            );
+        }
+    }
+}
+
+/// Adds the variable's name to a usage error about its value, for which clap names only the flag.
+pub fn name_the_variable(mut error: clap::Error) -> clap::Error {
+    let Some(ContextValue::String(bad)) = error.get(ContextKind::InvalidValue) else {
+        return error;
+    };
+    let holds_it = |value: &str| value == bad || value.split(',').any(|item| item == bad);
+    let suspects = variables().filter(|(_, value)| holds_it(value));
+    let tips: Vec<_> = suspects.map(|(name, _)| format!("{name} has that value").into()).collect();
+    if !tips.is_empty() {
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+    }
+    error
+}
