@@ -55,7 +55,8 @@ both_are_attached() {
     eventually on hub '[[ $(muster get nodes -l rack=r7 -o name | xargs) == "node-a node-b" ]]'
 }
 
-deploy/package.sh "$programs" "$work/home/dist" >/dev/null
+# Compressing unoptimised programs would take longer than all the rest.
+DPKG_DEB_COMPRESSOR_TYPE=none deploy/package.sh "$programs" "$work/home/dist" >/dev/null
 for package in "$work"/home/dist/*.deb; do
     # The same contents under a later version.
     dpkg-deb --raw-extract "$package" "$work/package"

@@ -44,6 +44,13 @@ impl History {
     pub fn prepend(&mut self, change: Change) {
         self.changes.push_front(Arc::new(change));
     }
+
+    fn keep_last(&mut self, count: usize) {
+        let excess = self.changes.len().saturating_sub(count);
+        if let Some(last_dropped) = self.changes.drain(..excess).next_back() {
+            self.start = last_dropped.revision;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -122,21 +129,17 @@ impl View {
         }
 
         let mut history = self.history.write();
-        for change in changes.into_iter().filter(|change| WATCHED.contains(&change.key.kind)) {
-            if history.changes.len() >= self.changes_kept
-                && let Some(oldest) = history.changes.pop_front()
-            {
-                history.start = oldest.revision;
-            }
-            history.changes.push_back(Arc::new(change));
-        }
+        let watched = changes.into_iter().filter(|change| WATCHED.contains(&change.key.kind));
+        history.changes.extend(watched.map(Arc::new));
+        history.keep_last(self.changes_kept);
         history.end = revision;
         drop(history);
         self.status.send_modify(|status| status.revision = revision);
     }
 
     /// Starts again from a state that does not follow from the last one.
-    pub fn reset(&self, state: State, history: History) {
+    pub fn reset(&self, state: State, mut history: History) {
+        history.keep_last(self.changes_kept);
         let revision = state.revision;
         // Watchers stop on this before they can read a change of the new history.
         self.status.send_modify(|status| status.loads += 1);

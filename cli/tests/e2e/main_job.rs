@@ -61,7 +61,7 @@ fn placement_follows_a_move_from_1g_to_2_5g() {
          WHERE revision = (SELECT max(revision) FROM muster.label_changes WHERE node = 'a')
          ORDER BY key",
     );
-    assert_eq!(last_diff, "network-1G|true|\nnetwork-2.5G||true");
+    assert_eq!(last_diff, "network-1G|true|\nnetwork-2.5G||true\nnic-speed-mbps|1000|2500");
 }
 
 #[test]
