@@ -14,6 +14,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// Nodes are made on the writer's thread and freed on others, which glibc's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Stores the fleet's inventories in Postgres, derives labels and answers placement queries.
 #[derive(Parser)]
 #[command(
