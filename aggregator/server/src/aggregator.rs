@@ -4,9 +4,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use muster_model::ArcStr;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
@@ -38,6 +39,7 @@ pub(crate) struct Shared {
     pub quotas: api::Quotas,
     /// Whether so much of the fleet is silent that nobody is being tainted.
     pub mass_silence: AtomicBool,
+    pub lease_renewed_at: Mutex<Instant>,
     pub trust: Trust,
     /// Ends every stream.
     pub stopping: CancellationToken,
@@ -129,6 +131,7 @@ impl Aggregator {
             sessions: Sessions::default(),
             quotas: api::Quotas::default(),
             mass_silence: AtomicBool::default(),
+            lease_renewed_at: Mutex::new(Instant::now()),
             trust: Trust::new(is_secured),
             stopping: CancellationToken::new(),
         });

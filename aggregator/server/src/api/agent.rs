@@ -194,7 +194,10 @@ impl Session {
         // By now its lease has lapsed, and its peers will taint the nodes that stay with it.
         let status = shared.view.status();
         let lease = 2 * shared.config.heartbeat;
-        if status.stale && status.since.is_some_and(|since| since.elapsed() > lease) {
+        let is_stale = status.stale && status.since.is_some_and(|since| since.elapsed() > lease);
+        // The writer may be stuck in a commit, and so not yet know that the database is gone.
+        let is_overdue = shared.lease_renewed_at.lock().elapsed() > shared.config.grace / 2;
+        if is_stale || is_overdue {
             return Err(Status::unavailable("this aggregator cannot reach its database"));
         }
         let since_last = shared.sessions.last_heard(&self.name, self.epoch).map(|at| at.elapsed());

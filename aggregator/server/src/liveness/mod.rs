@@ -43,6 +43,7 @@ pub async fn watch_over_nodes(shared: Arc<Shared>) {
 
 async fn hold_court(shared: &Shared, judge: &mut Judge, lease: &mut Lease) -> Result<()> {
     let peers = shared.store.renew_lease(lease).await?;
+    *shared.lease_renewed_at.lock() = Instant::now();
     if shared.view.status().stale {
         judge.give_fresh_grace(Instant::now());
     }
