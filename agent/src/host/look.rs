@@ -114,6 +114,14 @@ impl<'a> Look<'a> {
         value
     }
 
+    /// A number that can be measured only at times: `measured`, or else the last that was.
+    pub fn last_known(&self, what: &str, path: &str, measured: Option<u32>) -> Option<u32> {
+        let key = key(what, path);
+        let number = measured.or_else(|| self.before.0.get(&key)?.parse().ok())?;
+        self.seen.borrow_mut().0.insert(key, number.to_string().into());
+        Some(number)
+    }
+
     /// Reads something, and tells of a fault on the way even if memory made up for it.
     pub fn checked<T>(&self, read: impl FnOnce() -> T) -> (T, Option<String>) {
         self.last_fault.take();

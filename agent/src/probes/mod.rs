@@ -10,6 +10,7 @@ mod memory_modules;
 mod modules;
 mod network;
 mod pci;
+mod pci_link;
 mod storage;
 mod system;
 mod usb;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use muster_proto::v1::{Inventory, Pci, PciDevice};
 
+use super::pci_link::{lanes, speed, working_lanes};
 use super::word;
 use crate::host::{Dir, Fault, Look};
 use crate::pci_names;
@@ -14,11 +15,14 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let dirs = look.root().devices(DEVICES, |_| true)?;
     let mut devices: Vec<_> = dirs.iter().map(|dir| device(look, dir)).collect();
 
-    // An idle GPU narrows its link, which its other functions and the bridge above it share.
-    let gpus = devices.iter().filter(|device| device.class_id.starts_with("03"));
+    // An idle GPU may narrow its link, which its other functions and the bridge above it share.
+    let is_gpu = |it: &PciDevice| it.class_id.starts_with("03") || it.class_id == "1200";
+    let gpus = devices.iter().filter(|device| is_gpu(device));
     let gpu_slots: BTreeSet<_> = gpus.map(|gpu| slot(&gpu.address).to_owned()).collect();
     for (device, dir) in devices.iter_mut().zip(&dirs) {
-        if !device.class_id.starts_with("06") && !gpu_slots.contains(slot(&device.address)) {
+        if is_gpu(device) {
+            device.link_width = working_lanes(look, dir);
+        } else if !device.class_id.starts_with("06") && !gpu_slots.contains(slot(&device.address)) {
             device.link_width = look.detail(|| lanes(dir, "current_link_width"));
         }
     }
@@ -46,7 +50,7 @@ fn device(look: &Look, dir: &Dir) -> PciDevice {
         numa_node: numa_node(look, dir),
         link_width: None,
         max_link_width: look.detail(|| lanes(dir, "max_link_width")),
-        max_link_speed_mts: link_speed(&dir.detail("max_link_speed")),
+        max_link_speed_mts: speed(dir, "max_link_speed"),
         sriov_total_vfs: dir.number("sriov_totalvfs"),
         physical_function: dir.link("physfn").unwrap_or_default(),
         iommu_group_type: dir.parsed("iommu_group/type", word).unwrap_or_default(),
@@ -85,17 +89,6 @@ pub fn hex(id: Option<u16>) -> String {
 /// The kernel writes -1 where it knows of no node.
 pub fn numa_node(look: &Look, dir: &Dir) -> Option<u32> {
     look.detail(|| dir.number::<i32>("numa_node"))?.try_into().ok()
-}
-
-/// A function without a link has a width of 0 or 255.
-fn lanes(dir: &Dir, file: &str) -> Option<u32> {
-    dir.number(file).filter(|lanes| (1..=32).contains(lanes))
-}
-
-/// Reads "16.0 GT/s PCIe" and "2.5 GT/s", but not "Unknown".
-fn link_speed(text: &str) -> Option<u32> {
-    let gigatransfers: f32 = text.split_once(" GT/s")?.0.parse().ok()?;
-    Some((gigatransfers * 1000.0) as u32).filter(|speed| *speed > 0)
 }
 
 /// The PCI function nearest to a device, and its address, from the device's place in sysfs.

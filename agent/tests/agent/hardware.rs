@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use muster_proto::v1::{HugePages, MemoryModule};
+use muster_proto::v1::{HugePages, Inventory, MemoryModule};
 
+use crate::aggregator::Aggregator;
 use crate::machine::{Machine, RELEASE};
+use crate::process::Agent;
 use crate::uplink::SPEED;
 
 pub fn pairs(map: &BTreeMap<String, String>) -> String {
@@ -55,6 +57,35 @@ fn an_eight_gpu_server() {
         "an idle GPU narrows its link"
     );
     assert_eq!(gpu.max_link_speed_mts, Some(32_000));
+}
+
+#[test]
+fn a_gpus_width_counts_only_when_saving_power_cannot_explain_it() {
+    let machine = Machine::small().with_gpus();
+    let gpu = "sys/devices/pci0000:00/0000:17:00.0";
+    let width = |inventory: &Inventory| inventory.pci.as_ref()?.devices.last()?.link_width;
+    for (files, lanes) in [
+        ("current_link_width=16|current_link_speed=2.5 GT/s PCIe", Some(16)),
+        ("current_link_width=8", None),
+        ("current_link_speed=32.0 GT/s PCIe", Some(8)),
+        ("current_link_speed=16.0 GT/s PCIe", None),
+        ("../max_link_speed=16.0 GT/s PCIe", Some(8)),
+        ("current_link_speed=2.5 GT/s PCIe|../max_link_width=8", Some(8)),
+        ("power/runtime_status=suspended", None),
+        ("power/runtime_status=active", Some(8)),
+    ] {
+        machine.files(gpu, files);
+        assert_eq!(width(&machine.scan()), lanes, "{files}");
+    }
+
+    let aggregator = Aggregator::start();
+    let _agent = Agent::start(&machine, &aggregator.address);
+    assert_eq!(width(&aggregator.inventory()), Some(8));
+    // The card dozes. A later change shows that the agent has looked since.
+    machine.files(gpu, "current_link_width=1");
+    machine.files("sys/devices/pci0000:00/0000:01:00.0", "current_link_width=2");
+    let has_looked = |it: &Inventory| it.pci.as_ref().unwrap().devices[1].link_width == Some(2);
+    assert_eq!(width(&aggregator.inventory_when("the agent looks again", has_looked)), Some(8));
 }
 
 #[test]
