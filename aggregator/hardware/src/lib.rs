@@ -10,12 +10,14 @@ mod pairing;
 mod part;
 mod parts;
 mod properties;
-mod words;
+pub mod words;
 
 pub use alike::{ClassFacts, Outliers, class_of, compare, cpu_baseline, describe_class, outliers};
 pub use drift::{Baseline, LossKind};
 pub use events::events;
 pub use machine::Machine;
+pub use parts::gpu_product;
+pub use properties::{Property, cpu_model, model, os_name, properties};
 
 /// Its value is [`class_of`] the node.
 pub const CLASS_LABEL: &str = "muster/hardware-class";

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_proto::v1::{Cpu, Gpu, Memory, Network, Pci, Storage, System};
+use serde::Serialize;
 
 use crate::Machine;
 use crate::drift::memory_tolerance;
@@ -40,6 +41,26 @@ impl Value {
             (Self::Set(own), _) => own.iter().cloned().collect(),
         }
     }
+}
+
+/// Its serde form is stored with a section, so that SQL can compare machines too.
+#[derive(Serialize)]
+pub struct Property {
+    property: &'static str,
+    value: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+}
+
+/// The known properties of one section, given its kind and its bytes.
+pub fn properties(kind: &str, data: &[u8]) -> Vec<Property> {
+    let all = Properties::of(&Machine::new([(kind, data)]), kind).0.into_iter();
+    let stored = all.map(|(property, value)| Property {
+        property,
+        value: value.beside(&Value::Set(BTreeSet::new())),
+        bytes: if let Value::Memory(bytes) = value { Some(bytes) } else { None },
+    });
+    stored.collect()
 }
 
 /// Those that are unknown are left out.
@@ -95,7 +116,7 @@ impl Properties {
         self.text("board", dmi("board_name"));
         self.text("BIOS", dmi("bios_version"));
         self.text("BIOS date", dmi("bios_date"));
-        self.text("OS", system.os_release.get("PRETTY_NAME").unwrap_or(&system.os));
+        self.text("OS", &os_name(system));
     }
 
     fn add_cpu(&mut self, cpu: &Cpu) {
@@ -188,6 +209,10 @@ pub fn model(system: &System) -> String {
     let [vendor, product] =
         ["sys_vendor", "product_name"].map(|key| system.dmi.get(key).map_or("", |it| it.trim()));
     clean(&joined([if product.starts_with(vendor) { "" } else { vendor }, product], " "))
+}
+
+pub fn os_name(system: &System) -> String {
+    clean(system.os_release.get("PRETTY_NAME").unwrap_or(&system.os))
 }
 
 pub fn cpu_model(cpu: &Cpu) -> String {

@@ -42,7 +42,7 @@ pub fn joined<'a>(pieces: impl IntoIterator<Item = &'a str>, separator: &str) ->
 }
 
 /// `a, b and 3 more`.
-pub fn listed(items: &[String]) -> String {
+pub(crate) fn listed(items: &[String]) -> String {
     match items.split_at_checked(ITEMS_IN_A_SENTENCE) {
         Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => items.join(", "),
@@ -50,7 +50,7 @@ pub fn listed(items: &[String]) -> String {
 }
 
 /// `8 x H100`, for each distinct item.
-pub fn counted(items: impl IntoIterator<Item = String>) -> Vec<String> {
+pub(crate) fn counted(items: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut counts = BTreeMap::new();
     items.into_iter().for_each(|item| *counts.entry(item).or_insert(0) += 1);
     counts.into_iter().map(|(item, count)| format!("{count} x {item}")).collect()

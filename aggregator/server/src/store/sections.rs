@@ -55,8 +55,13 @@ fn facts_for_views(section: &Section) -> Option<String> {
     if matches!(section.id.kind.as_str(), "kernel_config" | "modules") {
         return None;
     }
-    let inventory = serde_json::to_value(section.inventory()).ok()?;
-    inventory.as_object()?.values().next().map(json::encode)
+    let mut inventory = serde_json::to_value(section.inventory()).ok()?;
+    let facts = inventory.as_object_mut()?.values_mut().next()?;
+    let properties = muster_hardware::properties(&section.id.kind, &section.data);
+    if !properties.is_empty() {
+        facts.as_object_mut()?.insert("properties".into(), serde_json::to_value(properties).ok()?);
+    }
+    Some(json::encode(facts))
 }
 
 /// Reads a row of `kind, data`.

@@ -18,7 +18,11 @@ async fn views_keep_their_names_columns_and_types() {
     let columns = "
         SELECT relname || ': ' || string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum)
         FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
-        WHERE relnamespace = 'muster'::regnamespace GROUP BY relname ORDER BY relname";
+        WHERE relnamespace = 'muster'::regnamespace GROUP BY relname
+        UNION ALL
+        SELECT format('%s(%s): %s', proname, pg_get_function_identity_arguments(oid),
+            substring(pg_get_function_result(oid) FROM 'TABLE.(.*).'))
+        FROM pg_proc WHERE pronamespace = 'muster'::regnamespace";
     let views = postgres.sql(columns).unwrap().replace("timestamp with time zone", "timestamptz");
     let pinned = include_str!("views.txt");
     let only = |these: &str, others: &str| {
@@ -30,8 +34,9 @@ async fn views_keep_their_names_columns_and_types() {
         gone.is_empty() && new.is_empty(),
         "only in views.txt:\n{gone}\nonly in Postgres:\n{new}"
     );
-    for (view, _) in views.lines().filter_map(|line| line.split_once(':')) {
-        assert!(PAGE.contains(&format!("`{view}`")), "docs/sql.md does not list {view}");
+    for (view, _) in views.lines().filter_map(|line| line.split_once([':', '('])) {
+        let is_listed = ['`', '('].iter().any(|end| PAGE.contains(&format!("`{view}{end}")));
+        assert!(is_listed, "docs/sql.md does not list {view}");
     }
 }
 
@@ -86,6 +91,10 @@ async fn each_documented_question_has_its_answer() {
         "r1|3|0",
         "D1|F1|2|2048 GB",
         "b|cordoned|operator",
+        "b|BIOS|{2.19}|{2.14}\nb|disk firmware|{}|{\"D1 F1\"}\nb|disks|{}|{\"1 x 1.1 TB D1\"}\n\
+         kube04|links|{\"1 x 1000 Mb/s\"}|{\"1 x 2500 Mb/s\"}",
+        "3|3|{AVX2,SVM}",
+        "a\nb",
     ];
     let queries: Vec<_> =
         PAGE.split("```sql").skip(1).filter_map(|it| it.split("```").next()).collect();
@@ -119,7 +128,8 @@ async fn a_dashboard_that_holds_every_view_open_blocks_no_write() {
     psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", &postgres.open_to_dashboards().unwrap()]);
     let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut script = "BEGIN ISOLATION LEVEL REPEATABLE READ;".to_owned();
-    for (view, _) in include_str!("views.txt").lines().filter_map(|line| line.split_once(':')) {
+    let views = include_str!("views.txt").lines().filter(|line| !line.contains('('));
+    for (view, _) in views.filter_map(|line| line.split_once(':')) {
         script += &format!("SELECT FROM muster.{view} LIMIT 0;");
     }
     writeln!(psql.stdin.as_ref().unwrap(), "{script} SELECT 'holding';").unwrap();
