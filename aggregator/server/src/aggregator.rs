@@ -7,6 +7,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use muster_model::ArcStr;
+use muster_proto::v1::agent_service_server::AgentService;
+use muster_proto::v1::node_service_server::NodeService;
+use muster_proto::v1::placement_service_server::PlacementService;
+use muster_proto::v1::rule_service_server::RuleService;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
@@ -80,6 +84,7 @@ impl From<crate::error::Error> for StartError {
 pub struct Aggregator {
     shared: Arc<Shared>,
     metrics_address: Option<SocketAddr>,
+    site_address: Option<SocketAddr>,
     server: JoinSet<()>,
     background: JoinSet<()>,
     writer_thread: JoinHandle<()>,
@@ -105,6 +110,8 @@ impl Aggregator {
             })?),
         };
         let metrics_address = monitoring.as_ref().and_then(|listener| listener.local_addr().ok());
+        let site = crate::site::listen(&config).await?;
+        let site_address = site.as_ref().and_then(|listener| listener.local_addr().ok());
 
         let store =
             Store::open(&config.database_url, config.database_password_file.as_deref()).await?;
@@ -155,6 +162,9 @@ impl Aggregator {
         if let Some(listener) = monitoring {
             background.spawn(crate::monitoring::serve(listener, shared.clone()));
         }
+        if let Some(listener) = site {
+            background.spawn(crate::site::serve(listener, shared.clone()));
+        }
         let mut server = JoinSet::new();
         server.spawn(serve(listener, routes, shared.clone()));
 
@@ -162,6 +172,7 @@ impl Aggregator {
         Ok(Self {
             shared,
             metrics_address,
+            site_address,
             server,
             background,
             writer_thread,
@@ -182,6 +193,18 @@ impl Aggregator {
 
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_address
+    }
+
+    pub fn site_address(&self) -> Option<SocketAddr> {
+        self.site_address
+    }
+
+    /// Its handlers, to call in process. No access check stands before them, and a write must
+    /// carry a [`Staged`](crate::Staged).
+    pub fn services(
+        &self,
+    ) -> impl AgentService + NodeService + PlacementService + RuleService + use<> {
+        api::Api(self.shared.clone())
     }
 
     /// False if one of its parts has died, after which it must be restarted.

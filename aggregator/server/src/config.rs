@@ -30,11 +30,23 @@ pub struct Config {
     #[arg(long, env = "MUSTER_METRICS", value_name = "ADDR")]
     pub metrics: Option<SocketAddr>,
 
+    /// Address and port to serve the read-only site on; it needs TLS and a token if gRPC does
+    #[arg(long, env = "MUSTER_HTTP", value_name = "ADDR")]
+    pub http: Option<SocketAddr>,
+
+    /// Whether the site takes any free port if its own is in use.
+    #[arg(skip)]
+    pub http_may_move: bool,
+
+    /// Whether the fleet is simulated. Real machines are then refused.
+    #[arg(skip)]
+    pub demo: bool,
+
     /// Allow plain text without credentials beyond loopback, until `init` has run
     #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,
 
-    /// Further host names or addresses for the certificate that grpcurl and the like check
+    /// Further host names or addresses, for the site and the certificate that other clients check
     #[arg(long = "tls-name", env = "MUSTER_TLS_NAMES", value_name = "NAME")]
     #[arg(value_delimiter = ',', value_parser = parse_tls_name)]
     pub tls_names: Vec<String>,
@@ -111,6 +123,13 @@ impl Config {
                  change the fleet; secure it with `muster-aggregator init` or `muster up \
                  --secure`, or pass --insecure on a network that you trust",
                 self.listen
+            ));
+        }
+        if let Some(address) = self.http.filter(|it| !it.ip().is_loopback() && !self.insecure) {
+            return Err(format!(
+                "refusing to serve the site on {address} in plain text, where anyone who can reach \
+                 it could read the fleet; secure it with `muster-aggregator init` or `muster up \
+                 --secure`, or pass --insecure on a network that you trust"
             ));
         }
         Ok(())

@@ -13,6 +13,7 @@ mod metrics;
 mod monitoring;
 mod placing;
 mod rollout;
+mod site;
 mod state;
 mod store;
 mod trust;
@@ -20,6 +21,7 @@ mod view;
 mod writer;
 
 pub use aggregator::{Aggregator, StartError};
+pub use api::Staged;
 pub use config::Config;
 pub use placing::{manifest_context, place_offline};
 pub use trust::Administration;

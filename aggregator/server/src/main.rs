@@ -89,6 +89,9 @@ async fn run(config: Config) -> Result<(), Box<dyn Error>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!("serving on {}", aggregator.address());
+    if let Some(address) = aggregator.site_address() {
+        tracing::info!("the site is on {address}");
+    }
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let mut check = tokio::time::interval(Duration::from_secs(1));

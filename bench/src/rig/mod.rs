@@ -13,17 +13,12 @@ use muster_proto::v1::ListNodesRequest;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde::de::DeserializeOwned;
 use tonic::transport::{Channel, Endpoint};
 
+pub use muster_simulated::message;
 pub use proxy::Proxy;
 
 use crate::measure::until;
-
-/// A message from its JSON, which is written in this crate.
-pub fn message<T: DeserializeOwned>(json: serde_json::Value) -> T {
-    serde_json::from_value(json).expect("JSON of the message's shape")
-}
 
 /// A channel that connects on first use, and again whenever it has to.
 pub fn channel(address: SocketAddr) -> Channel {

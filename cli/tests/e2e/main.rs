@@ -4,6 +4,7 @@
 mod harness;
 
 mod corpus;
+mod demo;
 mod docs;
 mod editing;
 mod failures;
@@ -15,5 +16,6 @@ mod placement;
 mod rules;
 mod security;
 mod settings;
+mod site;
 mod up;
 mod watching;

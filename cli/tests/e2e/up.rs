@@ -7,61 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use muster_postgres::Cluster;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, geteuid};
 use serde_json::json;
 
-use crate::harness::{Background, Outcome, eventually, peer, program, run};
-
-struct Up {
-    process: Background,
-    server: String,
-    sql_url: String,
-}
-
-fn up(data_dir: &Path, flags: &str) -> Command {
-    let mut command = program("muster", &format!("up {flags} --data-dir"));
-    command.arg(data_dir).env("MUSTER_LISTEN", "127.0.0.1:0");
-    command
-}
-
-impl Up {
-    fn start(command: &mut Command) -> Self {
-        let mut process = Background::start(command);
-        process.wait_for("Ctrl-C");
-        let banner = process.stdout();
-        let url = |scheme| banner.split_whitespace().find(|word| word.starts_with(scheme)).unwrap();
-        Self { server: url("http://").into(), sql_url: url("postgres://").into(), process }
-    }
-
-    fn muster(&self, arguments: &str) -> Outcome {
-        run(program("muster", arguments).env("MUSTER_SERVER", &self.server), "")
-    }
-
-    /// The processes that it started.
-    fn children(&self) -> Vec<i32> {
-        let parent = format!("\nPPid:\t{}\n", self.process.id());
-        let ids = fs::read_dir("/proc").unwrap();
-        let ids = ids.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        ids.filter(|id| status(*id).contains(&parent)).collect()
-    }
-
-    /// Sends `signal`, and waits until nothing of it is left.
-    fn stop(mut self, signal: Signal) -> Outcome {
-        let children = self.children();
-        assert!(!children.is_empty());
-        self.process.signal(signal);
-        let outcome = self.process.wait();
-        let is_gone = |id: &i32| status(*id).is_empty() || status(*id).contains("(zombie)");
-        eventually("its children end", || children.iter().all(is_gone));
-        outcome
-    }
-}
-
-fn status(process: i32) -> String {
-    fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default()
-}
+use crate::harness::{Up, eventually, peer, program, run};
 
 /// The entries of a sysfs class that a device backs.
 fn devices(class: &str) -> Vec<String> {
@@ -73,15 +23,12 @@ fn devices(class: &str) -> Vec<String> {
 #[test]
 fn this_machine_shows_in_the_cli_in_grpcurl_and_in_psql() {
     let data = tempfile::tempdir().unwrap();
-    let up = Up::start(&mut up(data.path(), ""));
+    let up = Up::start(&mut Up::command(data.path(), ""));
     let name = up.muster("get nodes -o name").ok().trim().to_owned();
     let inventory = up.muster(&format!("get node {name} -o json")).json()["inventory"].take();
     let page = up.muster(&format!("describe node {name}")).ok();
 
-    let any_cluster = Cluster::temporary().unwrap();
-    let psql = |query: &str| {
-        run(Command::new(any_cluster.program("psql")).args(["-XAtc", query, &up.sql_url]), "")
-    };
+    let psql = |query: &str| up.sql(query);
     let column = |query| psql(query).ok().lines().map(String::from).collect::<Vec<_>>();
     #[cfg(target_arch = "x86_64")]
     for (flag, present) in [
@@ -118,9 +65,9 @@ fn this_machine_shows_in_the_cli_in_grpcurl_and_in_psql() {
 #[test]
 fn data_outlasts_every_way_of_dying() {
     let data = tempfile::tempdir().unwrap();
-    let mut first = Up::start(&mut up(data.path(), ""));
+    let mut first = Up::start(&mut Up::command(data.path(), ""));
     first.muster("label nodes --all size=Large").ok();
-    run(&mut up(data.path(), ""), "").fails(1, &["in use", "--data-dir"]);
+    run(&mut Up::command(data.path(), ""), "").fails(1, &["in use", "--data-dir"]);
 
     for child in first.children() {
         kill(Pid::from_raw(child), Signal::SIGKILL).unwrap();
@@ -130,7 +77,7 @@ fn data_outlasts_every_way_of_dying() {
     eventually("writes work again", || first.muster("label nodes --all x=y").code == Some(0));
 
     first.process.signal(Signal::SIGKILL);
-    let second = Up::start(&mut up(data.path(), ""));
+    let second = Up::start(&mut Up::command(data.path(), ""));
     assert_eq!(second.sql_url, first.sql_url);
     assert_eq!(second.muster("get nodes -l size=Large,x=y -o name").ok().lines().count(), 1);
     assert_eq!(second.stop(Signal::SIGKILL).code, None);
@@ -162,7 +109,7 @@ fn a_lone_binary_works_for_a_plain_user() {
 #[test]
 fn without_an_agent_the_fleet_is_empty() {
     let data = tempfile::tempdir().unwrap();
-    let up = Up::start(&mut up(data.path(), "--no-agent"));
+    let up = Up::start(&mut Up::command(data.path(), "--no-agent"));
     assert_eq!((up.children().len(), up.muster("get nodes").ok()), (1, String::new()));
     up.stop(Signal::SIGTERM).ok();
 }
@@ -172,8 +119,9 @@ fn what_cannot_work_is_refused_before_any_data_is_made() {
     let data = tempfile::tempdir().unwrap();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let listen = format!("--listen {}", taken.local_addr().unwrap());
-    run(&mut up(data.path(), &listen), "").fails(1, &["in use", "--listen"]);
-    run(&mut up(data.path(), "--listen 0.0.0.0:0"), "").fails(1, &["--insecure"]);
-    run(up(data.path(), "").env("MUSTER_POSTGRES_BIN", data.path()), "").fails(1, &["initdb"]);
+    run(&mut Up::command(data.path(), &listen), "").fails(1, &["in use", "--listen"]);
+    run(&mut Up::command(data.path(), "--listen 0.0.0.0:0"), "").fails(1, &["--insecure"]);
+    run(Up::command(data.path(), "").env("MUSTER_POSTGRES_BIN", data.path()), "")
+        .fails(1, &["initdb"]);
     assert_eq!(fs::read_dir(&data).unwrap().count(), 0);
 }

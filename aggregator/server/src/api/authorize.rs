@@ -35,6 +35,12 @@ pub async fn authorize(
     let Some(access) = access::to(path) else {
         return Status::unimplemented("there is no such method, or nobody may call it").into_http();
     };
+    let is_from_machine = path.starts_with("/muster.v1.AgentService/") || path.ends_with("/Join");
+    if shared.config.demo && is_from_machine {
+        let message =
+            "this is a demo, which takes no real machines; run `muster up` without --demo";
+        return Status::permission_denied(message).into_http();
+    }
     if let Access::Public = access {
         return next.run(Request::from_parts(head, body)).await;
     }

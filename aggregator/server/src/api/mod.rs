@@ -31,13 +31,14 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 pub use quota::Quotas;
+pub use request::{Staged, selector};
 
 use crate::aggregator::Shared;
 use crate::view::View;
 
 /// Implements every service.
 #[derive(Clone)]
-struct Api(Arc<Shared>);
+pub struct Api(pub Arc<Shared>);
 
 type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 type Stream<T> = tonic::codegen::BoxStream<T>;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use muster_model::Selector;
+use muster_proto::Timestamp;
 use tonic::Request;
 
 use crate::error::{Error, Result};
@@ -13,6 +14,13 @@ use crate::trust::{Caller, Peer};
 const LONGEST_REASON: usize = 1024;
 /// A selector is tested against every node.
 const LONGEST_SELECTOR: usize = 16 * 1024;
+
+/// As an extension of a request that is made in process: who to record as making it, and when.
+#[derive(Clone)]
+pub struct Staged {
+    pub actor: String,
+    pub time: Timestamp,
+}
 
 /// Parses one field, and names it if that fails.
 pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T> {
@@ -51,6 +59,12 @@ pub fn caller<T>(request: &Request<T>) -> Result<Caller> {
 
 /// Who makes this call, and why.
 pub fn origin<T>(request: &Request<T>, cause: &str, reason: &str) -> Result<Origin> {
+    if let Some(Staged { actor, time }) = request.extensions().get() {
+        return Ok(Origin {
+            staged_time: Some(*time),
+            ..Origin::new(cause, actor).because(reason)
+        });
+    }
     let actor = caller(request)?.actor();
     let actor = actor.unwrap_or_else(|| format!("anonymous@{}", peer_address(request)));
     Ok(Origin::new(cause, &actor).because(at_most(LONGEST_REASON, "reason", reason)?))

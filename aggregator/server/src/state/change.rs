@@ -30,11 +30,14 @@ pub struct Origin {
     pub cause: String,
     pub actor: String,
     pub reason: String,
+    /// The time to record in place of the present, for the demo's past.
+    #[serde(skip)]
+    pub staged_time: Option<Timestamp>,
 }
 
 impl Origin {
     pub fn new(cause: &str, actor: &str) -> Self {
-        Self { cause: cause.into(), actor: actor.into(), reason: String::new() }
+        Self { cause: cause.into(), actor: actor.into(), ..Self::default() }
     }
 
     /// For what the aggregator does of its own accord.

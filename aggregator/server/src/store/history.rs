@@ -72,7 +72,7 @@ pub(super) fn read_change(row: &PgRow) -> Result<RecordedChange> {
         head: Head { revision: row.try_get::<i64, _>(0)? as u64, batch_id: row.try_get(1)? },
         time: from_micros(row.try_get(2)?),
         key: read_key(row.try_get(3)?, row.try_get(4)?)?,
-        origin: Origin { cause: row.try_get(5)?, actor: row.try_get(6)?, reason: row.try_get(7)? },
+        origin: Origin::new(row.try_get(5)?, row.try_get(6)?).because(row.try_get::<&str, _>(7)?),
         state: row.try_get(8)?,
         diff: diff.map(|diff| json::decode("log", diff)).transpose()?.unwrap_or_default(),
     })

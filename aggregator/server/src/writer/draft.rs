@@ -17,7 +17,7 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(state: &'a mut State, origin: Arc<Origin>) -> Self {
-        let mut now = Timestamp::from(SystemTime::now());
+        let mut now = origin.staged_time.unwrap_or_else(|| SystemTime::now().into());
         // Postgres keeps microseconds, and every aggregator must show the same time.
         now.nanos -= now.nanos % 1000;
         Self { state, origin, now, changes: Vec::new() }

@@ -4,8 +4,16 @@ use std::env;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
+use muster_aggregator::Aggregator;
+
 use crate::connection::DEFAULT_SERVER;
 use crate::login::Login;
+
+const DEMO_NOTICE: &str =
+    "\nThis is a demo. Every machine is simulated, and your changes last until it stops.";
+const DEMO_COMMANDS: &str = "  muster history kube04 --since 12h
+  muster get drift
+  muster outliers -l pool=hypervisors";
 
 /// How this machine reaches an aggregator that listens on `address`.
 pub fn local_address(mut address: SocketAddr) -> SocketAddr {
@@ -19,18 +27,21 @@ pub fn local_address(mut address: SocketAddr) -> SocketAddr {
 
 /// `node` is this machine, if it has reported. A secured aggregator has a `token_file`.
 pub fn print(
-    address: SocketAddr,
+    aggregator: &Aggregator,
     dashboard_url: &str,
     node: Option<&str>,
     token_file: Option<&Path>,
+    is_demo: bool,
 ) {
+    let address = aggregator.address();
     let (local, scheme) = (local_address(address), token_file.map_or("http", |_| "https"));
     let server = format!("{scheme}://{local}");
-    let mut lines = vec![
-        format!("Muster is serving at {server}"),
-        format!("Read-only SQL: {dashboard_url}"),
-        "\nTry, in another terminal:".into(),
-    ];
+    let site = aggregator.site_address().map(local_address);
+    let mut lines = vec![format!("Muster is serving at {server}")];
+    lines.extend(site.map(|site| format!("In a browser: {scheme}://{site}/")));
+    lines.push(format!("Read-only SQL: {dashboard_url}"));
+    lines.extend(is_demo.then(|| DEMO_NOTICE.into()));
+    lines.push("\nTry, in another terminal:".into());
     lines.extend(path_setting());
     if let Some(file) = token_file {
         lines.push(format!("  muster login {server} --token-file {}", file.display()));
@@ -39,11 +50,12 @@ pub fn print(
     }
     lines.push("  muster get nodes -o wide".into());
     lines.extend(node.map(|node| format!("  muster describe node {node}")));
+    lines.extend(is_demo.then(|| DEMO_COMMANDS.into()));
     lines.push(match token_file {
         Some(_) => "  muster token create --save join.token".into(),
         None => format!("  grpcurl -plaintext {local} list"),
     });
-    if !address.ip().is_loopback() {
+    if !address.ip().is_loopback() && !is_demo {
         let host = nix::unistd::gethostname().unwrap_or_default();
         let target = match address.ip().is_unspecified() {
             true => format!("{scheme}://{}:{}", host.display(), address.port()),

@@ -2,13 +2,14 @@
 
 pub mod agent;
 mod banner;
+mod demo;
 mod secure;
 
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
-use std::{env, io};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 use muster_aggregator::{Aggregator, Config, StartError};
@@ -21,6 +22,8 @@ use self::agent::Agent;
 use crate::exit::usage;
 use crate::{connection, console};
 
+const TOKEN_FILE: &str = "admin.token";
+const SITE_PORT: u16 = 7480;
 const CHECK_PERIOD: Duration = Duration::from_millis(250);
 const MOST_DEATHS_A_MINUTE: usize = 5;
 
@@ -30,6 +33,7 @@ const MOST_DEATHS_A_MINUTE: usize = 5;
 #[command(after_help = "\
 Examples:
   muster up
+  muster up --demo                              # a simulated fleet, to try things on
   muster up --listen 0.0.0.0:7447 --secure      # other machines can join, with a token
   muster up --listen 0.0.0.0:7447 --insecure    # or without; for trusted networks")]
 pub struct Args {
@@ -39,6 +43,9 @@ pub struct Args {
     /// Leave this machine out of the fleet
     #[arg(long)]
     no_agent: bool,
+    /// Run a simulated fleet in place of real machines. It starts afresh each time
+    #[arg(long)]
+    demo: bool,
     /// Require TLS and tokens. The data directory then stays secured
     #[arg(long, conflicts_with = "insecure")]
     secure: bool,
@@ -47,16 +54,22 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
         if !self.config.database_url.is_empty() {
             return Err(usage(
                 "`muster up` runs its own database; for yours, run muster-aggregator",
             ));
         }
+        if self.config.http.is_none() {
+            let port = if self.config.listen.port() == 0 { 0 } else { SITE_PORT };
+            self.config.http = Some((Ipv4Addr::LOCALHOST, port).into());
+            self.config.http_may_move = true;
+        }
         // These would fail anyway, but only after the seconds that a new database takes.
         self.config.check().map_err(StartError::Setting)?;
         let data_dir = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
-        if !self.secure && !secure::token_file(&data_dir).exists() {
+        self.config.demo = self.demo;
+        if !self.secure && (self.demo || !self.path(&data_dir, TOKEN_FILE).exists()) {
             self.config.check_open().map_err(StartError::Setting)?;
         }
         let address = self.config.listen;
@@ -76,30 +89,42 @@ impl Args {
         outcome.map(|()| ExitCode::SUCCESS)
     }
 
+    fn path(&self, data_dir: &Path, name: &str) -> PathBuf {
+        data_dir.join(format!("{}{name}", if self.demo { demo::PREFIX } else { "" }))
+    }
+
     async fn run_until_stopped(mut self, data_dir: PathBuf) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut stop = async || select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
-        let token_file = secure::token_file(&data_dir);
+        let [token_file, directory] =
+            [TOKEN_FILE, "postgres"].map(|name| self.path(&data_dir, name));
         console::note(format_args!("Starting, with data in {} ...", data_dir.display()));
         let start = async {
-            let directory = data_dir.join("postgres");
             let cluster = task::spawn_blocking(move || Cluster::start(&directory)).await?;
             let cluster = cluster.map_err(advise)?;
             self.config.database_url = cluster.url();
+            if self.demo {
+                demo::forget(&cluster)?;
+                let _ = fs::remove_file(&token_file);
+            }
             if self.secure {
                 secure::init_if_open(&cluster.url(), &token_file).await?;
             }
-            anyhow::Ok((cluster, Aggregator::start(self.config).await?))
+            let aggregator = Aggregator::start(self.config).await?;
+            if self.demo {
+                demo::populate(&aggregator).await?;
+            }
+            anyhow::Ok((cluster, aggregator))
         };
         let (mut cluster, mut aggregator) = select! {
             started = start => started?,
             () = stop() => return Ok(()),
         };
-        let agent_dir = (!self.no_agent).then(|| data_dir.join("agent"));
+        let agent_dir = (!self.no_agent && !self.demo).then(|| data_dir.join("agent"));
         let outcome = select! {
-            failure = serve(&mut cluster, &mut aggregator, agent_dir.as_deref(), &token_file) => failure,
+            failure = serve(&mut cluster, &mut aggregator, agent_dir.as_deref(), &token_file, self.demo) => failure,
             () = stop() => Ok(()),
         };
         aggregator.stop().await;
@@ -114,6 +139,7 @@ async fn serve(
     aggregator: &mut Aggregator,
     agent_dir: Option<&Path>,
     token_file: &Path,
+    is_demo: bool,
 ) -> Result<()> {
     let admin = match aggregator.is_secured() {
         true => Some(secure::admin_token(&cluster.url(), token_file).await?),
@@ -130,7 +156,7 @@ async fn serve(
         Some(agent) => agent.wait_for_report().await,
         None => None,
     };
-    banner::print(aggregator.address(), &dashboard_url, node.as_deref(), admin.map(|_| token_file));
+    banner::print(aggregator, &dashboard_url, node.as_deref(), admin.map(|_| token_file), is_demo);
 
     let mut deaths: Vec<Instant> = Vec::new();
     let mut survive = |death: anyhow::Error| {

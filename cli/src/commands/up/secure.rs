@@ -1,6 +1,6 @@
 //! `muster up --secure`: the steps of `docs/security.md`, taken for this machine.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use muster_aggregator::Administration;
@@ -12,10 +12,6 @@ use crate::login::{read_token, save};
 
 /// Long enough for a join that follows at once.
 const JOIN_SECONDS: u64 = 120;
-
-pub fn token_file(data_dir: &Path) -> PathBuf {
-    data_dir.join("admin.token")
-}
 
 pub async fn init_if_open(database_url: &str, token_file: &Path) -> Result<()> {
     let database = Administration::open(database_url, None).await?;

@@ -7,20 +7,24 @@
 //! fleet.muster_with("place -f -", POD).exits(3);
 //! ```
 
+mod browser;
 mod fleet;
 mod machine;
 mod process;
 mod programs;
+mod up;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+pub use browser::Browser;
 pub use fleet::Fleet;
 pub use machine::Machine;
 pub use process::{Background, Outcome, run};
 pub use programs::{peer, program};
+pub use up::Up;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -4,6 +4,7 @@ mod certificates;
 mod enrolment;
 mod roles;
 mod securing;
+mod site;
 mod tokens;
 
 use muster_aggregator::{Administration, Config};

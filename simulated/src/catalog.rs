@@ -8,19 +8,14 @@ use muster_proto::section::digest;
 use muster_proto::v1::{Inventory, Section};
 use serde_json::{Value, json};
 
-use crate::rig::message;
+use crate::message;
+use crate::parts::{H100, gpu, nvme_disk, port, system, xeon};
 
 const MODELS: usize = 24;
 const KERNELS: usize = 6;
 /// MemTotal differs a little between like machines.
 const MEMORY_VARIANTS: u64 = 16;
 const SPEEDS: [u32; 4] = [1000, 2500, 10_000, 25_000];
-const FLAGS: &str = "ADX AESNI AVX AVX2 BMI1 BMI2 CLMUL CMOV CMPXCHG8 CX16 ERMS F16C FLUSH_L1D FMA3 \
-    FXSR HLE HTT IA32_ARCH_CAP IBPB LAHF LZCNT MD_CLEAR MMX MOVBE MPX NX OSXSAVE POPCNT RDRAND RDSEED \
-    RDTSCP RTM SPEC_CTRL_SSBD SSE SSE2 SSE3 SSE4 SSE42 SSSE3 STIBP SYSCALL SYSEE VMX X87 XGETBV1 XSAVE \
-    XSAVEC XSAVEOPT XSAVES X86_64_V1 X86_64_V2 X86_64_V3 AVX512BW AVX512CD AVX512DQ AVX512F AVX512VL \
-    AVX512VNNI X86_64_V4 AVX512BITALG AVX512IFMA AVX512VBMI AVX512VBMI2 AVX512VPOPCNTDQ FSRM GFNI SHA \
-    VAES VPCLMULQDQ WBNOINVD AMXBF16 AMXINT8 AMXTILE AVX512BF16 AVX512FP16 AVXVNNI SERIALIZE WAITPKG";
 
 pub struct Encoded {
     pub section: Section,
@@ -53,14 +48,7 @@ impl Machine {
     }
 
     pub fn set_link_speed(&mut self, speed_mbps: u32) {
-        let port = |index: u32| {
-            json!({
-                "name": format!("eno{index}"), "physical": true, "hasDevice": true, "kind": "ethernet",
-                "operstate": if index == 1 { "up" } else { "down" }, "mtu": 1500, "driver": "i40e",
-                "speedMbps": (index == 1).then_some(speed_mbps), "maxSpeedMbps": 25_000,
-                "pciAddress": format!("0000:18:00.{}", index - 1), "sriovTotalVfs": 64,
-            })
-        };
+        let port = |number| port(number, "i40e", (number == 1).then_some(speed_mbps), 25_000);
         self.change(json!({"network": {"interfaces": (1..=4).map(port).collect::<Vec<_>>()}}));
     }
 }
@@ -104,15 +92,7 @@ impl Catalog {
 
 fn model(index: usize, rng: &mut Rng) -> Vec<Vec<Arc<Encoded>>> {
     let (generation, cores) = (index % 4, [16, 32, 64, 96][rng.usize(..4)]);
-    let mut flags: Vec<_> = FLAGS.split_whitespace().take([52, 59, 70, 78][generation]).collect();
-    flags.sort();
-    let gpus = (0..[0, 0, 0, 0, 2, 8][index % 6]).map(|slot| {
-        json!({
-            "address": format!("0000:c{slot}:00.0"), "vendor": "NVIDIA", "vendorId": "10de",
-            "deviceId": "2330", "classId": "0302", "product": "NVIDIA H100 80GB HBM3",
-            "family": "hopper", "driver": "nvidia", "memoryBytes": 80u64 << 30,
-        })
-    });
+    let gpus = (0..[0, 0, 0, 0, 2, 8][index % 6]).map(|slot| gpu(&H100, slot));
     let pci = (0..rng.usize(60..200)).map(|slot| {
         json!({
             "address": format!("0000:{:02x}:00.{}", slot / 4, slot % 4), "classId": "0880",
@@ -121,26 +101,13 @@ fn model(index: usize, rng: &mut Rng) -> Vec<Vec<Arc<Encoded>>> {
             "vendorName": "Intel Corporation", "deviceName": "Integrated memory controller",
         })
     });
-    let disks = (0..4).map(|slot| {
-        json!({
-            "name": format!("nvme{slot}n1"), "sizeBytes": 960_000_000_000u64 << generation,
-            "rotational": false, "transport": "nvme", "model": "Flash 7450", "firmware": "E2MU200",
-        })
-    });
+    let disks = (0..4).map(|slot| nvme_disk(slot, 960_000_000_000 << generation));
     let common = encode(json!({
-        "cpu": {
-            "vendor": "Intel", "family": 6, "model": ([79, 85, 106, 143][generation]), "flags": flags,
-            "architecture": "amd64", "sockets": 2, "cores": cores, "threads": cores * 2,
-            "multithreading": true, "hypervisor": "none", "x8664Level": 3 + generation.min(1),
-            "modelName": format!("Xeon generation {generation}"), "microcode": "0x2b000590",
-        },
+        "cpu": xeon(generation, &format!("Xeon generation {generation}"), 2, cores),
         "pci": {"devices": pci.collect::<Vec<_>>()},
         "gpu": {"devices": gpus.collect::<Vec<_>>()},
         "storage": {"disks": disks.collect::<Vec<_>>()},
-        "system": {
-            "os": "linux", "osRelease": {"ID": "debian", "VERSION_ID": "12", "PRETTY_NAME": "Debian 12"},
-            "dmi": {"sys_vendor": "Acme", "product_name": format!("Rack {index}"), "bios_version": "2.19"},
-        },
+        "system": system("Acme", &format!("Rack {index}"), "2.19"),
         "usb": {}, "local": {}, "probes": {},
     }));
     let with_memory = |variant: u64| {

@@ -1,0 +1,138 @@
+//! An inventory, as cards. What was never reported is left out.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use muster_hardware::words::{binary, decimal, joined};
+use muster_hardware::{cpu_model, gpu_product, model, os_name};
+use muster_model::text::printable;
+use muster_proto::v1::{Identity, Inventory};
+
+use super::layout::{card, text_table};
+use super::words::{count, link_speed};
+
+pub fn render(inventory: &Inventory) -> Markup {
+    let identity = inventory.identity.clone().unwrap_or_default();
+    let flags = inventory.cpu.as_ref().map_or(&[][..], |cpu| &cpu.flags);
+    let summary = html! {
+        dl {
+            @for (name, text) in facts(inventory, &identity) {
+                @if !text.is_empty() { dt { (name) } dd { (printable(&text)) } }
+            }
+        }
+        (folded(flags.len(), "CPU flag", html! { p.flags { (printable(&flags.join(" "))) } }))
+        (modules(inventory, &identity))
+        (functions(inventory))
+    };
+    html! {
+        (card("Hardware", summary))
+        (gpus(inventory))
+        (ports(inventory, &identity))
+        (disks(inventory, &identity))
+    }
+}
+
+fn facts(inventory: &Inventory, identity: &Identity) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    if let Some(system) = &inventory.system {
+        let bios = ["bios_version", "bios_date"].map(|key| entry(&system.dmi, key));
+        facts.push(("Machine", model(system)));
+        facts.push(("Serial", entry(&identity.dmi, "product_serial")));
+        facts.push(("BIOS", joined(bios.iter().map(String::as_str), " · ")));
+        facts.push(("OS", os_name(system)));
+    }
+    facts.extend(inventory.kernel.as_ref().map(|kernel| ("Kernel", kernel.release.clone())));
+    if let Some(cpu) = &inventory.cpu {
+        let level = known(cpu.x86_64_level.filter(|it| *it > 0), |it| format!("x86-64-v{it}"));
+        let counts = [(cpu.sockets, "socket"), (cpu.cores, "core"), (cpu.threads, "thread")];
+        let counts = counts.map(|(number, noun)| known(number, |it| count(it as usize, noun)));
+        facts.push(("CPU", joined([&*cpu_model(cpu), &cpu.architecture, &level], " · ")));
+        facts.push(("Topology", joined(counts.iter().map(String::as_str), " · ")));
+        facts.push(("Microcode", cpu.microcode.clone()));
+    }
+    if let Some(memory) = &inventory.memory {
+        let numa_nodes = Some(memory.numa_nodes.len()).filter(|it| *it > 0);
+        let numa_nodes = known(numa_nodes, |it| count(it, "NUMA node"));
+        facts.push(("Memory", joined([&*known(memory.total_bytes, binary), &numa_nodes], " · ")));
+    }
+    facts.extend(inventory.probes.iter().flat_map(|it| &it.notes).map(|it| ("Note", it.clone())));
+    facts
+}
+
+fn gpus(inventory: &Inventory) -> Markup {
+    let rows = inventory.gpu.iter().flat_map(|gpu| &gpu.devices).map(|it| {
+        let driver = joined([&*it.driver, &it.driver_version], " ");
+        [it.address.clone(), gpu_product(it), known(it.memory_bytes, binary), driver]
+    });
+    text_table("GPUs", ["Address", "Model", "Memory", "Driver"], rows)
+}
+
+fn ports(inventory: &Inventory, identity: &Identity) -> Markup {
+    let Some(network) = &inventory.network else { return Markup::default() };
+    let interfaces = network.interfaces.iter().filter(|it| it.kind != "loopback").map(|it| {
+        let (speed, address) =
+            (known(it.speed_mbps, link_speed), entry(&identity.mac_addresses, &it.name));
+        [it.name.clone(), it.kind.clone(), it.operstate.clone(), speed, it.driver.clone(), address]
+    });
+    let fabric = network.infiniband_ports.iter().map(|it| {
+        let rate = known(it.rate_mbps, link_speed);
+        [format!("{}/{}", it.device, it.port), it.link_layer.clone(), it.state.clone(), rate]
+    });
+    html! {
+        (text_table("Network", ["Name", "Kind", "State", "Speed", "Driver", "Address"], interfaces))
+        (text_table("RDMA", ["Port", "Link", "State", "Rate"], fabric))
+    }
+}
+
+fn disks(inventory: &Inventory, identity: &Identity) -> Markup {
+    let rows = inventory.storage.iter().flat_map(|storage| &storage.disks).map(|it| {
+        let kind = joined(
+            [&*it.transport, if it.rotational == Some(true) { "spinning" } else { "" }],
+            ", ",
+        );
+        let (size, serial) =
+            (known(it.size_bytes, decimal), entry(&identity.disk_serials, &it.name));
+        [it.name.clone(), size, kind, it.model.clone(), it.firmware.clone(), serial]
+    });
+    text_table("Disks", ["Name", "Size", "Kind", "Model", "Firmware", "Serial"], rows)
+}
+
+fn modules(inventory: &Inventory, identity: &Identity) -> Markup {
+    let modules = inventory.memory.as_ref().map_or(&[][..], |memory| &memory.modules);
+    let rows = modules.iter().map(|it| {
+        let (size, serial) =
+            (known(it.size_bytes, binary), entry(&identity.memory_serials, &it.locator));
+        [it.locator.clone(), size, it.r#type.clone(), it.part_number.clone(), serial]
+    });
+    let headings = ["Slot", "Size", "Type", "Part", "Serial"];
+    folded(modules.len(), "memory module", text_table("Memory modules", headings, rows))
+}
+
+fn functions(inventory: &Inventory) -> Markup {
+    let functions = inventory.pci.as_ref().map_or(&[][..], |pci| &pci.devices);
+    let rows = functions.iter().map(|it| {
+        let ids = joined([&*it.vendor_id, &it.device_id], ":");
+        let lanes = known(it.link_width, |lanes| format!("x{lanes}"));
+        [
+            it.address.clone(),
+            ids,
+            joined([&*it.vendor_name, &it.device_name], " "),
+            it.driver.clone(),
+            lanes,
+        ]
+    });
+    let headings = ["Address", "Ids", "Device", "Driver", "Lanes"];
+    folded(functions.len(), "PCI function", text_table("PCI functions", headings, rows))
+}
+
+fn folded(number: usize, noun: &str, body: Markup) -> Markup {
+    html! { @if number > 0 { details { summary { (count(number, noun)) } (body) } } }
+}
+
+fn known<T>(value: Option<T>, text: impl FnOnce(T) -> String) -> String {
+    value.map(text).unwrap_or_default()
+}
+
+fn entry(map: &BTreeMap<String, String>, key: &str) -> String {
+    map.get(key).cloned().unwrap_or_default()
+}

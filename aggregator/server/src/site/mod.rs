@@ -1,0 +1,89 @@
+//! The read-only site. Its pages have no script, and ask the gRPC handlers for what they show.
+
+mod census;
+mod form;
+mod guard;
+mod hardware;
+mod layout;
+mod node;
+mod nodes;
+mod overview;
+mod place;
+mod session;
+mod timeline;
+mod words;
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{get, post};
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, Semaphore};
+use tonic::transport::Server;
+
+use self::layout::Page;
+use crate::aggregator::Shared;
+use crate::api::Api;
+use crate::{Config, StartError, trust};
+
+const STYLE: &str = include_str!("style.css");
+const ICON: &str = include_str!("icon.svg");
+/// As much as a gRPC request may hold.
+const LARGEST_FORM: usize = 4 << 20;
+const REQUESTS_AT_ONCE: usize = 64;
+
+struct Site {
+    shared: Arc<Shared>,
+    api: Api,
+    census: Mutex<Option<Arc<census::Census>>>,
+    requests: Semaphore,
+}
+
+type Context = State<Arc<Site>>;
+/// Either way it is a page: the second says what went wrong.
+type Answer = Result<Page, Page>;
+
+pub async fn listen(config: &Config) -> Result<Option<TcpListener>, StartError> {
+    let Some(address) = config.http else { return Ok(None) };
+    let listener = match TcpListener::bind(address).await {
+        Err(cause) if config.http_may_move && cause.kind() == ErrorKind::AddrInUse => {
+            TcpListener::bind(SocketAddr::new(address.ip(), 0)).await
+        }
+        outcome => outcome,
+    };
+    let advise = |cause| format!("cannot listen on {address}: {cause}; change --http");
+    listener.map(Some).map_err(|cause| StartError::Setting(advise(cause)))
+}
+
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let site = Arc::new(Site {
+        shared: shared.clone(),
+        api: Api(shared.clone()),
+        census: Mutex::default(),
+        requests: Semaphore::new(REQUESTS_AT_ONCE),
+    });
+    let pages = Router::new()
+        .route("/", get(overview::page))
+        .route("/nodes", get(nodes::page))
+        .route("/nodes/{name}", get(node::page))
+        .route("/place", get(place::blank).post(place::explained))
+        .fallback(async || Page::refusal(StatusCode::NOT_FOUND, "there is no such page"))
+        .layer(from_fn_with_state(site.clone(), session::require_viewer))
+        .route("/sign-in", post(session::sign_in))
+        .route("/sign-out", post(session::sign_out))
+        .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
+        .route("/icon.svg", get(async || ([(CONTENT_TYPE, "image/svg+xml")], ICON)))
+        .layer(DefaultBodyLimit::max(LARGEST_FORM))
+        .layer(from_fn_with_state(site.clone(), guard::guard))
+        .with_state(site);
+    let server = Server::builder().accept_http1(true).add_routes(pages.into());
+    if let Err(error) = server.serve_with_incoming(trust::connections(listener, shared)).await {
+        tracing::error!("the site failed: {error}");
+    }
+}

@@ -1,0 +1,139 @@
+//! Signing in to a secured aggregator.
+//!
+//! Browsers send a cookie to every port of a host, so it holds no token: only the token's name and
+//! an end, signed with the token's digest. That opens this site, on any aggregator of the fleet,
+//! and not the API. It stops working when the token does.
+
+use std::time::{Duration, SystemTime};
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
+use axum::http::uri::PathAndQuery;
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::html;
+use muster_proto::Timestamp;
+use ring::hmac;
+
+use super::form::Form;
+use super::layout::{Page, alert};
+use super::{Context, Site};
+use crate::error::{Error, Result};
+use crate::state::{Digest, Role};
+use crate::trust::{Caller, Peer};
+
+const LIFETIME: Duration = Duration::from_secs(12 * 3600);
+
+/// On a response: the name of the token that it was made for.
+#[derive(Clone)]
+pub struct SignedIn(pub String);
+
+pub async fn require_viewer(
+    State(site): Context,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if site.shared.trust.is_open(&site.shared.view.read()) {
+        return next.run(request).await;
+    }
+    let wanted = request.uri().path_and_query().map_or("/", PathAndQuery::as_str);
+    let claim = match request.headers().get(AUTHORIZATION) {
+        Some(header) => Some(Caller::claimed(&peer, Some(header.as_bytes()))),
+        None => from_cookie(&site, request.headers()).map(Ok),
+    };
+    match claim.map(|claim| confirm_viewer(&site, claim?)) {
+        Some(Ok(caller)) => {
+            (Extension(SignedIn(caller.name().into())), next.run(request).await).into_response()
+        }
+        Some(Err(refusal)) => form(wanted, Some(refusal)),
+        None => form(wanted, None),
+    }
+}
+
+pub async fn sign_in(
+    State(site): Context,
+    Extension(peer): Extension<Peer>,
+    body: Bytes,
+) -> Response {
+    let fields = Form::read(&body);
+    let wanted = Some(fields.get("next")).filter(|path| is_local(path)).unwrap_or("/");
+    let header = format!("Bearer {}", fields.get("token").trim());
+    let claim = Caller::claimed(&peer, Some(header.as_bytes()));
+    match claim.and_then(|claim| confirm_viewer(&site, claim)) {
+        Ok(Caller::Token { name, secret_digest }) => {
+            let terms = format!("{name}:{}", Timestamp::from(SystemTime::now() + LIFETIME).seconds);
+            let signature = hex::encode(hmac::sign(&key(secret_digest), terms.as_bytes()));
+            leave_for(wanted, &site, &format!("{terms}:{signature}"), LIFETIME)
+        }
+        other => form(wanted, other.err()),
+    }
+}
+
+pub async fn sign_out(State(site): Context) -> Response {
+    leave_for("/", &site, "", Duration::ZERO)
+}
+
+/// Browsers read `//host` and `/\host` as another site.
+fn is_local(path: &str) -> bool {
+    path.starts_with('/')
+        && !path.starts_with("//")
+        && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+}
+
+fn leave_for(path: &str, site: &Site, cookie: &str, lifetime: Duration) -> Response {
+    let (name, seconds) = (cookie_name(site), lifetime.as_secs());
+    let cookie =
+        format!("{name}={cookie}; Max-Age={seconds}; Path=/; Secure; HttpOnly; SameSite=Lax");
+    ([(SET_COOKIE, cookie)], Redirect::to(path)).into_response()
+}
+
+/// Each fleet has its own, so that two on one host do not sign each other out.
+fn cookie_name(site: &Site) -> String {
+    let fleet = site.shared.view.read().authority().map(|ca| format!("{:.12}", ca.pin()));
+    format!("__Host-muster-{}", fleet.unwrap_or_default())
+}
+
+fn key(secret_digest: Digest) -> hmac::Key {
+    hmac::Key::new(hmac::HMAC_SHA256, &secret_digest.0)
+}
+
+fn from_cookie(site: &Site, headers: &HeaderMap) -> Option<Caller> {
+    let prefix = cookie_name(site) + "=";
+    let lists =
+        headers.get_all(COOKIE).iter().filter_map(|list| str::from_utf8(list.as_bytes()).ok());
+    let cookie =
+        lists.flat_map(|list| list.split(';')).find_map(|it| it.trim().strip_prefix(&prefix))?;
+    let (terms, signature) = cookie.rsplit_once(':')?;
+    let (name, end) = terms.split_once(':')?;
+    let secret_digest = site.shared.view.read().tokens.get(name)?.secret_digest;
+    hmac::verify(&key(secret_digest), terms.as_bytes(), &hex::decode(signature).ok()?).ok()?;
+    let is_current = end.parse::<i64>().ok()? > Timestamp::from(SystemTime::now()).seconds;
+    is_current.then_some(Caller::Token { name: name.parse().ok()?, secret_digest })
+}
+
+fn confirm_viewer(site: &Site, caller: Caller) -> Result<Caller> {
+    match caller.confirm(&site.shared.view.read())?.role {
+        Some(role) if role.includes(Role::Viewer) => Ok(caller),
+        _ => Err(Error::Denied(format!("token {} does not have the viewer role", caller.name()))),
+    }
+}
+
+fn form(wanted: &str, refusal: Option<Error>) -> Response {
+    let body = html! {
+        form.card.narrow method="post" action="/sign-in" {
+            h1 { "Sign in" }
+            @if let Some(refusal) = refusal { (alert(&refusal.to_string())) }
+            input type="hidden" name="next" value=(wanted);
+            label for="token" { "Token" }
+            input #token type="password" name="token" required autofocus autocomplete="current-password";
+            p.muted { "An admin makes one with " code { "muster token create --role viewer" } "." }
+            button { "Sign in" }
+        }
+    };
+    let page = Page::new("Sign in", body).with_status(StatusCode::UNAUTHORIZED);
+    ([(WWW_AUTHENTICATE, "Bearer")], page).into_response()
+}
