@@ -50,13 +50,14 @@ lay_out() {
                 install -D -m 644 /dev/stdin "$prefix/share/${completion#*:}"
         done
         install -D -m 644 -t "$prefix/share/muster/rules" rules/*.yaml
-        install -m 644 -t "$prefix/share/doc/muster" ../docs/*.md
+        install -m 644 -t "$prefix/share/doc/muster" ../docs/*.md ../docs/*.png
         return
     fi
     install -D -m 644 -t "$prefix/lib/systemd/system" "systemd/$name.service"
     install -D -m 644 -t "$prefix/share/muster" "systemd/${name#muster-}.env"
     if [[ $name == muster-aggregator ]]; then
         install -m 644 -t "$prefix/share/muster" sql/dashboard-login.sql prometheus/alerts.yaml
+        cp -r --no-preserve=mode grafana "$prefix/share/muster/"
     fi
 }
 

@@ -1,4 +1,4 @@
-//! The time that the questions in `docs/sql.md`, and the surveys of the fleet, take.
+//! The time that the questions in `docs/sql.md`, Grafana's panels, the surveys and the site take.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,8 +15,10 @@ use tempfile::TempDir;
 use crate::fleet::{Agent, Catalog, Event, Observer};
 use crate::measure::until;
 use crate::rig::{Aggregator, channel, message};
+use crate::{grafana, site};
 
 const PAGE: &str = include_str!("../../docs/sql.md");
+const NODE: &str = "node-000000";
 const NODES_PER_RACK: usize = 40;
 const REPORTING_AT_ONCE: usize = 200;
 const RUNS: usize = 5;
@@ -26,6 +28,9 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub struct Options {
     #[arg(long, default_value_t = 10_000)]
     nodes: usize,
+    /// Time only the site and the surveys
+    #[arg(long)]
+    no_sql: bool,
     /// Keep the database until Enter is pressed, to try other queries on it
     #[arg(long)]
     hold: bool,
@@ -34,17 +39,13 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let directory = TempDir::with_prefix("muster-bench-")?;
     let postgres = Cluster::start(&directory.path().join("postgres"))?;
-    let aggregator = Aggregator::start(&postgres.url(), &[], directory.path()).await?;
+    let aggregator =
+        Aggregator::start(&postgres.url(), &["--http=127.0.0.1:0"], directory.path()).await?;
     let _agents = populate(&aggregator, options.nodes).await?;
-    postgres.sql("ANALYZE")?;
-    println!("{} rows in the log", postgres.sql("SELECT count(*) FROM muster_store.log")?);
-
-    let pieces: Vec<_> = PAGE.split("```").collect();
-    for pair in pieces.chunks_exact(2) {
-        let Some(query) = pair[1].strip_prefix("sql") else { continue };
-        let question = pair[0].trim().lines().last().unwrap_or_default();
-        time(question, async || Ok(postgres.sql(query)?)).await?;
+    if !options.no_sql {
+        time_queries(&postgres).await?;
     }
+    site::time_pages(&aggregator.log(), NODE).await?;
     let client = || HardwareServiceClient::new(channel(aggregator.address));
     time("get classes", async || Ok(client().list_hardware_classes(request()).await?)).await?;
     time("outliers", async || Ok(client().list_outliers(request()).await?)).await?;
@@ -52,6 +53,21 @@ pub async fn run(options: Options) -> Result<()> {
     if options.hold {
         println!("{}", postgres.url());
         std::io::stdin().read_line(&mut String::new())?;
+    }
+    Ok(())
+}
+
+async fn time_queries(postgres: &Cluster) -> Result<()> {
+    postgres.sql("ANALYZE")?;
+    println!("{} rows in the log", postgres.sql("SELECT count(*) FROM muster_store.log")?);
+    let pieces: Vec<_> = PAGE.split("```").collect();
+    for pair in pieces.chunks_exact(2) {
+        let Some(query) = pair[1].strip_prefix("sql") else { continue };
+        let question = pair[0].trim().lines().last().unwrap_or_default();
+        time(question, async || Ok(postgres.sql(&query.replace("kube04", NODE))?)).await?;
+    }
+    for query in grafana::queries(NODE)? {
+        time(&query.title, async || Ok(postgres.sql(&query.sql)?)).await?;
     }
     Ok(())
 }

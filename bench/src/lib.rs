@@ -4,8 +4,10 @@
 pub mod dashboards;
 pub mod faults;
 mod fleet;
+pub mod grafana;
 pub mod idle;
 mod measure;
 pub mod placement;
 mod rig;
 pub mod scale;
+mod site;

@@ -6,7 +6,7 @@ use muster_bench::{dashboards, faults, idle, placement, scale};
 enum Command {
     /// Measures one fleet: first reports, memory, a rule rollout, churn, a restart and watches
     Scale(scale::Options),
-    /// Times the questions of docs/sql.md, and the surveys of the fleet
+    /// Times the questions of docs/sql.md, Grafana's panels, the surveys and the site's pages
     Dashboards(dashboards::Options),
     /// Measures Place and Bind over loopback gRPC
     Placement(placement::Options),

@@ -9,6 +9,7 @@ mod docs;
 mod editing;
 mod failures;
 mod fleet;
+mod grafana;
 mod hardware;
 mod listing;
 mod main_job;
