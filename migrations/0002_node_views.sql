@@ -253,10 +253,13 @@ COMMENT ON COLUMN muster.probe_failures.node IS 'The node.';
 COMMENT ON COLUMN muster.probe_failures.section IS 'The section that could not be read.';
 COMMENT ON COLUMN muster.probe_failures.message IS 'Why.';
 
+-- A first report's diff lists every label, and parsing them all takes several times as long as
+-- cutting the text at each key and parsing the entries that a query keeps. The cuts are exact: the
+-- aggregator writes JSON without spaces, a key holds no quote, and other strings escape theirs.
 CREATE VIEW muster.label_changes AS
 SELECT
     l.key AS node,
-    c ->> 'key' AS key,
+    split_part(entry, '"', 1) AS key,
     c -> 'old' ->> 'value' AS old_value,
     c -> 'new' ->> 'value' AS new_value,
     l.changed_at,
@@ -266,8 +269,11 @@ SELECT
     nullif(l.reason, '') AS reason,
     coalesce(c -> 'new', c -> 'old') ->> 'source' AS source
 FROM muster_store.log AS l
-CROSS JOIN LATERAL json_array_elements(l.diff -> 'labels') AS c
-WHERE l.kind = 'node' AND c -> 'old' ->> 'value' IS DISTINCT FROM c -> 'new' ->> 'value';
+CROSS JOIN LATERAL
+    unnest((string_to_array(split_part(l.diff::text, '],"taints":', 1), '{"key":"'))[2:]) AS entry
+CROSS JOIN LATERAL (SELECT ('{"key":"' || rtrim(entry, ','))::json) AS parsed (c)
+WHERE l.kind = 'node'
+    AND (l.old_state IS NULL OR c -> 'old' ->> 'value' IS DISTINCT FROM c -> 'new' ->> 'value');
 
 COMMENT ON VIEW muster.label_changes IS 'One row for each label that was added, changed or removed, within the retention period.';
 COMMENT ON COLUMN muster.label_changes.node IS 'The node.';

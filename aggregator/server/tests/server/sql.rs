@@ -95,6 +95,7 @@ async fn each_documented_question_has_its_answer() {
          kube04|links|{\"1 x 1000 Mb/s\"}|{\"1 x 2500 Mb/s\"}",
         "3|3|{AVX2,SVM}",
         "a\nb",
+        "|1000|3\n1000|2500|2",
     ];
     let queries: Vec<_> =
         PAGE.split("```sql").skip(1).filter_map(|it| it.split("```").next()).collect();

@@ -1,3 +1,5 @@
+use muster_proto::v1::ApplyRulesRequest;
+use muster_proto::v1::rule_service_client::RuleServiceClient;
 use serde_json::json;
 
 use crate::harness::*;
@@ -65,6 +67,24 @@ async fn no_text_or_number_from_a_node_breaks_a_view() {
     for view in views.lines() {
         postgres.sql(&format!("TABLE muster.{view}")).unwrap();
     }
+}
+
+/// That view cuts the log's JSON as text.
+#[tokio::test(flavor = "multi_thread")]
+async fn no_name_of_a_rule_confuses_label_changes() {
+    let (postgres, server) = start().await;
+    let name = r#"],"taints":[{"key":"x"},\{"key":"é,"#;
+    let rules = json!([{"name": name, "labels": {"key": "old"}, "taints": [{"key": "a.b/c", "effect": "NoSchedule"}]}]);
+    let object = json!({"apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeatureRule", "metadata": {"name": "r"}, "spec": {"rules": rules}});
+    let request = ApplyRulesRequest { manifest: object.to_string(), ..Default::default() };
+    RuleServiceClient::new(server.channel.clone()).apply_rules(request).await.unwrap();
+    server.register("a", machine(1000)).await.unwrap();
+    server.edit(json!({"all": true, "unschedulable": true})).await.unwrap();
+
+    let rows = |view| postgres.sql(&format!("SELECT key, {view} ORDER BY 1")).unwrap();
+    let added = rows("new_value, source FROM muster.label_changes");
+    assert_eq!(added, rows("value, source FROM muster.node_labels"));
+    assert!(added.contains(&format!("/key|old|rule:r/{name}")), "{added}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
