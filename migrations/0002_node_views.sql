@@ -255,13 +255,15 @@ COMMENT ON COLUMN muster.probe_failures.message IS 'Why.';
 
 -- A first report's diff lists every label, and parsing them all takes several times as long as
 -- cutting the text at each key and parsing the entries that a query keeps. The cuts are exact: the
--- aggregator writes JSON without spaces, a key holds no quote, and other strings escape theirs.
+-- aggregator writes JSON without spaces, a label holds no quote, and other text escapes them.
 CREATE VIEW muster.label_changes AS
 SELECT
     l.key AS node,
     split_part(entry, '"', 1) AS key,
-    c -> 'old' ->> 'value' AS old_value,
-    c -> 'new' ->> 'value' AS new_value,
+    CASE WHEN l.old_state IS NOT NULL THEN c -> 'old' ->> 'value' END AS old_value,
+    -- A first report's entry goes: KEY","new":{"value":"VALUE"
+    CASE WHEN l.old_state IS NULL THEN split_part(entry, '"', 7) ELSE c -> 'new' ->> 'value' END
+        AS new_value,
     l.changed_at,
     l.revision,
     l.cause,

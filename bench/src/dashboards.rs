@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub struct Options {
     #[arg(long, default_value_t = 10_000)]
     nodes: usize,
-    /// Time only the site and the surveys
+    /// Time only the site and the surveys, on nodes that have just registered
     #[arg(long)]
     no_sql: bool,
     /// Keep the database until Enter is pressed, to try other queries on it
@@ -41,7 +41,7 @@ pub async fn run(options: Options) -> Result<()> {
     let postgres = Cluster::start(&directory.path().join("postgres"))?;
     let aggregator =
         Aggregator::start(&postgres.url(), &["--http=127.0.0.1:0"], directory.path()).await?;
-    let _agents = populate(&aggregator, options.nodes).await?;
+    let _agents = populate(&aggregator, options.nodes, !options.no_sql).await?;
     if !options.no_sql {
         time_queries(&postgres).await?;
     }
@@ -87,8 +87,8 @@ async fn time<T>(what: &str, work: impl AsyncFn() -> Result<T>) -> Result<()> {
     Ok(())
 }
 
-/// Each node registers, is put in a rack, and changes its link's speed.
-async fn populate(aggregator: &Aggregator, nodes: usize) -> Result<Vec<Agent>> {
+/// Each node registers and, for a history, is put in a rack and changes its link's speed.
+async fn populate(aggregator: &Aggregator, nodes: usize, has_history: bool) -> Result<Vec<Agent>> {
     let (catalog, mut connection) = (Catalog::new(1), channel(aggregator.address));
     let reports = Arc::new(AtomicUsize::new(0));
     let counter = reports.clone();
@@ -109,6 +109,9 @@ async fn populate(aggregator: &Aggregator, nodes: usize) -> Result<Vec<Agent>> {
         agents.push(Agent::start(machine, vec![connection.clone()], PATIENCE, observer.clone()));
     }
     has_stored(nodes).await?;
+    if !has_history {
+        return Ok(agents);
+    }
     for (rack, names) in names.chunks(NODES_PER_RACK).enumerate() {
         let edit = json!({"names": names, "labels": [format!("rack=r{rack}")]});
         NodeServiceClient::new(connection.clone())

@@ -192,12 +192,13 @@ impl Properties {
         let functions = pci.devices.iter().filter(|device| device.physical_function.is_empty());
         // Bridges and a processor's own functions run to hundreds, and say nothing new. GPUs have
         // a property of their own.
-        let cards = functions.filter(|device| {
+        let cards = functions.clone().filter(|device| {
             let class = device.class_id.get(..2).unwrap_or_default();
             !matches!(class, "03" | "05" | "06" | "08" | "11" | "12" | "13" | "ff")
         });
         self.set("PCI devices", counted(cards.clone().map(function_product)));
-        let narrow = cards.filter_map(|device| {
+        let gpus = functions.filter(|it| it.class_id.starts_with("03") || it.class_id == "1200");
+        let narrow = cards.chain(gpus).filter_map(|device| {
             let (lanes, most) = device.link_width.zip(device.max_link_width)?;
             (1..most).contains(&lanes).then(|| format!("{} x{lanes}", function_product(device)))
         });

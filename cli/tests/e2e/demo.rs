@@ -17,6 +17,7 @@ fn the_demo_has_a_past_and_something_for_each_command_to_find() {
         ("get node kube04 --at 2d -o wide", &["2×NVIDIA L4", "1G"]),
         ("get drift", &["kube04", "hv21", "x4, down from x16", "1000 Mb/s, down from 10000"]),
         ("outliers -l pool=hypervisors", &["hv07", "2.09", "DIMM_B2 64 GiB DDR5", "39 of 40"]),
+        ("outliers -l pool=training", &["gpu03", "narrow PCIe links", "HBM3 x4"]),
         ("cpu-baseline -l pool=hypervisors", &["hv41", "AVX512F"]),
         ("get pods", &["storefront-8", "pretrain-3", "warehouse"]),
         ("get violations", &["transcode"]),

@@ -30,7 +30,7 @@ fn check_looks(browser: &mut Browser, name: &str) {
     let mut backgrounds = Vec::new();
     for (scheme, width) in [("light", 390), ("dark", 1280), ("light", 1280)] {
         let screen =
-            json!({"width": width, "height": 822, "deviceScaleFactor": 1, "mobile": false});
+            json!({"width": width, "height": 814, "deviceScaleFactor": 1, "mobile": false});
         browser.call("Emulation.setDeviceMetricsOverride", screen);
         let media = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
         browser.call("Emulation.setEmulatedMedia", media);

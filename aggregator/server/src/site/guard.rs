@@ -42,7 +42,8 @@ pub async fn guard(State(site): Context, request: Request, next: Next) -> Respon
 }
 
 async fn answer(site: &Site, request: Request, next: Next) -> Response {
-    let Ok(_turn) = site.requests.try_acquire() else {
+    let turns = if request.uri().path() == "/sign-in" { &site.sign_ins } else { &site.requests };
+    let Ok(_turn) = turns.try_acquire() else {
         return Page::from(Error::Overloaded).into_response();
     };
     timeout(REQUEST_DEADLINE, next.run(request)).await.unwrap_or_else(|_| {
@@ -62,7 +63,7 @@ fn check(site: &Site, request: &Request) -> Result<(), (StatusCode, String)> {
     let Some(authority) = authority else {
         return Err((StatusCode::BAD_REQUEST, "The request names no host.\n".into()));
     };
-    if site.shared.trust.is_open(&site.shared.view.read()) {
+    if site.is_open() {
         if is_own_name(site, authority.host()) {
             return Ok(());
         }

@@ -74,7 +74,7 @@ impl IntoResponse for Page {
 pub fn frame(site: &Site, mut response: Response) -> Response {
     let Some(page) = response.extensions_mut().remove::<Page>() else { return response };
     let viewer = response.extensions_mut().remove::<SignedIn>();
-    let may_see_alarms = viewer.is_some() || site.shared.trust.is_open(&site.shared.view.read());
+    let may_see_alarms = viewer.is_some() || site.is_open();
     let document = html! {
         (DOCTYPE)
         html lang="en" {

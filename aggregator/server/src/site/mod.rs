@@ -22,6 +22,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
 use axum::routing::{get, post};
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Semaphore};
@@ -43,6 +44,14 @@ struct Site {
     api: Api,
     census: Mutex<Option<Arc<census::Census>>>,
     requests: Semaphore,
+    /// Apart from the rest, because anyone may send one, and slowly.
+    sign_ins: Semaphore,
+}
+
+impl Site {
+    fn is_open(&self) -> bool {
+        self.shared.trust.is_open(&self.shared.view.read())
+    }
 }
 
 type Context = State<Arc<Site>>;
@@ -67,15 +76,17 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         api: Api(shared.clone()),
         census: Mutex::default(),
         requests: Semaphore::new(REQUESTS_AT_ONCE),
+        sign_ins: Semaphore::new(REQUESTS_AT_ONCE),
     });
     let pages = Router::new()
         .route("/", get(overview::page))
         .route("/nodes", get(nodes::page))
+        .route("/nodes/", get(nodes::page))
         .route("/nodes/{name}", get(node::page))
         .route("/place", get(place::blank).post(place::explained))
         .fallback(async || Page::refusal(StatusCode::NOT_FOUND, "there is no such page"))
         .layer(from_fn_with_state(site.clone(), session::require_viewer))
-        .route("/sign-in", post(session::sign_in))
+        .route("/sign-in", get(async || Redirect::to("/")).post(session::sign_in))
         .route("/sign-out", post(session::sign_out))
         .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
         .route("/icon.svg", get(async || ([(CONTENT_TYPE, "image/svg+xml")], ICON)))

@@ -52,6 +52,9 @@ pub async fn explained(State(site): Context, body: Result<Bytes, BytesRejection>
         Page::refusal(rejection.status(), &message)
     })?;
     let manifest = Form::read(&body).get("manifest").to_owned();
+    if manifest.is_empty() {
+        return Ok(page("", results(&BatchPlaceResponse::default())));
+    }
     let request =
         BatchPlaceRequest { manifest: manifest.clone(), explain: true, ..Default::default() };
     Ok(match site.api.batch_place(Request::new(request)).await {
@@ -96,7 +99,7 @@ fn results(batch: &BatchPlaceResponse) -> Markup {
 fn workload(answer: &PlaceResponse) -> Markup {
     let title = html! { h2 { (answer.kind) " " (printable(&answer.workload)) } };
     if let Some(error) = &answer.error {
-        return html! { (title) (alert(error)) };
+        return html! { @if !answer.workload.is_empty() { (title) } (alert(error)) };
     }
     let (wanted, placed) = (answer.requested_replicas, answer.placed_replicas);
     html! {

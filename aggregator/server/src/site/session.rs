@@ -37,7 +37,7 @@ pub async fn require_viewer(
     request: Request,
     next: Next,
 ) -> Response {
-    if site.shared.trust.is_open(&site.shared.view.read()) {
+    if site.is_open() {
         return next.run(request).await;
     }
     let wanted = request.uri().path_and_query().map_or("/", PathAndQuery::as_str);
@@ -61,6 +61,9 @@ pub async fn sign_in(
 ) -> Response {
     let fields = Form::read(&body);
     let wanted = Some(fields.get("next")).filter(|path| is_local(path)).unwrap_or("/");
+    if site.is_open() {
+        return Redirect::to(wanted).into_response();
+    }
     let header = format!("Bearer {}", fields.get("token").trim());
     let claim = Caller::claimed(&peer, Some(header.as_bytes()));
     match claim.and_then(|claim| confirm_viewer(&site, claim)) {

@@ -52,7 +52,8 @@ pub fn server_config(
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_client_cert_verifier(Arc::new(NodesOfAnyAge(verifier)))
         .with_cert_resolver(Arc::new(ByName { issued: issued.into(), own }));
-    config.alpn_protocols = vec![b"h2".into()];
+    // The second is for the site.
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
     Ok(config.into())

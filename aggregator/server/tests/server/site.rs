@@ -207,6 +207,7 @@ async fn a_pasted_manifest_is_explained_and_not_bound() {
         &["Fits nowhere", "1 Insufficient cpu", "It would fit 1 node without this: cpu 20"],
     );
     assert!(visitor.explain("spec:\n  nodeSelecter: {}").await.text().contains("nodeSelector"));
+    visitor.explain("").await.says(200, &["holds no workload"]);
     visitor.explain("a: [").await.says(400, &["a: ["]);
     assert_eq!(postgres.sql("SELECT count(*) FROM muster.bindings").unwrap(), "0");
 }
