@@ -1,5 +1,7 @@
 //! Builds documents from the parser's events.
 
+use std::borrow::Cow;
+
 use granit_parser::{Event, Marker, Parser, ScalarStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::IgnoredAny;
@@ -58,8 +60,12 @@ impl Document {
 pub fn parse(text: &str) -> Result<Vec<Document>> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut builder = Builder { allowance: ALIAS_ALLOWANCE + text.len(), ..Builder::default() };
-    for part in split_json_objects(text).unwrap_or_else(|| vec![text]) {
-        builder.read(part)?;
+    let Some(objects) = split_json_objects(text) else {
+        builder.read(text)?;
+        return Ok(builder.documents);
+    };
+    for part in objects {
+        builder.read(&escape_for_yaml(part))?;
         builder.lines_before += part.matches('\n').count();
     }
     Ok(builder.documents)
@@ -82,6 +88,17 @@ fn split_json_objects(text: &str) -> Option<Vec<&str>> {
         start = objects.byte_offset();
     }
     Some(parts)
+}
+
+/// JSON's strings may hold characters that YAML allows only as escapes, and kubectl prints them so.
+fn escape_for_yaml(json: &str) -> Cow<'_, str> {
+    let is_refused = |c| matches!(c, '\x7f'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let (mut escaped, mut start) = (String::new(), 0);
+    for (index, c) in json.char_indices().filter(|(_, c)| is_refused(*c)) {
+        escaped.extend([&json[start..index], &format!("\\u{:04x}", u32::from(c))]);
+        start = index + c.len_utf8();
+    }
+    if start == 0 { json.into() } else { (escaped + &json[start..]).into() }
 }
 
 /// A list or map whose end has not been read yet.

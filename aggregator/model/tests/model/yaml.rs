@@ -64,3 +64,13 @@ fn bombs_are_refused() {
     assert!(error(&text).contains("aliases expand"));
     assert!(error(&("[".repeat(200) + &"]".repeat(200))).contains("nested more than"));
 }
+
+#[test]
+fn json_may_hold_any_character() {
+    let text: String =
+        ('\0'..='\u{ff}').chain("\u{2028}\u{feff}\u{fffe}\u{ffff}😀".chars()).collect();
+    let object = json!({"text": text});
+    for json in [format!("{object}"), format!("{object:#}").replace('😀', "\\ud83d\\ude00")] {
+        assert_eq!(documents(&json)[0], object);
+    }
+}
