@@ -20,10 +20,10 @@ test:
 # The agent is built on its own, so that it takes none of the server's features.
 build:
 	@deploy/setup.sh compiler
-	cargo build --locked --release -p muster -p muster-aggregator
+	cargo build --locked --release -p muster -p muster-aggregator -p muster-kube
 	cargo build --locked --profile agent -p muster-agent
 	install -D -t target/bin '$(TARGET)/release/muster' '$(TARGET)/release/muster-aggregator' \
-		'$(TARGET)/agent/muster-agent'
+		'$(TARGET)/release/muster-kube' '$(TARGET)/agent/muster-agent'
 
 dist: build
 	deploy/package.sh target/bin dist
@@ -32,5 +32,5 @@ lint:
 	cargo fmt --all --check
 	cd proto && buf lint
 	git ls-files -z '*.sh' .ci/run deploy/debian | xargs -0 shellcheck -x
-	cd deploy/prometheus && promtool check rules alerts.yaml && promtool test rules alerts.test.yaml
+	cd deploy/prometheus && promtool check rules alerts.yaml kube-alerts.yaml && promtool test rules alerts.test.yaml
 	cargo clippy --locked --workspace --all-targets -- -D warnings

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the three programs in PROGRAMS as Debian packages and as one tarball, in OUT.
+# Packs the programs in PROGRAMS as Debian packages and as one tarball, in OUT.
 # Usage: package.sh PROGRAMS OUT [DEBIAN_REVISION]
 set -euo pipefail
 umask 022
@@ -18,6 +18,7 @@ declare -A summary=(
     [muster]='query and edit a Muster fleet'
     [muster-agent]="report this machine's hardware to Muster"
     [muster-aggregator]='store hardware inventories, derive labels and answer placement queries'
+    [muster-kube]="write Muster's labels and taints to Kubernetes Nodes"
 )
 
 # help_sections PROGRAM [SUBCOMMAND...]: its help as roff, then that of each subcommand.
@@ -58,6 +59,10 @@ lay_out() {
     if [[ $name == muster-aggregator ]]; then
         install -m 644 -t "$prefix/share/muster" sql/dashboard-login.sql prometheus/alerts.yaml
         cp -r --no-preserve=mode grafana "$prefix/share/muster/"
+    elif [[ $name == muster-kube ]]; then
+        install -m 644 -t "$prefix/share/muster" prometheus/kube-alerts.yaml
+        install -D -m 644 -t "$prefix/share/muster/kubernetes" kubernetes/*.yaml
+        install -D -m 644 -t "$prefix/share/muster/kubernetes/crd" kubernetes/crd/*.yaml
     fi
 }
 

@@ -1,10 +1,10 @@
 //! Calls to the aggregators, with a deadline, failover and retries.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::error::Error;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use muster_client::{cause_of, is_transient, root_cause};
 use tokio::runtime::Runtime;
 use tonic::{Code, Response, Status};
 
@@ -36,16 +36,6 @@ pub fn refusal(error: &anyhow::Error) -> Option<Code> {
 /// For a write's `request_id`. Make it outside [`Client::call`], so that retries share it.
 pub fn request_id() -> String {
     format!("{:032x}", fastrand::u128(..))
-}
-
-/// Whether the trouble lies with one aggregator or the way to it, and not with the request.
-pub fn is_transient(status: &Status) -> bool {
-    let is_transport_failure = status.source().is_some();
-    is_transport_failure
-        || matches!(
-            status.code(),
-            Code::Unavailable | Code::ResourceExhausted | Code::Cancelled | Code::DeadlineExceeded
-        )
 }
 
 /// Connects on first use, so commands that work offline can ignore it.
@@ -144,10 +134,7 @@ impl Client {
                     Ok(connection) => {
                         failures.request_was_sent = true;
                         match call(connection).await {
-                            Err(status) if is_transient(&status) => match status.source() {
-                                Some(source) => root_cause(source),
-                                None => status.message().to_owned(),
-                            },
+                            Err(status) if is_transient(&status) => cause_of(&status),
                             answer => return Some(answer.map(Response::into_inner)),
                         }
                     }
@@ -190,12 +177,4 @@ impl Failures {
             )
         }
     }
-}
-
-/// The outer errors say only "transport error".
-fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }

@@ -7,11 +7,9 @@ mod console;
 
 mod client;
 mod commands;
-mod connection;
 mod exit;
 mod flags;
 mod input;
-mod login;
 mod manifests;
 mod moment;
 mod output;
@@ -21,6 +19,7 @@ mod workloads;
 use std::process::ExitCode;
 
 use clap::Parser;
+use muster_client::{connection, login};
 
 /// Hardware inventory, labels and placement for fleets of unlike machines
 #[derive(Parser)]

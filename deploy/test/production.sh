@@ -113,6 +113,17 @@ grep -oE 'muster_[a-z_]+' deploy/prometheus/alerts.yaml | while read -r metric; 
     grep -q "^$metric" "$work/home/metrics.txt" || { echo "no metric $metric" >&2 && exit 1; }
 done
 pass 'every metric that an alert uses is served'
+
+# No cluster is behind this address; the bridge's own tests have one.
+on hub 'apt-get install -y ./dist/muster-kube_*.deb; umask 077
+    echo "{current-context: c, contexts: [{name: c, context: {cluster: c}}],
+        clusters: [{name: c, cluster: {server: \"http://127.0.0.1:6443\"}}]}" >/etc/muster/kubeconfig
+    printf "MUSTER_SERVER=https://hub:7447\nMUSTER_TOKEN=%s\n" "$(<alice.token)" >>/etc/muster/kube.env
+    systemctl start muster-kube' >/dev/null 2>&1
+eventually on hub 'journalctl -u muster-kube >kube.log; grep "watching Muster" kube.log; grep "6443: Connection refused" kube.log'
+on hub 'systemd-analyze security --threshold=20 muster-kube; systemctl stop muster-kube' | tail -n 1
+pass 'the sandboxed bridge reads its kubeconfig, and reaches Muster'
+
 follow 'Back up and restore'
 both_are_attached
 follow 'Upgrade and remove'

@@ -6,9 +6,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use muster_client::is_transient;
 use tonic::{Code, Response, Status, Streaming};
 
-use crate::client::{Client, Refused, is_transient, refusal};
+use crate::client::{Client, Refused, refusal};
 use crate::connection::Connection;
 use crate::console;
 use crate::output::{Item, Options, Printer};

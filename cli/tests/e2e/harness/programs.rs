@@ -1,20 +1,23 @@
 //! Finds the programs under test, and their peers.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// Cargo builds only this package's binary for its tests, so the other two are built here.
+/// Cargo builds only a package's own binary for its tests, so the others are built here.
 static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
     if let Some(directory) = env::var_os("MUSTER_TEST_BIN") {
         return directory.into();
     }
-    let directory = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap();
+    let test = env::current_exe().unwrap();
+    let directory = test.ancestors().nth(2).unwrap();
     let profile = directory.file_name().unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     // Selecting `muster` too keeps its dependencies' features, so they are not compiled again.
     cargo.args(["build", "--quiet", "-pmuster", "-pmuster-agent", "-pmuster-aggregator"]);
+    // The bridge's tests share this harness.
+    cargo.args(option_env!("CARGO_BIN_EXE_muster").is_none().then_some("--bin=muster"));
     cargo.args(["--bin=muster-agent", "--bin=muster-aggregator", "--profile"]);
     cargo.arg(if profile == "debug" { "dev".as_ref() } else { profile });
     cargo.arg("--target-dir").arg(directory.parent().unwrap());
@@ -24,7 +27,7 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
     directory.into()
 });
 
-/// `muster`, `muster-agent` or `muster-aggregator`, with `arguments` split as a shell would.
+/// One of Muster's programs, with `arguments` split as a shell would.
 pub fn program(name: &str, arguments: &str) -> Command {
     let mut command = Command::new(DIRECTORY.join(name));
     command.args(shlex::split(arguments).unwrap());

@@ -1,0 +1,102 @@
+//! Labels, annotations, taints and resources in one shape, so that one rule serves all four.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::ops::{Index, IndexMut};
+
+use muster_model::{ArcStr, Quantity};
+use muster_proto::v1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Label,
+    Annotation,
+    /// Its key is `KEY:EFFECT`.
+    Taint,
+    Resource,
+}
+
+impl Subject {
+    pub const ALL: [Self; 4] = [Self::Label, Self::Annotation, Self::Taint, Self::Resource];
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["label", "annotation", "taint", "resource"][*self as usize])
+    }
+}
+
+pub type Map = BTreeMap<ArcStr, ArcStr>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entries([Map; 4]);
+
+impl Index<Subject> for Entries {
+    type Output = Map;
+
+    fn index(&self, subject: Subject) -> &Map {
+        &self.0[subject as usize]
+    }
+}
+
+impl IndexMut<Subject> for Entries {
+    fn index_mut(&mut self, subject: Subject) -> &mut Map {
+        &mut self.0[subject as usize]
+    }
+}
+
+pub fn taint_slot(key: &str, effect: &str) -> ArcStr {
+    format!("{key}:{effect}").into()
+}
+
+/// One spelling for each amount, since the API server respells what it is given.
+pub fn amount(text: &str) -> ArcStr {
+    text.parse::<Quantity>().map_or_else(|_| text.into(), |amount| amount.to_string().into())
+}
+
+/// What Muster says of one node. The default says that it has nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Desired {
+    pub name: ArcStr,
+    pub uid: ArcStr,
+    pub entries: Entries,
+}
+
+impl From<v1::Node> for Desired {
+    fn from(node: v1::Node) -> Self {
+        let texts = |map: BTreeMap<String, String>| {
+            map.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+        };
+        // Kubernetes judges by itself whether a node is reachable.
+        let taints = node.taints.iter().filter(|taint| taint.source != "system");
+        let taints = taints.map(|it| (taint_slot(&it.key, &it.effect), it.value.as_str().into()));
+        let resources = node.extended_resources.iter().map(|(key, it)| (key.into(), amount(it)));
+        let entries =
+            [texts(node.labels), texts(node.annotations), taints.collect(), resources.collect()];
+        Self { name: node.name.into(), uid: node.uid.into(), entries: Entries(entries) }
+    }
+}
+
+/// Keeps one copy of each text. Most of what a node has, thousands of others have too.
+#[derive(Default)]
+pub struct Pool(HashSet<ArcStr>);
+
+impl Pool {
+    pub fn share(&mut self, entries: &mut Entries) {
+        for map in &mut entries.0 {
+            *map =
+                map.iter().map(|(key, value)| (self.copy_of(key), self.copy_of(value))).collect();
+        }
+    }
+
+    pub fn drop_unused(&mut self) {
+        self.0.retain(|text| ArcStr::strong_count(text) != Some(1));
+    }
+
+    fn copy_of(&mut self, text: &ArcStr) -> ArcStr {
+        self.0.get(text).cloned().unwrap_or_else(|| {
+            self.0.insert(text.clone());
+            text.clone()
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! Decides what to write, and when. Nothing here does I/O or reads a clock.
+
+mod entries;
+mod guard;
+mod mirror;
+mod names;
+mod node;
+mod patch;
+mod plan;
+mod policy;
+mod record;
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+pub use entries::Desired;
+pub use guard::Limit;
+pub use mirror::{Event, Mirror};
+pub use node::Node;
+pub use patch::Patch;
+pub use plan::{Change, Consent, Plan, Task};
+pub use policy::Policy;
+pub use schedule::{Census, Schedule};

@@ -1,0 +1,135 @@
+//! `muster-kube`: an ordinary client of Muster and of Kubernetes, which keeps Nodes in step.
+
+mod backoff;
+mod cluster;
+mod daemon;
+mod decide;
+mod metrics;
+mod muster;
+mod once;
+mod report;
+mod rules;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand};
+use muster_client::connection;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use cluster::Cluster;
+use decide::{Limit, Policy};
+use muster::Aggregators;
+
+/// Writes Muster's labels, annotations, taints and extended resources to Kubernetes Nodes
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  muster-kube sync --dry-run                    # what would change, and where NFD differs
+  muster-kube sync --adopt-nfd --import-rules   # take NFD's place
+  muster-kube sync --once --yes                 # make a change that the guard holds
+  muster-kube prune                             # remove all that it has written"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    cluster: cluster::Options,
+    #[command(flatten)]
+    muster: connection::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Sync(SyncOptions),
+    Prune(PruneOptions),
+}
+
+/// Keep each Node in step with Muster's node of the same name
+#[derive(Args)]
+struct SyncOptions {
+    /// Print what would change, and exit
+    #[arg(long)]
+    dry_run: bool,
+    /// Exit after one pass
+    #[arg(long)]
+    once: bool,
+    /// Make even the changes that a guard would hold
+    #[arg(long, requires = "once")]
+    yes: bool,
+    /// Store the cluster's NodeFeatureRule objects in Muster; needs an admin token
+    #[arg(long, env = "MUSTER_KUBE_IMPORT_RULES", value_parser = BoolishValueParser::new())]
+    import_rules: bool,
+    #[command(flatten)]
+    policy: Policy,
+    /// Nodes that may lose something or get a NoExecute taint in ten minutes; a share is at least 5
+    #[arg(long, env = "MUSTER_KUBE_MAX_DISRUPTED", value_name = "N|N%", default_value = "10%")]
+    max_disrupted: Limit,
+    /// Only those of Muster's nodes that match this label selector
+    #[arg(short = 'l', long, env = "MUSTER_KUBE_SELECTOR")]
+    selector: Option<String>,
+    /// Serve /metrics, /readyz and /livez here
+    #[arg(long, env = "MUSTER_KUBE_METRICS", value_name = "ADDR")]
+    metrics: Option<SocketAddr>,
+    /// error, warn, or info to log every write
+    #[arg(long, env = "MUSTER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+/// Remove all that sync has written; stop sync first. Muster is not asked
+#[derive(Args)]
+struct PruneOptions {
+    /// Only these Nodes
+    #[arg(value_name = "NODE")]
+    nodes: Vec<String>,
+    /// Print what would change
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    muster_settings::warn_of_unknown_variables();
+    let arguments =
+        Arguments::try_parse().unwrap_or_else(|e| muster_settings::name_the_variable(e).exit());
+    match run(arguments).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Arguments { command, cluster, muster }: Arguments) -> Result<()> {
+    let cluster = Cluster::open(&cluster).await?;
+    let options = match command {
+        Command::Prune(options) => return once::prune(&options, cluster).await,
+        Command::Sync(options) => options,
+    };
+    let aggregators =
+        Aggregators { servers: muster.servers()?, request_timeout: muster.request_timeout };
+    if options.once || options.dry_run {
+        return once::sync(&options, aggregators, cluster).await;
+    }
+    start_log(options.log_level);
+    daemon::run(&options, aggregators, cluster).await
+}
+
+/// kube's own lines are left out: each of its errors is reported here, once.
+fn start_log(level: Level) {
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    // The journal stamps each line itself.
+    let is_journal = std::env::var_os("JOURNAL_STREAM").is_some();
+    let lines = if is_journal { lines.without_time().boxed() } else { lines.boxed() };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("muster", level))
+        .init();
+}

@@ -1,0 +1,95 @@
+//! Serves `/metrics`, `/readyz` and `/livez` over plain HTTP. They hold counts only.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use crate::decide::{Census, Mirror};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const SIDES: [&str; 2] = ["muster", "cluster"];
+
+type Gauges = Family<[(&'static str, &'static str); 1], Gauge>;
+
+#[derive(Default)]
+pub struct Metrics {
+    pub patches: Counter,
+    pub write_failures: Counter,
+    pub import_problems: Gauge,
+    nodes: Gauges,
+    connected: Gauges,
+}
+
+impl Metrics {
+    pub fn show(&self, census: Census, mirror: &Mirror) {
+        let Census { synced, waiting, failing, held, reregistered, unknown } = census;
+        let counts = [synced, waiting, failing, held + reregistered, unknown];
+        for (state, count) in
+            ["synced", "waiting", "failing", "held", "unknown"].into_iter().zip(counts)
+        {
+            self.nodes.get_or_create(&[("state", state)]).set(count as i64);
+        }
+        for (side, is_live) in
+            SIDES.into_iter().zip([mirror.muster.is_live, mirror.cluster.is_live])
+        {
+            self.connected.get_or_create(&[("side", side)]).set(is_live.into());
+        }
+    }
+
+    /// Returns the server, once the address is taken.
+    pub async fn listen(
+        self: Arc<Self>,
+        address: SocketAddr,
+    ) -> Result<impl Future<Output = Result<Infallible>>> {
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        let pages = Router::new()
+            .route("/metrics", get(metrics))
+            .route("/readyz", get(readiness))
+            .route("/livez", get(async || "alive\n"));
+        Ok(async {
+            axum::serve(listener, pages.with_state(self)).await?;
+            bail!("the metrics server has stopped")
+        })
+    }
+}
+
+async fn readiness(metrics: State<Arc<Metrics>>) -> impl IntoResponse {
+    match SIDES
+        .into_iter()
+        .find(|side| metrics.connected.get_or_create(&[("side", *side)]).get() == 0)
+    {
+        None => (StatusCode::OK, "ready\n".into()),
+        Some(side) => (StatusCode::SERVICE_UNAVAILABLE, format!("not connected: {side}\n")),
+    }
+}
+
+async fn metrics(State(all): State<Arc<Metrics>>) -> impl IntoResponse {
+    let mut registry = Registry::with_prefix("muster_kube");
+    registry.register("nodes", "Nodes, by state", all.nodes.clone());
+    registry.register("connected", "1 while this side is watched", all.connected.clone());
+    registry.register("patches", "Patches of Nodes", all.patches.clone());
+    registry.register("write_failures", "Failed tries to write a Node", all.write_failures.clone());
+    registry.register(
+        "import_problems",
+        "Rules that are not imported",
+        all.import_problems.clone(),
+    );
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+}

@@ -1,0 +1,133 @@
+//! Muster's side: finding an aggregator, and watching its nodes.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use muster_client::connection::{Connection, Server};
+use muster_client::{cause_of, is_transient, root_cause};
+use muster_proto::v1::{ListNodesRequest, WatchNodesRequest};
+use tokio::sync::mpsc::Sender;
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Response, Status};
+
+use crate::backoff::pause;
+use crate::decide::{Desired, Event};
+
+/// A watch has a bookmark every five seconds.
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
+/// A connection costs the aggregator little, so pauses stay at a few seconds.
+const MOST_DOUBLINGS: u32 = 4;
+
+#[derive(Clone)]
+pub struct Aggregators {
+    pub servers: Vec<Server>,
+    pub request_timeout: Duration,
+}
+
+impl Aggregators {
+    /// The first that answers, and is in touch with its database.
+    pub async fn connect(&self) -> Result<Connection, Status> {
+        let mut causes = Vec::new();
+        for server in &self.servers {
+            let cause = match Connection::open(server).await {
+                Err(error) => root_cause(&error),
+                Ok(connection) => match check(&connection).await {
+                    Ok(()) => return Ok(connection),
+                    Err(status) if is_transient(&status) => cause_of(&status),
+                    Err(refusal) => return Err(refusal),
+                },
+            };
+            causes.push(format!("{server}: {cause}"));
+        }
+        Err(Status::unavailable(causes.join("; ")))
+    }
+
+    pub async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, Status> {
+        Ok(within(self.request_timeout, call).await?.into_inner())
+    }
+
+    /// Ends only if Muster refuses, which another try would not change.
+    pub async fn watch(
+        self,
+        selector: String,
+        events: Sender<Event<Desired>>,
+    ) -> Result<Infallible> {
+        let request = WatchNodesRequest { selector, ..Default::default() };
+        let mut watch = Watch { request, events, failures: 0 };
+        loop {
+            let Err(status) = watch.follow(&self).await;
+            match status.code() {
+                // The history is gone, or the database has been replaced.
+                Code::OutOfRange => watch.request.after_revision = None,
+                Code::Internal | Code::Unknown => {}
+                _ if is_transient(&status) => {}
+                _ => return Err(anyhow!("Muster refuses to list its nodes: {}", status.message())),
+            }
+            watch.send(Event::Down(cause_of(&status))).await;
+            sleep(pause(watch.failures)).await;
+            watch.failures = MOST_DOUBLINGS.min(watch.failures + 1);
+        }
+    }
+}
+
+struct Watch {
+    request: WatchNodesRequest,
+    events: Sender<Event<Desired>>,
+    failures: u32,
+}
+
+impl Watch {
+    async fn follow(&mut self, aggregators: &Aggregators) -> Result<Infallible, Status> {
+        let connection = aggregators.connect().await?;
+        let mut nodes = connection.clone().nodes();
+        let mut stream = aggregators.call(nodes.watch_nodes(self.request.clone())).await?;
+        let is_resumed = self.request.after_revision.is_some();
+        self.send(if is_resumed { Event::Live } else { Event::Listing }).await;
+        loop {
+            let message = within(LONGEST_SILENCE, stream.message()).await?;
+            let message = message.ok_or_else(|| Status::unavailable("it ended the watch"))?;
+            let is_listing = self.request.after_revision.is_none();
+            match (message.r#type.as_str(), message.node) {
+                ("DELETED", Some(node)) => self.send(Event::Deleted(node.into())).await,
+                (_, Some(node)) if is_listing => {
+                    self.send(Event::Put(node.into())).await;
+                    continue;
+                }
+                (_, Some(node)) => self.send(Event::Put(node.into())).await,
+                (_, None) if is_listing => self.send(Event::Live).await,
+                (_, None) => {
+                    check(&connection).await?;
+                    self.failures = 0;
+                }
+            }
+            self.request.after_revision = Some(message.revision);
+        }
+    }
+
+    async fn send(&self, event: Event<Desired>) {
+        // Nobody listens only when the program is ending.
+        let _ = self.events.send(event).await;
+    }
+}
+
+/// An aggregator that answers from memory may lack labels that another has given since.
+async fn check(connection: &Connection) -> Result<(), Status> {
+    let mut nodes = connection.clone().nodes();
+    let page = nodes.list_nodes(ListNodesRequest { page_size: 1, ..Default::default() });
+    match within(LONGEST_SILENCE, page).await?.get_ref().stale {
+        true => Err(Status::unavailable("it cannot reach its database")),
+        false => Ok(()),
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let silence = || format!("no answer in {}", humantime::format_duration(limit));
+    timeout(limit, call).await.map_err(|_| Status::deadline_exceeded(silence()))?
+}

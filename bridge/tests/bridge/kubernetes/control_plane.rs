@@ -1,0 +1,85 @@
+//! etcd, kube-apiserver and kube-scheduler on loopback, with the shipped RBAC. No kubelet or
+//! controller manager runs, so objects stay as they are written.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{LazyLock, mpsc};
+use std::{fs, thread};
+
+use serde_json::{Value, json};
+
+use super::{Kubernetes, write_kubeconfig};
+use crate::harness::{Background, eventually, free_address, peer};
+
+const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-scheduler", "kubectl"];
+/// These would wait for controllers.
+const ADMISSION_OFF: &str = "ServiceAccount,TaintNodesByCondition";
+
+/// Starting takes seconds, so a process has just one. None if the test must be skipped.
+pub fn control_plane() -> Option<&'static Kubernetes> {
+    static SHARED: LazyLock<Kubernetes> = LazyLock::new(|| {
+        let (sender, started) = mpsc::channel();
+        // The programs end with the thread that started them, so it lasts as long as the process.
+        thread::spawn(move || {
+            let (kubernetes, _programs) = start();
+            sender.send(kubernetes).unwrap();
+            loop {
+                thread::park();
+            }
+        });
+        started.recv().expect("the control plane starts")
+    });
+    PROGRAMS.iter().all(|name| peer(name).is_some()).then(|| &*SHARED)
+}
+
+fn start() -> (Kubernetes, [Background; 3]) {
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(concat!("control-plane-", env!("CARGO_CRATE_NAME")));
+    let _ = fs::remove_dir_all(&home);
+    fs::create_dir_all(&home).unwrap();
+    let launch = |line: &str| {
+        let mut words = line.split_whitespace();
+        Background::start(Command::new(words.next().unwrap()).args(words).current_dir(&home))
+    };
+
+    let [store, store_peer] = [(); 2].map(|()| format!("http://{}", free_address()));
+    let etcd = launch(&format!(
+        "etcd --data-dir=etcd --listen-client-urls={store} --advertise-client-urls={store} \
+         --listen-peer-urls={store_peer} --initial-advertise-peer-urls={store_peer} \
+         --initial-cluster=default={store_peer}"
+    ));
+
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let certificate = pem::Pem::new("CERTIFICATE", identity.cert.der().to_vec());
+    fs::write(home.join("server.crt"), pem::encode(&certificate)).unwrap();
+    let key = pem::Pem::new("PRIVATE KEY", identity.signing_key.serialize_der());
+    fs::write(home.join("server.key"), pem::encode(&key)).unwrap();
+    let token = format!("{:032x}", fastrand::u128(..));
+    fs::write(home.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
+    let address = free_address();
+    let port = address.rsplit(':').next().unwrap();
+    let api_server = launch(&format!(
+        "kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+         --secure-port={port} --tls-cert-file=server.crt --tls-private-key-file=server.key \
+         --token-auth-file=tokens.csv --authorization-mode=RBAC --endpoint-reconciler-type=none \
+         --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
+         --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.96.0.0/24 \
+         --disable-admission-plugins={ADMISSION_OFF}"
+    ));
+
+    let cluster = json!({"server": format!("https://{address}"), "certificate-authority": home.join("server.crt")});
+    write_kubeconfig(&home.join("admin.kubeconfig"), &cluster, &token);
+    let mut kubernetes = Kubernetes::open(&home.join("admin.kubeconfig"));
+    eventually("kube-apiserver is ready", || {
+        // Its answer is not JSON.
+        matches!(kubernetes.call("GET", "/readyz", &Value::Null), Err(kube::Error::SerdeError(_)))
+    });
+    let scheduler =
+        launch("kube-scheduler --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0");
+
+    kubernetes.kubectl("apply -f deploy/kubernetes/rbac.yaml", "").ok();
+    let token = kubernetes.kubectl("create token muster-kube -n muster --duration 2h", "").ok();
+    kubernetes.kubeconfig = home.join("bridge.kubeconfig");
+    write_kubeconfig(&kubernetes.kubeconfig, &cluster, token.trim());
+    (kubernetes, [scheduler, api_server, etcd])
+}

@@ -1,0 +1,15 @@
+//! The real `muster-kube`, aggregator and agent. `faults` and `usage` need no cluster; the others
+//! share one real control plane, and skip if its programs are not on PATH.
+#![allow(clippy::unwrap_used)]
+
+mod fake;
+mod faults;
+#[allow(dead_code, unused_imports)]
+#[path = "../../../cli/tests/e2e/harness/mod.rs"]
+mod harness;
+mod kubernetes;
+mod nfd;
+mod placing;
+mod site;
+mod syncing;
+mod usage;

@@ -1,0 +1,51 @@
+# All that muster-kube may do. It can neither create nor delete a Node, and reads no Pod or Secret.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: muster
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-kube
+  namespace: muster
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-kube
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  # For extended resources.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  # The rest is for --import-rules. The two uids mark a rule as this cluster's.
+  - apiGroups: [nfd.k8s-sigs.io]
+    resources: [nodefeaturerules]
+    verbs: [list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodefeaturerules.nfd.k8s-sigs.io]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-kube
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: muster-kube
+subjects:
+  - kind: ServiceAccount
+    name: muster-kube
+    namespace: muster
