@@ -45,4 +45,6 @@ echo "$name" >etc/hostname
 mkdir .old
 pivot_root . .old
 umount --lazy /.old
+# As on a real machine. Services get their credentials by a mount that must propagate.
+mount --make-shared /run
 exec env -i container=test /usr/lib/systemd/systemd --system --unit=test.target
