@@ -36,8 +36,8 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
                 Some(parse(text, now))
             };
             let Some(file) = dir.parsed(name, parse_text) else { continue };
-            for directive in file.bad_directives {
-                look.note(format!("{path}: ignored {directive:?}: expected {DIRECTIVES}"));
+            for complaint in file.complaints {
+                look.note(format!("{path}: {complaint}"));
             }
             if let Some(expiry) = file.next_expiry {
                 look.rescan_after(expiry - now);
@@ -57,13 +57,14 @@ struct FeatureFile {
     features: BTreeMap<String, String>,
     /// The first expiry after now, since 1970.
     next_expiry: Option<Duration>,
-    bad_directives: Vec<String>,
+    complaints: Vec<String>,
 }
 
 fn parse(text: &str, now: Duration) -> FeatureFile {
     let mut file = FeatureFile::default();
     let (mut expired, mut no_label, mut no_feature) = (false, false, false);
     for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
+        file.complaints.extend(doubt(line));
         match line.strip_prefix("# +") {
             Some("no-label") => no_label = true,
             Some("no-feature") => no_feature = true,
@@ -74,7 +75,7 @@ fn parse(text: &str, now: Duration) -> FeatureFile {
                         file.next_expiry = Some(expiry);
                     }
                 }
-                None => file.bad_directives.push(tidy(line)),
+                None => file.complaints.push(bad_directive(line)),
             },
             None if line.starts_with('#') || expired => {}
             None => {
@@ -91,6 +92,29 @@ fn parse(text: &str, now: Duration) -> FeatureFile {
         }
     }
     file
+}
+
+fn bad_directive(line: &str) -> String {
+    format!("ignored {:?}: expected {DIRECTIVES}", tidy(line))
+}
+
+/// Why a line, which is read as NFD reads it, may not mean what it seems to.
+fn doubt(line: &str) -> Option<String> {
+    if let Some(comment) = line.strip_prefix('#') {
+        let is_directive =
+            ["+no-", "+expiry-"].iter().any(|it| comment.trim_start().starts_with(it));
+        return (is_directive && !comment.starts_with(" +"))
+            .then(|| bad_directive(line) + ", after # and one plain space");
+    }
+    let cause = line.chars().find_map(|c| match c {
+        '‘'..='‟' => Some("typographic quotes"),
+        '\u{2010}'..='\u{2015}' => Some("a typographic dash"),
+        '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}' => Some("a zero-width character"),
+        '\t' => Some("a tab"),
+        c if c.is_whitespace() && !c.is_ascii() => Some("a non-breaking space"),
+        _ => None,
+    })?;
+    Some(format!("{:?} has {cause}; retype it as NAME=VALUE", tidy(line)))
 }
 
 fn expiry(directive: &str) -> Option<Duration> {

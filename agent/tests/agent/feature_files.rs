@@ -33,6 +33,24 @@ fn directives() {
 }
 
 #[test]
+fn damage_from_pasting_is_named() {
+    let machine = Machine::small();
+    for (line, cause) in [
+        ("rack=“r7”", "typographic quotes"),
+        ("rack=\u{a0}r7", "non-breaking space"),
+        ("rack\tr7", "a tab"),
+        ("\u{200b}rack=r7", "zero-width"),
+        ("#\u{a0}+no-label", "one plain space"),
+        ("#+expiry-time=2001-01-01T00:00:00Z", "one plain space"),
+    ] {
+        machine.write(&format!("{OURS}/site"), format!("# “Ours”\nrow=1\n{line}\n"));
+        let notes = machine.scan().probes.unwrap().notes;
+        let notes: Vec<_> = notes.iter().filter(|note| note.contains("site")).collect();
+        assert!(matches!(notes[..], [only] if only.contains(cause)), "{line}: {notes:?}");
+    }
+}
+
+#[test]
 fn which_files_count_and_which_wins() {
     let machine = Machine::small();
     machine.files(NFDS, "a=rack=1\nrow=1\nroom=1|b=row=2|.hidden=no|directory/file=no");

@@ -38,11 +38,13 @@ pub enum Edit {
 pub enum EditError {
     #[error("{what} already has the value {value:?}, from {origin}; use --overwrite to change it")]
     WouldOverwrite { what: String, value: String, origin: Source },
-    #[error("{what} comes from {origin}, and only what an operator set can be removed")]
+    #[error(
+        "{what} comes from {origin}, and only what an operator set can be removed; change it there"
+    )]
     NotOperators { what: String, origin: Source },
-    #[error("taint {0} not found")]
+    #[error("taint {0} not found; `muster describe node` lists its taints")]
     NoSuchTaint(String),
-    #[error("it has no resource {0}")]
+    #[error("it has no resource {0}; `muster describe node` lists those it has")]
     NoSuchResource(LabelKey),
     #[error("operators may set at most {MOST_ENTRIES} labels, taints and reservations on a node")]
     TooMany,

@@ -26,6 +26,44 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+pub(crate) fn is_odd_space(c: char) -> bool {
+    c.is_whitespace() && !c.is_ascii() && !c.is_control()
+}
+
+pub(crate) fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}')
+}
+
+pub(crate) fn is_typographic_quote(c: char) -> bool {
+    matches!(c, '‘'..='‟' | '«' | '»' | '″' | '＂' | '＇')
+}
+
+pub(crate) fn is_typographic_dash(c: char) -> bool {
+    matches!(c, '\u{2010}'..='\u{2015}' | '\u{2212}' | '•')
+}
+
+/// Names the first character of `text` that passes for ASCII, or for nothing, and says what to do.
+/// It completes "it has ...".
+pub fn lookalike(text: &str) -> Option<&'static str> {
+    text.chars().find_map(|c| match c {
+        c if is_odd_space(c) => {
+            Some("a non-breaking space, as pasted from a web page; retype it as a plain one")
+        }
+        c if is_invisible(c) => {
+            Some("an invisible, zero-width character, as pasted from a web page; retype the line")
+        }
+        c if is_typographic_quote(c) => Some("typographic quotes; retype them as \""),
+        c if is_typographic_dash(c) => Some("a typographic dash or bullet; retype it as -"),
+        '\u{ff01}'..='\u{ff5e}' => Some("full-width characters; retype them in ASCII"),
+        _ => None,
+    })
+}
+
+/// The end of a message that names a [`lookalike`], or nothing.
+pub fn lookalike_hint(text: &str) -> String {
+    lookalike(text).map(|cause| format!("; it has {cause}")).unwrap_or_default()
+}
+
 /// The candidate that `typed` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // No name is longer, and the comparison is quadratic.
@@ -43,9 +81,10 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, candidate)| candidate)
 }
 
-/// The end of a message that offers [`nearest`], or nothing.
+/// The end of a message that names a [`lookalike`] or offers [`nearest`], or nothing.
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(typed, candidates).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+    let offer = nearest(typed, candidates).map(|name| format!("; did you mean {name:?}?"));
+    lookalike_hint(typed) + &offer.unwrap_or_default()
 }
 
 #[cfg(test)]

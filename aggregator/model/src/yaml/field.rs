@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use super::tree::{Entry, Node, Position, Value};
-use super::{Error, Result};
-use crate::text::{did_you_mean, printable, quoted};
+use super::{Error, Result, paste};
+use crate::text::{did_you_mean, lookalike_hint, printable, quoted};
 
 enum Step<'a> {
     Key(&'a str),
@@ -64,7 +64,14 @@ impl<'a> Field<'a> {
     fn expected(&self, wanted: &str) -> Error {
         let found = match &self.node.value {
             Value::Null => "nothing".into(),
-            Value::Text(text) => quoted(text),
+            Value::Damaged(text) => {
+                let cause = paste::in_scalar(text).unwrap_or_default();
+                return self.error(format!("{} has {cause}", quoted(text)));
+            }
+            Value::Text(text) => match paste::in_line(text) {
+                Some(cause) => format!("{}, which has {cause}", quoted(text)),
+                None => quoted(text) + &lookalike_hint(text),
+            },
             Value::List(_) => "a list".into(),
             Value::Map(_) => "a map".into(),
         };
@@ -109,9 +116,8 @@ impl<'a> Field<'a> {
     /// The entry `key` of a map, which must be there and not null.
     pub fn require(&self, key: &'a str) -> Result<Field<'a>> {
         match self.entry(key)? {
-            Some(field) if field.is_null() => {
-                Err(field.error("is empty; if its content follows, that has lost its indentation"))
-            }
+            Some(field) if field.is_null() => Err(field
+                .error("is empty; give it a value, unless what follows has lost its indentation")),
             Some(field) => Ok(field),
             None => Err(self.child(self.node, self.position, Step::Key(key)).error("is required")),
         }
@@ -119,16 +125,27 @@ impl<'a> Field<'a> {
 
     /// Refuses a map that has a key outside `known`.
     pub fn allow_only(&self, known: &[&str]) -> Result<()> {
-        let Some(entry) = self.map()?.iter().find(|entry| !known.contains(&&*entry.key)) else {
+        let entries = self.map()?;
+        let Some(at) = entries.iter().position(|entry| !known.contains(&&*entry.key)) else {
             return Ok(());
         };
-        let mut hint = did_you_mean(&entry.key, known.iter().copied());
-        if entry.key.contains('\u{a0}') {
-            hint = "; it holds a non-breaking space, as pasted from a web page".into();
-        } else if hint.is_empty() && known.len() <= 12 {
-            hint = format!("; expected one of {}", known.join(", "));
-        }
-        Err(self.at_entry(entry).error(format!("unknown field{hint}")))
+        // kubectl prints an empty `creationTimestamp` in everything that it generates.
+        let is_emptied = |entry: &&Entry| {
+            matches!(entry.node.value, Value::Null) && &*entry.key != "creationTimestamp"
+        };
+        let hint = match did_you_mean(&entries[at].key, known.iter().copied()) {
+            hint if !hint.is_empty() => hint,
+            _ => match entries[..at].iter().rfind(is_emptied) {
+                Some(Entry { key, .. }) => {
+                    format!(", and {key} above it is empty; is the indentation lost?")
+                }
+                None if known.len() <= 12 => {
+                    format!("; expected one of {}, so check its indentation", known.join(", "))
+                }
+                None => "; check its spelling and indentation".into(),
+            },
+        };
+        Err(self.at_entry(&entries[at]).error(format!("unknown field{hint}")))
     }
 
     /// The items of a list.
@@ -202,7 +219,7 @@ impl<'a> Field<'a> {
 fn node_to_json(node: &Node) -> serde_json::Value {
     match &node.value {
         Value::Null => serde_json::Value::Null,
-        Value::Text(text) => (**text).into(),
+        Value::Text(text) | Value::Damaged(text) => (**text).into(),
         Value::List(items) => items.iter().map(node_to_json).collect(),
         Value::Map(entries) => {
             entries.iter().map(|entry| (&*entry.key, node_to_json(&entry.node))).collect()

@@ -5,6 +5,7 @@
 //! late, names the line and the field. Serde cannot do that once a value is deserialised.
 
 mod field;
+mod paste;
 mod tree;
 
 use std::fmt;
@@ -25,6 +26,11 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error about a file as a whole.
+    pub fn of_file(message: &str) -> Self {
+        Self { line: 1, column: 1, field: String::new(), message: message.into() }
+    }
+
     /// `FILE:LINE:COLUMN: FIELD: MESSAGE`.
     pub fn in_file(&self, file: &str) -> String {
         format!("{file}:{self}")

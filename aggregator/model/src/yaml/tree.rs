@@ -6,7 +6,7 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::IgnoredAny;
 
-use super::{Error, Field, Result};
+use super::{Error, Field, Result, paste};
 use crate::text::quoted;
 
 const DEEPEST_NESTING: usize = 100;
@@ -29,6 +29,9 @@ impl Position {
 pub(super) enum Value {
     Null,
     Text(Box<str>),
+    /// Unquoted text that a paste has damaged. It is refused only if it is read, since a field that
+    /// Muster ignores may hold anything.
+    Damaged(Box<str>),
     List(Box<[Node]>),
     Map(Box<[Entry]>),
 }
@@ -123,8 +126,9 @@ impl Builder {
     fn read(&mut self, text: &str) -> Result<()> {
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
-                let cause = likely_cause(text, error.marker().line());
-                let message = format!("not valid YAML: {}{cause}", error.info());
+                let (line, complaint) = (error.marker().line(), error.info().to_string());
+                let cause = paste::likely_cause(text, line, self.lines_before, &complaint);
+                let message = format!("not valid YAML: {complaint}{cause}");
                 self.position(error.marker()).error(String::new(), message)
             })?;
             let position = self.position(&span.start);
@@ -133,12 +137,7 @@ impl Builder {
                     let is_plain = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
                     let value = match &*value {
                         "" | "~" | "null" | "Null" | "NULL" if is_plain => Value::Null,
-                        text if is_plain && text.starts_with(['“', '”', '‘', '’', '„']) =>
-                        {
-                            let message =
-                                format!("{text} has typographic quotes; retype them as \"");
-                            return Err(position.error(String::new(), message));
-                        }
+                        text if is_plain => self.unquoted(text, position)?,
                         text => Value::Text(text.into()),
                     };
                     self.finish(Node { value, position }, anchor_id)?;
@@ -157,6 +156,14 @@ impl Builder {
             }
         }
         Ok(())
+    }
+
+    fn unquoted(&self, text: &str, position: Position) -> Result<Value> {
+        let Some(cause) = paste::in_scalar(text) else { return Ok(Value::Text(text.into())) };
+        if self.open.last().is_some_and(|open| open.is_map && open.children.len() % 2 == 0) {
+            return Err(position.error(String::new(), format!("{} has {cause}", quoted(text))));
+        }
+        Ok(Value::Damaged(text.into()))
     }
 
     fn position(&self, marker: &Marker) -> Position {
@@ -199,7 +206,7 @@ impl Builder {
         check_depth(depth, position)?;
         let text_bytes = match &node.value {
             Value::Null => 0,
-            Value::Text(text) => text.len(),
+            Value::Text(text) | Value::Damaged(text) => text.len(),
             Value::List(items) => {
                 items.iter().try_for_each(|item| self.charge(item, depth + 1, position))?;
                 0
@@ -262,19 +269,4 @@ fn collect_merged(node: Node, merged: &mut Vec<Entry>) -> Result<()> {
         _ => return Err(node.position.error(String::new(), "\"<<\" merges only maps".into())),
     }
     Ok(())
-}
-
-/// Names the damage that editors and web pages commonly do, if it is near a syntax error.
-fn likely_cause(text: &str, error_line: usize) -> &'static str {
-    for line in text.lines().skip(error_line.saturating_sub(2)).take(3) {
-        let indentation = &line[..line.len() - line.trim_start().len()];
-        if indentation.contains('\t') {
-            return " (YAML is indented with spaces, and there is a tab here)";
-        } else if line.contains('\u{a0}') {
-            return " (there is a non-breaking space here, as pasted from a web page)";
-        } else if line.contains(['“', '”', '‘', '’']) {
-            return " (there are typographic quotes here; retype them as \")";
-        }
-    }
-    ""
 }

@@ -1,4 +1,4 @@
-use muster_model::yaml::parse;
+use muster_model::yaml::{Field, Result, parse};
 use serde_json::{Value, json};
 
 fn documents(text: &str) -> Vec<Value> {
@@ -47,10 +47,63 @@ fn errors_give_line_and_field() {
     );
 }
 
+/// Reads every value, as a reader that ignores nothing would.
+fn read_all(field: &Field) -> Result<()> {
+    if field.is_map() {
+        field.entries()?.try_for_each(|(_, value)| read_all(&value))
+    } else if field.is_list() {
+        field.items()?.try_for_each(|item| read_all(&item))
+    } else {
+        if field.is_null() { Ok(()) } else { field.text().map(drop) }
+    }
+}
+
+fn refusal(text: &str) -> Option<String> {
+    let read = parse(text).and_then(|all| all.iter().try_for_each(|it| read_all(&it.root())));
+    read.err().map(|error| error.to_string())
+}
+
 #[test]
-fn damage_from_pasting_is_named() {
-    assert!(error("a:\n\tb: 1\n").contains("tab"));
-    assert!(error("a: “true”\n").contains("typographic quotes"));
+fn damage_from_pasting_is_named_on_whichever_line_it_falls() {
+    let clean = "spec:\n  name: \"a\"\n  terms:\n    - key: b\n      in: [\"c\", \"d, e\"]\n      \
+        of:\n        - \"f\"\n  last: 1";
+    for (good, bad, cause) in [
+        ("  ", "\u{a0}\u{a0}", "non-breaking space"),
+        ("  ", "\u{3000}", "non-breaking space"),
+        (": ", ":\u{a0}", "non-breaking space"),
+        ("- ", "-\u{a0}", "non-breaking space"),
+        ("1", "1\u{a0}", "non-breaking space"),
+        (": ", ": \u{200b}", "zero-width"),
+        ("- ", "– ", "typographic dash"),
+        ("\"", "“", "typographic quotes"),
+        ("\"", "’", "typographic quotes"),
+        ("a\"", "a”", "typographic quotes"),
+        ("  name", "\tname", "a tab"),
+        ("    - key", "- key", "indentation"),
+        ("spec:", "```yaml\nspec:", "code fence"),
+        ("spec:", "// today\nspec:", "a comment"),
+        ("last: 1", "last: 1\nEOF\n", "shell command"),
+    ] {
+        let each_line = clean.lines().filter(|line| line.contains(good));
+        let each_line = each_line.map(|line| clean.replace(line, &line.replace(good, bad)));
+        for text in each_line.chain([clean.replace(good, bad)]) {
+            let refusal = refusal(&text).unwrap_or_default();
+            assert!(refusal.contains(cause), "{text:?} gave {refusal:?}");
+        }
+    }
+}
+
+#[test]
+fn prose_and_quoted_text_may_hold_anything() {
+    for value in ["“Fast” is 10\u{a0}G – or more", "it’s", "\"“a”\u{a0}\"", "|\n  “a”", "1 # “a”"]
+    {
+        assert_eq!(refusal(&format!("note: {value}")), None);
+    }
+    assert_eq!(documents("unread: “a”"), [json!({"unread": "“a”"})]);
+}
+
+#[test]
+fn repeats_and_broken_lines_are_located() {
     assert!(error("a: 1\na: 2\n").starts_with("2:1: duplicate key \"a\""));
     assert!(error("{\"a\":1}\n{\"a\":1}\n{\"a\":[1}\n").starts_with("3:"));
 }

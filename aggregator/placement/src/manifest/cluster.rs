@@ -4,21 +4,26 @@ use muster_model::yaml::{self, Field, Result};
 use muster_model::{Derived, LabelValue, Name, Source, Sourced, Taint};
 
 use super::selectors::labels;
-use super::{Reader, non_empty};
+use super::{Reader, kind_name, non_empty};
 use crate::Index;
 use crate::pod::Identity;
 
 /// Indexes an export's namespaces, nodes and running pods. Other kinds are passed over.
 pub fn read_cluster(text: &str) -> Result<Index> {
     let mut index = Index::default();
-    for document in yaml::parse(text)? {
+    let documents = yaml::parse(text)?;
+    if documents.is_empty() {
+        let message = "the export is empty; make it with `kubectl get ns,nodes,pods -A -o json`";
+        return Err(yaml::Error::of_file(message));
+    }
+    for document in documents {
         let root = document.root();
         // The API server's own lists, such as a NodeList, leave the kind off their items.
         let listed = root.text_of("kind").ok().flatten().and_then(|kind| kind.strip_suffix("List"));
         for object in root.objects()? {
             let kind = match (object.text_of("kind")?, listed) {
                 (None, Some(kind)) if !kind.is_empty() => kind,
-                _ => object.require("kind")?.text()?,
+                _ => kind_name(&object.require("kind")?)?,
             };
             match kind {
                 "Namespace" => {
@@ -28,7 +33,12 @@ pub fn read_cluster(text: &str) -> Result<Index> {
                 }
                 "Node" => add_node(&mut index, &object)?,
                 "Pod" => add_pod(&mut index, &object)?,
-                _ => {}
+                _ => {
+                    let known = ["Namespace", "Node", "Pod"];
+                    if let Some(meant) = known.iter().find(|it| it.eq_ignore_ascii_case(kind)) {
+                        return Err(object.error(format!("write the kind {kind} as {meant}")));
+                    }
+                }
             }
         }
     }

@@ -53,7 +53,9 @@ const READ_ELSEWHERE: &str = "metadata spec template jobTemplate containers init
 
 fn misplaced(key: &str, field: &Field) -> Result<()> {
     match HOMES.iter().find(|(keys, _)| keys.contains(&key)) {
-        Some((_, home)) => Err(field.error(format!("is misplaced; it belongs {home}"))),
+        Some((_, home)) => {
+            Err(field.error(format!("is misplaced; it belongs {home}, so check its indentation")))
+        }
         None => Ok(()),
     }
 }
@@ -62,14 +64,11 @@ pub(super) fn allow_only(map: &Field, known: &[&str]) -> Result<()> {
     let Some((key, field)) = map.entries()?.find(|(key, _)| !known.contains(key)) else {
         return Ok(());
     };
-    let before = map.entries()?.take_while(|(other, _)| *other != key);
-    if let Some((empty, _)) = before.filter(|(_, field)| field.is_null()).last()
-        && empty != "creationTimestamp"
-    {
-        let why = format!("unknown field, and {empty} above it is empty; is the indentation lost?");
-        return Err(field.error(why));
+    // An empty field above says more: that this one has slipped out of it.
+    let mut above = map.entries()?.take_while(|(other, _)| *other != key);
+    if !above.any(|(other, field)| field.is_null() && other != "creationTimestamp") {
+        misplaced(key, &field)?;
     }
-    misplaced(key, &field)?;
     map.allow_only(known)
 }
 

@@ -12,8 +12,9 @@ mod spec;
 mod spread;
 mod tolerations;
 
+use muster_model::text::{lookalike_hint, quoted};
 use muster_model::yaml::{self, Field};
-use muster_model::{Labels, Name};
+use muster_model::{Invalid, Labels, Name};
 
 pub use cluster::read_cluster;
 pub use object::read_object;
@@ -131,6 +132,15 @@ fn one_of<'a>(field: &Field<'a>, choices: &[&str]) -> yaml::Result<&'a str> {
     if choices.contains(&text) {
         return Ok(text);
     }
-    let (typed, all) = (muster_model::text::quoted(text), choices.join(", "));
-    Err(field.error(format!("unsupported value {typed}; use one of {all}")))
+    let (typed, all) = (quoted(text), choices.join(", "));
+    Err(field.error(format!("unsupported value {typed}; use one of {all}{}", lookalike_hint(text))))
+}
+
+/// An object's kind. One that no API could have is refused, lest the object be passed over.
+fn kind_name<'a>(field: &Field<'a>) -> yaml::Result<&'a str> {
+    let text = field.text()?;
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(field.error(Invalid::new("kind", text, "write a word, such as Pod")));
+    }
+    Ok(text)
 }

@@ -7,7 +7,7 @@ use muster_model::yaml::{Field, Result};
 use muster_model::{Labels, Name};
 
 use super::selectors::{labels, namespace_name};
-use super::{Context, Object, Reader, fields, integer_in, non_empty, tolerations};
+use super::{Context, Object, Reader, fields, integer_in, kind_name, non_empty, tolerations};
 use crate::pod::Identity;
 use crate::{Kind, MOST_REPLICAS, Replicas, Workload, WorkloadKey};
 
@@ -34,7 +34,7 @@ fn classify(object: &Field, context: Context) -> Result<Object> {
         let kind = if spec.entry("template")?.is_some() { Kind::Deployment } else { Kind::Pod };
         return workload(object, kind, true, context).map(Object::Workload);
     };
-    let text = kind_field.text()?;
+    let text = kind_name(&kind_field)?;
     let version = object.text_of("apiVersion")?.unwrap_or_default();
     let group = version.rsplit_once('/').map_or("", |(group, _)| group);
     let other = || Object::Other { kind: printable(text).into(), name: name_as_typed(object) };

@@ -13,6 +13,7 @@ impl Reader {
         if !self.is_lenient {
             fields::check(spec, fields::POD_SPEC)?;
             self.warn_of_unmodelled(spec)?;
+            self.warn_of_emptied_selector(spec)?;
         }
         let node_selector = labels(spec, "nodeSelector")?;
         node_selector.iter().chain(&identity.labels).try_for_each(|_| self.count(spec))?;
@@ -32,6 +33,20 @@ impl Reader {
             pod.spreads = self.spreads(spec, &pod.identity.labels)?;
         }
         Ok(pod)
+    }
+
+    /// Some label keys are also fields of a pod, so losing their indentation leaves a valid one.
+    fn warn_of_emptied_selector(&mut self, spec: &Field) -> Result<()> {
+        let mut from_selector = spec.entries()?.skip_while(|(key, _)| *key != "nodeSelector");
+        if let (Some((_, selector)), Some((key, next))) =
+            (from_selector.next(), from_selector.next())
+            && selector.is_null()
+            && ["os", "hostname", "priority", "subdomain"].contains(&key)
+            && !next.is_map()
+        {
+            self.warn(&selector, &format!("is empty; has {key} below it lost its indentation?"));
+        }
+        Ok(())
     }
 
     fn warn_of_unmodelled(&mut self, spec: &Field) -> Result<()> {

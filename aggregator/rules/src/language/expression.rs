@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 
 use muster_model::Quantity;
-use muster_model::text::{did_you_mean, quoted};
+use muster_model::text::{did_you_mean, lookalike, quoted};
 use muster_model::yaml::{self, Field};
 use serde::Serialize;
 
@@ -88,6 +88,9 @@ impl Expression {
         at: &Field,
         reader: &mut Reader,
     ) -> yaml::Result<Self> {
+        if let Some(cause) = value.iter().find_map(|text| lookalike(text)) {
+            reader.suspect(at, format_args!("a value has {cause}"));
+        }
         let test = match op {
             "Exists" | "DoesNotExist" => Ok(Test::Exists(op == "Exists")),
             "IsTrue" => Ok(Test::Among(true, vec!["true".into()])),

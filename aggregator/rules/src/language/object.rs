@@ -151,12 +151,8 @@ impl RuleObject {
     /// Compiles what [`Self::manifest`] gave.
     pub fn from_stored(manifest: &str) -> yaml::Result<Self> {
         let only = Self::parse(manifest, &LabelSettings::default())?.pop();
-        only.and_then(|loaded| Arc::into_inner(loaded.object)).ok_or_else(|| yaml::Error {
-            line: 1,
-            column: 1,
-            field: String::new(),
-            message: "the stored manifest is empty".into(),
-        })
+        only.and_then(|loaded| Arc::into_inner(loaded.object))
+            .ok_or_else(|| yaml::Error::of_file("the stored manifest is empty"))
     }
 
     pub fn kind(&self) -> Kind {

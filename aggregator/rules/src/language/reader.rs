@@ -5,6 +5,7 @@
 
 use std::fmt::Display;
 
+use muster_model::text::lookalike;
 use muster_model::yaml::{self, Field};
 
 use crate::pattern::Pattern;
@@ -47,11 +48,20 @@ impl<'a> Reader<'a> {
         self.note(at, message, false);
     }
 
+    /// Text that is compared or run as it stands, where a pasted character would go unnoticed.
+    pub fn exact_text<'f>(&mut self, at: &Field<'f>) -> yaml::Result<&'f str> {
+        let text = at.text()?;
+        if let Some(cause) = lookalike(text) {
+            self.suspect(at, format_args!("has {cause}"));
+        }
+        Ok(text)
+    }
+
     /// The entries of a map. Null ones count as absent, as in Kubernetes, but not silently.
     pub fn entries<'f>(&mut self, map: &Field<'f>) -> yaml::Result<Vec<(&'f str, Field<'f>)>> {
         let (nulls, entries): (Vec<_>, _) = map.entries()?.partition(|(_, value)| value.is_null());
         for (_, null) in nulls {
-            self.suspect(&null, "has no value, so it is ignored");
+            self.suspect(&null, "has no value, so it is ignored; is the indentation lost?");
         }
         Ok(entries)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
-use muster_model::text::printable;
+use muster_model::text::{lookalike_hint, printable};
 use muster_model::yaml::{self, Field};
 use muster_model::{Name, Source};
 use serde::{Serialize, Serializer};
@@ -89,7 +89,7 @@ impl Rule {
         })?;
         let mut vars = BTreeMap::new();
         for (key, value) in field.get("vars")?.map_or(Ok(Vec::new()), |map| reader.entries(&map))? {
-            vars.insert(key.into(), value.text()?.into());
+            vars.insert(key.into(), reader.exact_text(&value)?.into());
         }
         let shown_name: String = printable(name).chars().take(LONGEST_NAME).collect();
         let rule = Self {
@@ -215,9 +215,10 @@ fn read_entries(
 
 fn read_template(rule: &Field, key: &str, reader: &mut Reader) -> yaml::Result<Option<Template>> {
     let Some(field) = rule.get(key)? else { return Ok(None) };
-    let template = Some(field.text()?).filter(|text| !text.is_empty()).map(Template::new);
+    let template =
+        Some(reader.exact_text(&field)?).filter(|text| !text.is_empty()).map(Template::new);
     if let Some(why) = template.as_ref().and_then(Template::error) {
-        reader.never_works(&field, why);
+        reader.never_works(&field, format_args!("{why}{}", lookalike_hint(field.text()?)));
     }
     Ok(template)
 }

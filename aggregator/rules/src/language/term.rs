@@ -137,9 +137,11 @@ fn read_expressions(
     let mut read = Vec::new();
     if set.is_list() {
         for item in set.items()? {
-            let text = item.text().map_err(|_| {
-                item.error("matchExpressions is a map, such as vendor: {op: In, value: [\"8086\"]}")
-            })?;
+            if item.is_map() || item.is_list() {
+                let why = "matchExpressions is a map, such as vendor: {op: In, value: [\"8086\"]}";
+                return Err(item.error(why));
+            }
+            let text = item.text()?;
             let (name, op, values) = match text.split_once('=') {
                 Some((name, value)) => (name, "In", vec![value.into()]),
                 None => (text, "Exists", Vec::new()),
