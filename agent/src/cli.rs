@@ -13,12 +13,17 @@ use crate::{Error, daemon, join, scanner, summary};
 /// Finds out what this machine is, and keeps Muster's aggregator told.
 #[derive(Parser)]
 #[command(name = "muster-agent", version)]
+#[command(after_help = "Examples:\n  muster-agent scan\n  muster-agent run --aggregator hub:7447")]
 enum Command {
     /// Report this machine to an aggregator, and every change to it, until stopped
+    #[command(after_help = "Example:\n  muster-agent run --aggregator hub:7447 --name kube04")]
     Run(daemon::Options),
     /// Enrol this machine with a secured aggregator, once, before `run`
     Join(join::Options),
     /// Print this machine's inventory
+    #[command(
+        after_help = "Examples:\n  muster-agent scan\n  muster-agent scan --root capture/ -o json"
+    )]
     Scan {
         #[command(flatten)]
         target: Target,

@@ -1,5 +1,13 @@
 //! `muster-kube`: an ordinary client of Muster and of Kubernetes, which keeps Nodes in step.
 
+/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
+macro_rules! note {
+    ($($message:tt)*) => {{
+        let line = format!("{}\n", format_args!($($message)*));
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }};
+}
+
 mod backoff;
 mod cluster;
 mod daemon;
@@ -47,7 +55,11 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(
+        after_help = "Examples:\n  muster-kube sync --dry-run\n  muster-kube sync -l rack=r7"
+    )]
     Sync(SyncOptions),
+    #[command(after_help = "Example:\n  muster-kube prune kube04 --dry-run")]
     Prune(PruneOptions),
 }
 
@@ -101,7 +113,7 @@ async fn main() -> ExitCode {
     match run(arguments).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            note!("error: {error:#}");
             ExitCode::FAILURE
         }
     }

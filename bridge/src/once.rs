@@ -39,7 +39,7 @@ async fn sync_nodes(
     let unknown = tasks.iter().filter(|task| task.desired.is_none());
     let unknown: Vec<_> = unknown.map(|task| task.node.name().to_owned()).collect();
     if !unknown.is_empty() {
-        eprintln!("Muster does not know {}: {}", nodes(unknown.len()), few(&unknown));
+        note!("Muster does not know {}: {}", nodes(unknown.len()), few(&unknown));
     }
     tasks.iter_mut().for_each(|task| task.consent.to_new_uid = options.yes);
     let (mut disrupted, mut reregistered) = (0, 0);
@@ -59,7 +59,7 @@ async fn sync_nodes(
 
     if options.dry_run {
         show(&tasks, &options.policy);
-        hold.into_iter().for_each(|hold| eprintln!("It needs --once --yes: {hold}."));
+        hold.into_iter().for_each(|hold| note!("It needs --once --yes: {hold}."));
         return Ok(());
     }
     tasks.iter_mut().for_each(|task| task.consent.to_disrupt = !is_tripped);
@@ -129,7 +129,7 @@ fn show(tasks: &[Task], policy: &Policy) {
         // The reader may have seen enough, as `head` has.
         let _ = std::io::stdout().write_all(diff(task, &plan).as_bytes());
     }
-    eprintln!("{changed} of {} would change (dry run)", nodes(tasks.len()));
+    note!("{changed} of {} would change (dry run)", nodes(tasks.len()));
 }
 
 async fn write(tasks: Vec<Task>, policy: &Policy, cluster: &Cluster) -> Result<()> {
@@ -145,11 +145,11 @@ async fn write(tasks: Vec<Task>, policy: &Policy, cluster: &Cluster) -> Result<(
             }
             Err(error) => {
                 failed += 1;
-                eprintln!("error: cannot write node/{}: {error:#}", node.name());
+                note!("error: cannot write node/{}: {error:#}", node.name());
             }
         }
     }
-    eprintln!("{changed} of {} changed", nodes(count));
+    note!("{changed} of {} changed", nodes(count));
     if failed > 0 {
         bail!("{} could not be written", nodes(failed));
     }

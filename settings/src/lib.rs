@@ -4,6 +4,7 @@
 //! in the manual, which therefore cannot fall behind.
 
 use std::env;
+use std::io::{self, Write};
 
 use clap::error::{ContextKind, ContextValue};
 
@@ -31,7 +32,8 @@ pub fn warn_of_unknown_variables() {
             let by_distance = documented().map(|known| (strsim::osa_distance(&name, known), known));
             let nearest = by_distance.filter(|(distance, _)| *distance <= 3).min();
             let hint = nearest.map(|(_, known)| format!("; did you mean {known}?"));
-            eprintln!(
+            let _ = writeln!(
+                io::stderr(),
                 "warning: {name:?} is not a setting, and is ignored{}",
                 hint.unwrap_or_default()
             );

@@ -10,6 +10,9 @@ use muster_trust::{Owner, write_secret};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Secure a database: make the fleet's CA, and print the first admin token
+    #[command(
+        after_help = "Example:\n  muster-aggregator init --database-url postgres:///muster --token-file admin.token"
+    )]
     Init {
         #[command(flatten)]
         options: Options,
@@ -18,6 +21,9 @@ pub enum Command {
         replace_ca: bool,
     },
     /// Print a new admin token, for when the others are lost
+    #[command(
+        after_help = "Example:\n  muster-aggregator admin-token --database-url postgres:///muster >admin.token"
+    )]
     AdminToken(Options),
 }
 
@@ -55,7 +61,8 @@ impl Command {
                  with `muster-aggregator admin-token`"
             )
         })?;
-        eprintln!(
+        let _ = writeln!(
+            io::stderr(),
             "Aggregators on this database require TLS and credentials, with CA {:.12}.\n\
              Token {} has the admin role, and cannot be shown again. With an aggregator running:\n  \
              muster login https://HOST:7447{}",

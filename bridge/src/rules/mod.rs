@@ -44,7 +44,7 @@ pub async fn import_once(
         let _ = writeln!(std::io::stdout(), "{}", printable(line));
     }
     for line in outcome.warnings.iter().chain(&outcome.problems) {
-        eprintln!("warning: {}", printable(line));
+        note!("warning: {}", printable(line));
     }
     if !is_dry_run && !outcome.problems.is_empty() {
         bail!("some rules were not imported");

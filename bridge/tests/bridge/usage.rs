@@ -88,3 +88,18 @@ fn bad_settings_name_themselves() {
         );
     }
 }
+
+#[test]
+fn each_command_has_an_example_and_outlasts_a_closed_pipe() {
+    let fake = Fake::start();
+    let site = Site::new(&fake.kubernetes, "n", 2);
+    for (verb, flags, labelled) in [("sync", "--once", 2), ("prune", "", 0)] {
+        let help = site.run(&format!("{verb} --help")).ok();
+        assert!(help.contains(&format!("\n  muster-kube {verb} ")), "{help}");
+        let (_, unread) = std::io::pipe().unwrap();
+        let mut command = site.command(&format!("{verb} {flags}"));
+        command.stdout(unread.try_clone().unwrap()).stderr(unread);
+        assert!(command.status().unwrap().success());
+        assert_eq!(site.count("muster/cpu-cores"), labelled);
+    }
+}
