@@ -1,6 +1,7 @@
 //! Calls to the aggregators, with a deadline, failover and retries.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -9,22 +10,31 @@ use tokio::runtime::Runtime;
 use tonic::{Code, Response, Status};
 
 use crate::connection::{Connection, Options, Server};
+use crate::{console, resources};
 
 /// Pauses between rounds over all the aggregators; enough to ride out a restart of one.
 const PAUSES_MS: [u64; 4] = [100, 300, 900, 2000];
 
 /// An aggregator's answer that another try would not change.
 #[derive(Debug, thiserror::Error)]
-#[error("{}{}", .0.message(), advice(.0.code()))]
+#[error("{}{}", .0.message(), advice(.0))]
 pub struct Refused(pub Status);
 
-fn advice(code: Code) -> &'static str {
-    match code {
+/// What to do next, where the aggregator, which serves other clients too, has not said.
+fn advice(status: &Status) -> String {
+    match status.code() {
         Code::Unimplemented => {
             " (the server does not know this call; check --server, or upgrade the aggregator)"
+                .into()
         }
-        Code::Internal | Code::Unknown => " (the aggregator's log may say more)",
-        _ => "",
+        Code::Internal | Code::Unknown => " (the aggregator's log may say more)".into(),
+        Code::NotFound
+            if status.message().contains(" not found") && !status.message().contains(';') =>
+        {
+            let kind = status.message().split(' ').next().and_then(resources::find);
+            kind.map(|it| format!("; `muster get {}` lists them", it.plural())).unwrap_or_default()
+        }
+        _ => String::new(),
     }
 }
 
@@ -99,7 +109,13 @@ impl Client {
         let is_secured = !servers.iter().any(Server::is_plain);
         let mut failures = Failures { is_secured, ..Failures::default() };
         let tries = self.keep_trying(servers, &call, &mut failures);
-        match self.block_on(async { tokio::time::timeout(limit, tries).await }) {
+        let patiently = async {
+            tokio::select! {
+                outcome = tokio::time::timeout(limit, tries) => outcome,
+                never = show_waiting() => match never {},
+            }
+        };
+        match self.block_on(patiently) {
             Ok(Some(answer)) => return Ok(answer.map_err(Refused)?),
             Ok(None) => {}
             Err(_) => {
@@ -160,6 +176,15 @@ impl Client {
     }
 }
 
+async fn show_waiting() -> Infallible {
+    let mut seconds = 0;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        seconds += 1;
+        console::progress(format_args!("Waiting for the aggregator ({seconds}s)"));
+    }
+}
+
 impl Failures {
     fn into_error(self) -> anyhow::Error {
         let causes = self.last_round.join("\n  and at ");
@@ -169,7 +194,10 @@ impl Failures {
                  names an aggregator, and read its log. If this was a change, look whether it was made."
             )
         } else if self.is_secured {
-            anyhow!("cannot reach an aggregator at {causes}")
+            anyhow!(
+                "cannot reach an aggregator at {causes}\nCheck that it runs, or name another with \
+                 --server or `muster login`."
+            )
         } else {
             anyhow!(
                 "cannot reach an aggregator at {causes}\nStart one with `muster up`, or name \

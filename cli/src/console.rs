@@ -5,7 +5,8 @@
 
 use std::fmt::{Arguments, Display};
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Result, bail};
 use clap::builder::styling::{AnsiColor, Style};
@@ -21,8 +22,27 @@ macro_rules! outln {
 }
 
 static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
+static SHOWS_PROGRESS: AtomicBool = AtomicBool::new(false);
+static CAN_REDRAW: LazyLock<bool> = LazyLock::new(|| {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+});
+
+/// Says how long work is going, on a terminal only, in a line that any other output replaces.
+pub fn progress(message: impl Display) {
+    if *CAN_REDRAW {
+        SHOWS_PROGRESS.store(true, Ordering::Relaxed);
+        let _ = write!(io::stderr(), "\r{}\x1b[K", printable(&message.to_string()));
+    }
+}
+
+fn end_progress() {
+    if SHOWS_PROGRESS.swap(false, Ordering::Relaxed) {
+        let _ = write!(io::stderr(), "\r\x1b[K");
+    }
+}
 
 pub fn write(text: Arguments) {
+    end_progress();
     // Formatted first, since stdout makes a system call for each piece that holds a newline.
     if let Err(error) = io::stdout().write_all(text.to_string().as_bytes()) {
         let _ = WRITE_FAILURE.set(error);
@@ -36,6 +56,7 @@ pub fn is_closed() -> bool {
 
 /// Fails if results were lost, unless their reader just left.
 pub fn finish() -> Result<()> {
+    end_progress();
     let flush_failure = io::stdout().flush().err();
     match WRITE_FAILURE.get().or(flush_failure.as_ref()) {
         Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -58,6 +79,7 @@ pub fn error(message: impl Display) {
 }
 
 fn tell(style: Style, prefix: &str, message: impl Display) {
+    end_progress();
     let message = message.to_string();
     let lines: Vec<_> = message.lines().map(printable).collect();
     let _ = writeln!(anstream::stderr(), "{style}{prefix}{style:#}{}", lines.join("\n"));
@@ -71,6 +93,7 @@ pub fn confirm(question: &str, yes: bool) -> Result<()> {
     if !io::stdin().is_terminal() {
         bail!("{question} There is no terminal to ask on, so add --yes to go ahead");
     }
+    end_progress();
     write!(io::stderr(), "{} [y/N] ", printable(question))?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;

@@ -2,9 +2,14 @@
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use muster_model::Name;
+use muster_model::text::printable;
+use serde::Serialize;
 
+use crate::exit::usage;
 use crate::output;
+use crate::resources::node;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum DryRunMode {
@@ -14,22 +19,98 @@ enum DryRunMode {
     None,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum WriteFormat {
+    Name,
+    Json,
+    Yaml,
+}
+
+/// The flags of every command that changes something.
 #[derive(clap::Args)]
-pub struct DryRun {
+pub struct Write {
+    /// Why; kept in the change log
+    #[arg(long, default_value = "", hide_default_value = true)]
+    pub reason: String,
     /// Check and preview the change, and store nothing
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "server")]
     dry_run: Option<DryRunMode>,
+    /// Print bare names, or each answer as a line of JSON or a YAML document
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<WriteFormat>,
 }
 
-impl DryRun {
-    pub fn is_on(&self) -> bool {
+impl Write {
+    pub fn is_dry_run(&self) -> bool {
         self.dry_run == Some(DryRunMode::Server)
     }
 
-    /// The end of a line that reports a change.
-    pub fn suffix(&self) -> &'static str {
-        if self.is_on() { " (dry run)" } else { "" }
+    pub fn is_for_people(&self) -> bool {
+        self.output.is_none()
+    }
+
+    /// Prints an answer. `objects` gives the kind and name of each that it is about, and what became
+    /// of it.
+    pub fn report<'a>(
+        &self,
+        answer: &impl Serialize,
+        objects: impl IntoIterator<Item = (&'a str, &'a str, String)>,
+    ) -> Result<()> {
+        let objects = objects.into_iter();
+        match self.output {
+            Some(WriteFormat::Json) => outln!("{}", serde_json::to_string(answer)?),
+            Some(WriteFormat::Yaml) => out!("---\n{}", output::yaml(answer)?),
+            Some(WriteFormat::Name) => {
+                objects.for_each(|(_, name, _)| outln!("{}", printable(name)))
+            }
+            None => objects.for_each(|(kind, name, outcome)| {
+                // A name with slashes already says its kind.
+                let kind = if name.contains('/') { String::new() } else { format!("{kind}/") };
+                let suffix = if self.is_dry_run() { " (dry run)" } else { "" };
+                outln!("{}{suffix}", printable(&format!("{kind}{name} {outcome}")));
+            }),
+        }
+        Ok(())
+    }
+
+    /// Reports a change whose answer has nothing to add.
+    pub fn report_one(&self, kind: &str, name: &str, outcome: &str) -> Result<()> {
+        let answer = serde_json::json!({"kind": kind, "name": name, "outcome": outcome});
+        self.report(&answer, [(kind, name, outcome.into())])
+    }
+}
+
+/// What a command that changes things takes in place of names.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// Those whose labels match, in place of names
+    #[arg(short = 'l', long, value_parser = narrowing_selector, conflicts_with = "all")]
+    selector: Option<String>,
+    /// All of them
+    #[arg(long)]
+    pub all: bool,
+}
+
+impl Choice {
+    pub fn is_given(&self) -> bool {
+        self.all || self.selector.is_some()
+    }
+
+    pub fn selector(&self) -> String {
+        self.selector.clone().unwrap_or_default()
+    }
+
+    /// The nodes that `words` name, for a command that takes no other type.
+    pub fn names_among(&self, words: &[String]) -> Vec<String> {
+        node::names(words, usize::from(!self.is_given()))
+    }
+
+    pub fn check(&self, names: &[String]) -> Result<()> {
+        if names.is_empty() != self.is_given() {
+            return Err(usage("say which with one of: names, -l or --all"));
+        }
+        Ok(())
     }
 }
 
@@ -67,11 +148,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn print(
-        &self,
-        answer: &impl serde::Serialize,
-        for_people: impl FnOnce(),
-    ) -> anyhow::Result<ExitCode> {
+    pub fn print(&self, answer: &impl Serialize, for_people: impl FnOnce()) -> Result<ExitCode> {
         match self.output {
             Some(ReportFormat::Json) => outln!("{}", output::json(answer)?),
             Some(ReportFormat::Yaml) => out!("{}", output::yaml(answer)?),
@@ -81,8 +158,8 @@ impl Report {
     }
 }
 
-/// Reads `-l` on a command that changes things. An empty selector matches everything, and is far
+/// An empty selector matches everything, and is far
 /// more often an unset shell variable than a wish.
-pub fn narrowing_selector(text: &str) -> Result<String, &'static str> {
+fn narrowing_selector(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty; for all, use --all") } else { Ok(text.into()) }
 }

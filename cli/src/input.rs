@@ -25,6 +25,11 @@ impl Input {
     /// Reads a file, or standard input for `-`, of at most `limit` bytes.
     pub fn read(path: &Path, limit: u64) -> Result<Self> {
         let name = if path == "-" { "<stdin>".into() } else { path.display().to_string() };
+        if name.starts_with("http://") || name.starts_with("https://") {
+            bail!(
+                "cannot read {name}: Muster fetches nothing; pipe it in: curl -fsSL URL | muster ... -f -"
+            );
+        }
         let bytes = read_within(path, limit).with_context(|| format!("cannot read {name}"))?;
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         if is_malformed {
@@ -50,7 +55,12 @@ fn read_within(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let size = if path == "-" {
         io::stdin().take(limit + 1).read_to_end(&mut bytes)? as u64
     } else {
-        let file = File::open(path)?;
+        let file = File::open(path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                anyhow!("no such file; check the path, or give - for standard input")
+            }
+            _ => error.into(),
+        })?;
         match file.metadata()?.len() {
             size if size > limit => size,
             _ => file.take(limit + 1).read_to_end(&mut bytes)? as u64,
@@ -60,6 +70,14 @@ fn read_within(path: &Path, limit: u64) -> Result<Vec<u8>> {
         bail!("it is larger than the limit of {} MiB; split it", limit / MIB);
     }
     Ok(bytes)
+}
+
+/// kubectl reads `-f a,b` as two files, and so cannot read one with a comma in its name.
+fn split_list(path: &Path) -> Vec<&Path> {
+    match path.to_str() {
+        Some(list) if !path.exists() => list.split(',').map(Path::new).collect(),
+        _ => vec![path],
+    }
 }
 
 /// The `-f` flag. A command that needs it adds `#[command(mut_arg("files", |f| f.required(true)))]`.
@@ -88,9 +106,9 @@ impl Files {
             return Err(usage("standard input can be read only once; give `-f -` once"));
         }
         let mut paths = Vec::new();
-        for path in &self.files {
+        for path in self.files.iter().flat_map(|path| split_list(path)) {
             if path == "-" || !path.is_dir() {
-                paths.push(path.clone());
+                paths.push(path.to_owned());
                 continue;
             }
             let (before, name) = (paths.len(), path.display());

@@ -9,6 +9,7 @@ mod client;
 mod commands;
 mod exit;
 mod flags;
+mod habits;
 mod input;
 mod manifests;
 mod moment;
@@ -39,27 +40,43 @@ struct Cli {
     command: commands::Command,
     #[command(flatten)]
     connection: connection::Options,
+    /// Lets `-n` come anywhere, as in kubectl. Commands that use it declare it again.
+    #[arg(short, long, global = true, hide = true)]
+    namespace: Option<muster_model::Name>,
 }
 
 fn main() -> ExitCode {
     muster_settings::warn_of_unknown_variables();
-    let Cli { command, connection } =
-        Cli::try_parse().unwrap_or_else(|e| muster_settings::name_the_variable(e).exit());
+    let explain = |error| habits::advise(muster_settings::name_the_variable(error));
+    let Cli { command, connection, .. } = Cli::try_parse().unwrap_or_else(|e| explain(e).exit());
     let outcome = client::Client::new(connection).and_then(|client| command.run(&client));
     outcome.and_then(|code| console::finish().map(|()| code)).unwrap_or_else(|e| exit::report(&e))
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use clap::{Command, CommandFactory};
+
+    use super::Cli;
+
+    fn check_examples(command: &Command, path: &str) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(help.contains(&format!("{path} ")) || help.ends_with(path), "{path} has none");
+        let examples = help.lines().filter_map(|line| line.strip_prefix("  "));
+        for example in examples.flat_map(|line| line.split(['|', ';'])) {
+            let words = shlex::split(example.split(" > ").next().unwrap()).unwrap();
+            if words[0] == "muster" {
+                Cli::command().try_get_matches_from(words).unwrap();
+            }
+        }
+        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+            check_examples(inner, &format!("{path} {}", inner.get_name()));
+        }
+    }
 
     #[test]
-    fn every_command_is_well_formed_and_has_an_example() {
-        let cli = super::Cli::command();
-        for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(help.contains(&format!("muster {}", command.get_name())), "{command}");
-        }
-        cli.debug_assert();
+    fn every_command_is_well_formed_and_has_examples_that_parse() {
+        Cli::command().debug_assert();
+        check_examples(&Cli::command(), "muster");
     }
 }

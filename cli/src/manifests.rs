@@ -37,7 +37,10 @@ impl Manifests {
                 all.rule_files.push(RuleFile { name: input.name, text: input.text });
             }
         }
-        ensure!(!all.rules.is_empty() || !all.entries.is_empty(), "the files hold no object");
+        ensure!(
+            !all.rules.is_empty() || !all.entries.is_empty(),
+            "the files hold no object; give rules or workloads in YAML or JSON"
+        );
         bind::check(&all.entries)?;
         Ok(all)
     }

@@ -39,10 +39,17 @@ pub struct Options {
     /// A file with a token, or - for standard input [default: MUSTER_TOKEN, or as logged in]
     #[arg(long, global = true, env = "MUSTER_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// How long to wait for each answer
+    /// How long to wait for each answer; 0 is for ever
     #[arg(long, global = true, value_name = "DURATION", default_value = "60s")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = time_limit)]
     pub request_timeout: Duration,
+}
+
+/// As in kubectl, a bare number is seconds.
+fn time_limit(text: &str) -> Result<Duration, humantime::DurationError> {
+    let limit =
+        text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))?;
+    Ok(if limit.is_zero() { Duration::MAX } else { limit })
 }
 
 impl Options {

@@ -5,7 +5,7 @@ use muster_proto::v1::{ApplyRulesRequest, BatchBindRequest};
 
 use crate::client::Client;
 use crate::console;
-use crate::flags::{DryRun, Namespace};
+use crate::flags::{Namespace, Write};
 use crate::input::Files;
 use crate::manifests::Manifests;
 use crate::resources::rule::{self, Change};
@@ -40,19 +40,16 @@ pub struct ChangeFlags {
     /// Do not ask first, however many nodes are disrupted
     #[arg(short, long)]
     yes: bool,
-    /// Why; kept with the version and in the change log
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
     /// Return once the rules are stored, before every node has them
     #[arg(long)]
     no_wait: bool,
     #[command(flatten)]
-    dry_run: DryRun,
+    write: Write,
 }
 
 impl ChangeFlags {
     pub fn change(&self) -> Change<'_> {
-        Change { dry_run: &self.dry_run, yes: self.yes, reason: &self.reason, waits: !self.no_wait }
+        Change { write: &self.write, yes: self.yes, waits: !self.no_wait }
     }
 }
 
@@ -60,7 +57,7 @@ impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let Manifests { rule_files: files, entries, .. } =
             Manifests::read(&self.files, self.namespace.name())?;
-        let is_dry_run = self.change.dry_run.is_on();
+        let is_dry_run = self.change.write.is_dry_run();
         if !files.is_empty() {
             let request = ApplyRulesRequest {
                 files,
@@ -75,12 +72,7 @@ impl Args {
                 console::note("Workloads are tried on the fleet as it is, without these rules.");
             }
         }
-        let settings = BatchBindRequest {
-            namespace: self.namespace.text(),
-            reason: self.change.reason,
-            validate_only: is_dry_run,
-            ..Default::default()
-        };
-        Ok(bind::bind_all(client, &entries, settings, false)?.into())
+        let settings = BatchBindRequest { namespace: self.namespace.text(), ..Default::default() };
+        Ok(bind::bind_all(client, &entries, settings, &self.change.write)?.into())
     }
 }

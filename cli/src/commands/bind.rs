@@ -8,9 +8,8 @@ use tonic::Code;
 use crate::client::{Client, refusal, request_id};
 use crate::console;
 use crate::exit::usage;
-use crate::flags::{DryRun, Namespace};
-use crate::input::Files;
-use crate::workloads::{Entry, Hardware, Outcome, QuestionFlags, bind};
+use crate::flags::Write;
+use crate::workloads::{Outcome, QuestionFlags, Source, bind};
 
 /// Place workloads and record where, so that they count in later answers
 #[derive(clap::Args)]
@@ -24,25 +23,15 @@ Workloads are taken in order, each with all its replicas or none. Binding one ag
 renews its lease. Exits with 3 if one does not fit.")]
 pub struct Args {
     #[command(flatten)]
-    files: Files,
-    #[command(flatten)]
-    namespace: Namespace,
-    #[command(flatten)]
-    hardware: Hardware,
+    source: Source,
     /// Bind to this node, if it meets every constraint
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Release the workloads unless they are bound again within this time, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = lease_seconds)]
     lease: Option<u32>,
-    /// Why; kept in the change log
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
     #[command(flatten)]
-    dry_run: DryRun,
-    /// Print one line of JSON for each workload
-    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
-    output: Option<String>,
+    write: Write,
     #[command(flatten)]
     question: QuestionFlags,
 }
@@ -58,22 +47,21 @@ fn lease_seconds(text: &str) -> Result<u32> {
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let settings = BatchBindRequest {
-            match_features: self.hardware.terms()?,
-            namespace: self.namespace.text(),
+            match_features: self.source.hardware.terms()?,
+            namespace: self.source.namespace.text(),
             node: self.node.unwrap_or_default(),
             lease_seconds: self.lease.unwrap_or(0),
-            reason: self.reason,
-            validate_only: self.dry_run.is_on(),
             ..Default::default()
         };
-        let as_json = self.output.is_some();
-        if !self.files.is_empty() {
-            let entries = Entry::read_all(&self.files.read()?, self.namespace.name())?;
+        if !self.source.files.is_empty() {
+            let entries = self.source.entries()?;
             bind::check(&entries)?;
             if entries.iter().all(|entry| entry.json.is_empty()) {
-                bail!("there is no Pod, Deployment or other workload to bind");
+                bail!(
+                    "there is no Pod, Deployment or other workload to bind; check the file after -f"
+                );
             }
-            return Ok(bind::bind_all(client, &entries, settings, as_json)?.into());
+            return Ok(bind::bind_all(client, &entries, settings, &self.write)?.into());
         }
 
         let question = self.question.into_question()?.filter(|question| !question.name.is_empty());
@@ -85,8 +73,8 @@ impl Args {
             namespace: settings.namespace,
             node: settings.node,
             lease_seconds: settings.lease_seconds,
-            reason: settings.reason,
-            validate_only: settings.validate_only,
+            reason: self.write.reason.clone(),
+            validate_only: self.write.is_dry_run(),
             request_id: request_id(),
             ..Default::default()
         };
@@ -95,7 +83,7 @@ impl Args {
                 console::error(error);
                 Ok(Outcome::FitsNowhere.into())
             }
-            response => Ok(bind::show(&response?, request.validate_only, as_json)?.into()),
+            response => Ok(bind::show(&response?, &self.write)?.into()),
         }
     }
 }

@@ -7,27 +7,27 @@ use crate::client::Client;
 use crate::console;
 use crate::flags::Report;
 use crate::output::Table;
-use crate::resources::node::bare_name;
+use crate::resources::node;
 
 /// Show how two nodes' hardware, firmware and kernels differ
 #[derive(clap::Args)]
+#[command(override_usage = "muster compare [OPTIONS] NODE NODE")]
 #[command(after_help = "\
 Of a list, such as CPU flags, each column has only what the other node lacks.
 
 Example:
   muster compare kube04 kube05")]
 pub struct Args {
-    /// NAME or node/NAME
-    first: String,
-    /// NAME or node/NAME
-    second: String,
+    /// Two nodes, each as NAME or node/NAME
+    #[arg(required = true, value_name = "NAME")]
+    nodes: Vec<String>,
     #[command(flatten)]
     report: Report,
 }
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
-        let [first, second] = [&self.first, &self.second].map(|word| bare_name(word).to_owned());
+        let [first, second] = node::exactly(&self.nodes, "muster compare NODE NODE")?;
         let request = CompareNodesRequest { first, second };
         let answer = client.call(async |to| to.hardware().compare_nodes(request.clone()).await)?;
         self.report.print(&answer, || print(&request, &answer))

@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 
-use muster_model::text::printable;
+use muster_model::Name;
 use tonic::Code;
 
 use crate::client::{Client, refusal};
 use crate::exit::usage;
-use crate::flags::{DryRun, Namespace, narrowing_selector};
+use crate::flags::{Choice, Namespace, Write};
 use crate::input::Files;
 use crate::manifests::Manifests;
 use crate::workloads::bind;
@@ -29,23 +29,16 @@ pub struct Args {
     files: Files,
     #[command(flatten)]
     pub namespace: Namespace,
-    /// Those whose labels match
-    #[arg(short = 'l', long, value_parser = narrowing_selector, conflicts_with = "all")]
-    selector: Option<String>,
-    /// All of that type
-    #[arg(long)]
-    all: bool,
+    #[command(flatten)]
+    choice: Choice,
     /// Count one that does not exist as deleted
     #[arg(long)]
     pub ignore_not_found: bool,
     /// Do not ask first
     #[arg(short, long)]
     pub yes: bool,
-    /// Why; kept in the change log
-    #[arg(long, default_value = "", hide_default_value = true)]
-    pub reason: String,
     #[command(flatten)]
-    pub dry_run: DryRun,
+    pub write: Write,
 }
 
 impl Args {
@@ -54,21 +47,15 @@ impl Args {
             return self.delete_from_files(client);
         }
         let (resource, mut names) = resources::parse(&self.target)?;
-        let is_bulk = self.all || self.selector.is_some();
-        if is_bulk != names.is_empty() {
-            return Err(usage("say what to delete with one of: names, -l or --all"));
-        }
-        if is_bulk {
-            names = resource.find_to_delete(
-                client,
-                self.selector.as_deref().unwrap_or_default(),
-                &self,
-            )?;
+        self.choice.check(&names)?;
+        if self.choice.is_given() {
+            let namespace = self.namespace.name().cloned().unwrap_or(Name::literal("default"));
+            names = resource.find(client, &self.choice.selector(), Some(&namespace))?;
             let count = names.len();
             let noun = if count == 1 { resource.singular() } else { resource.plural() };
             match count {
                 0 => console::note(format_args!("No {noun} found.")),
-                _ if self.dry_run.is_on() => {}
+                _ if self.write.is_dry_run() => {}
                 _ => console::confirm(&format!("Delete {count} {noun}?"), self.yes)?,
             }
         }
@@ -81,7 +68,7 @@ impl Args {
     }
 
     fn delete_from_files(&self, client: &Client) -> anyhow::Result<ExitCode> {
-        if !self.target.is_empty() || self.all || self.selector.is_some() {
+        if !self.target.is_empty() || self.choice.is_given() {
             return Err(usage("-f says what to delete by itself; give no names, -l or --all"));
         }
         let Manifests { rules, entries, .. } = Manifests::read(&self.files, self.namespace.name())?;
@@ -98,11 +85,7 @@ impl Args {
             Err(error) if self.ignore_not_found && refusal(&error) == Some(Code::NotFound) => {
                 Ok(())
             }
-            outcome => outcome.map(|()| {
-                // A name with slashes already says its kind.
-                let kind = if name.contains('/') { String::new() } else { format!("{kind}/") };
-                outln!("{kind}{} deleted{}", printable(name), self.dry_run.suffix());
-            }),
+            outcome => outcome.and_then(|()| self.write.report_one(kind, name, "deleted")),
         }
     }
 }

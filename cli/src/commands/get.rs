@@ -1,26 +1,33 @@
 use std::process::ExitCode;
 
+use anyhow::Result;
+use clap::ArgGroup;
 use muster_proto::Timestamp;
 use muster_proto::v1::BindingFilter;
 
 use crate::client::Client;
 use crate::exit::usage;
 use crate::flags::Namespace;
-use crate::{moment, output, resources};
+use crate::output::Format;
+use crate::{exit, moment, output, resources};
 
 /// List nodes, rules, bindings, violations, hardware classes or drift
 #[derive(clap::Args)]
+#[command(override_usage = "muster get [OPTIONS] TYPE [NAME]...")]
 #[command(after_help = "\
 Examples:
   muster get nodes -o wide
   muster get nodes -l 'feature.node.kubernetes.io/cpu-cpuid.AVX2,size!=Small' -L size
   muster get node kube04 -o yaml
   muster get node kube04 --at 12h -o yaml
+  muster get nodes --sort-by .status.capacity.memory
   muster get pods -l app=mysql -o wide
   muster get nodes -o jsonpath='{.items[*].metadata.name}'")]
+#[command(group = ArgGroup::new("watching").args(["watch", "watch_only"]).multiple(true))]
+#[command(mut_group("watching", |it| it.conflicts_with_all(["at", "sort_by", "field_selector"])))]
 pub struct Args {
-    /// TYPE [NAME]..., or TYPE/NAME...
-    #[arg(required = true, value_name = "TYPE [NAME]")]
+    /// TYPE [NAME]..., TYPE/NAME..., or TYPE,TYPE; `muster api-resources` lists the types
+    #[arg(value_name = "TYPE [NAME]")]
     target: Vec<String>,
     /// Only those whose labels match, such as 'size in (Large),!spare,cores>=32'
     #[arg(short = 'l', long)]
@@ -28,16 +35,22 @@ pub struct Args {
     /// After the list, print each change as it happens
     #[arg(short, long)]
     pub watch: bool,
+    /// As -w, without the list
+    #[arg(long)]
+    pub watch_only: bool,
+    /// With -w, also say whether each was ADDED, MODIFIED or DELETED
+    #[arg(long, requires = "watching")]
+    pub output_watch_events: bool,
     /// Show the named nodes as they were, at an age such as 12h or a time (UTC unless it has an offset)
-    #[arg(long, value_name = "TIME", value_parser = moment::parse, conflicts_with = "watch")]
+    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     pub at: Option<Timestamp>,
     /// Leave nodes' inventories out of a JSON or YAML list, which makes it much shorter
     #[arg(long)]
     pub no_inventory: bool,
     #[command(flatten)]
     namespace: Namespace,
-    /// Bindings of every namespace, as without -n
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    /// Bindings of every namespace, as without -n, which it overrides
+    #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Only bindings on this node
     #[arg(long, value_name = "NAME")]
@@ -51,19 +64,43 @@ impl Args {
         BindingFilter {
             selector: self.selector.clone().unwrap_or_default(),
             node: self.node.clone().unwrap_or_default(),
-            namespace: self.namespace.text(),
+            namespace: if self.all_namespaces { String::new() } else { self.namespace.text() },
             ..Default::default()
         }
     }
 
-    pub fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
-        let (resource, names) = resources::parse(&self.target)?;
+    pub fn run(mut self, client: &Client) -> Result<ExitCode> {
+        self.watch |= self.watch_only;
+        let types = match self.target.as_slice() {
+            [word] if word == "all" => "nodes,rules,bindings",
+            [word] if word.contains(',') => word,
+            words => return self.get(client, words),
+        };
+        if self.watch
+            || !matches!(self.output.format(), Format::Table | Format::Wide | Format::Name)
+        {
+            return Err(usage("with -w or this -o, get one type at a time"));
+        }
+        let mut separator = "";
+        exit::for_each(types.split(','), |kind| {
+            if !matches!(self.output.format(), Format::Name) {
+                out!("{}", std::mem::replace(&mut separator, "\n"));
+            }
+            self.get(client, &[kind.into()]).map(drop)
+        })
+    }
+
+    fn get(&self, client: &Client, words: &[String]) -> Result<ExitCode> {
+        let (resource, names) = resources::parse(words)?;
+        if self.node.is_some() && !resource.is_bound() {
+            return Err(usage("--node is for bindings; name a node as in: muster get node NAME"));
+        }
         if self.selector.is_some() && !names.is_empty() {
             return Err(usage("give names or -l, not both"));
         }
         if self.at.is_some() && (names.is_empty() || resource.singular() != "node") {
             return Err(usage("--at needs nodes by name, as in: muster get node kube04 --at 12h"));
         }
-        resource.get(client, &names, &self)
+        resource.get(client, &names, self)
     }
 }

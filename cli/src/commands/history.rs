@@ -15,13 +15,15 @@ const PAGE_SIZE: u32 = 500;
 
 /// Tell what has changed on a node, when and why, oldest first
 #[derive(clap::Args)]
+#[command(override_usage = "muster history [OPTIONS] NODE")]
 #[command(after_help = "\
 Examples:
   muster history kube04 --since 12h
   muster history kube04 --since 2026-03-01 -o json")]
 pub struct Args {
     /// NAME or node/NAME; it may have been deleted
-    name: String,
+    #[arg(required = true, value_name = "NAME")]
+    node: Vec<String>,
     /// Only changes since an age, such as 12h, or a time (UTC unless it has an offset)
     #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     since: Option<Timestamp>,
@@ -34,7 +36,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
-        let name = node::bare_name(&self.name);
+        let [name] = &node::exactly(&self.node, "muster history NODE")?;
         let answer = self.fetch(client, name)?;
         let reaches_registration = answer.changes.last().is_some_and(|it| tells(it, "registered"));
         if !answer.next_page_token.is_empty() {

@@ -10,6 +10,7 @@ use muster_trust::Token;
 use crate::client::Client;
 use crate::console;
 use crate::exit::usage;
+use crate::flags::Report;
 use crate::login::{Login, read_token};
 
 /// Remember a secured aggregator and a token for it
@@ -34,7 +35,10 @@ pub struct LogoutArgs {}
 /// Show who the aggregator takes you to be
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster whoami")]
-pub struct WhoamiArgs {}
+pub struct WhoamiArgs {
+    #[command(flatten)]
+    report: Report,
+}
 
 impl LoginArgs {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
@@ -76,7 +80,7 @@ impl LogoutArgs {
 impl WhoamiArgs {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let caller = fetch(client)?;
-        outln!("{}", describe(&caller));
+        self.report.print(&caller, || outln!("{}", describe(&caller)))?;
         if caller.ca_certificate.is_empty() {
             console::note("This aggregator is not secured, so anyone who reaches it is an admin.");
         }

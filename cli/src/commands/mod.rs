@@ -1,11 +1,11 @@
-//! One file for each command. Its `Args` carry its help, which must show an example.
+//! One file for each command, or family of them. Its `Args` carry its help, which must show an example.
 
+mod about;
 mod accept;
 mod apply;
 mod bind;
 mod compare;
 mod completion;
-mod cordon;
 mod cpu_baseline;
 pub mod delete;
 mod describe;
@@ -13,14 +13,11 @@ mod edit;
 mod eval;
 pub mod get;
 mod history;
-mod label;
 mod login;
 mod outliers;
 mod place;
-mod reserve;
 mod revoke;
 mod rollback;
-mod taint;
 mod token;
 mod up;
 mod why;
@@ -35,11 +32,8 @@ pub enum Command {
     Describe(describe::Args),
     Delete(delete::Args),
 
-    Label(label::Args),
-    Taint(taint::Args),
-    Cordon(cordon::CordonArgs),
-    Uncordon(cordon::UncordonArgs),
-    Reserve(reserve::Args),
+    #[command(flatten)]
+    Edit(edit::Command),
 
     Apply(apply::Args),
     Rollback(rollback::Args),
@@ -62,6 +56,8 @@ pub enum Command {
     Token(token::Args),
     Revoke(revoke::Args),
 
+    ApiResources(about::ResourcesArgs),
+    Version(about::VersionArgs),
     Completion(completion::Args),
 }
 
@@ -72,11 +68,7 @@ impl Command {
             Self::Describe(args) => args.run(client),
             Self::Delete(args) => args.run(client),
 
-            Self::Label(args) => args.run(client),
-            Self::Taint(args) => args.run(client),
-            Self::Cordon(args) => args.run(client),
-            Self::Uncordon(args) => args.run(client),
-            Self::Reserve(args) => args.run(client),
+            Self::Edit(command) => command.run(client),
 
             Self::Apply(args) => args.run(client),
             Self::Rollback(args) => args.run(client),
@@ -99,6 +91,8 @@ impl Command {
             Self::Token(args) => args.run(client),
             Self::Revoke(args) => args.run(client),
 
+            Self::ApiResources(args) => args.run(),
+            Self::Version(args) => args.run(),
             Self::Completion(args) => args.run(),
         }
     }

@@ -10,11 +10,10 @@ use tonic::Code;
 
 use crate::client::{Client, refusal};
 use crate::connection::LARGEST_ANSWER;
-use crate::console;
 use crate::exit::usage;
-use crate::flags::Namespace;
-use crate::input::{Files, Input};
-use crate::workloads::{Entry, Hardware, Outcome, QuestionFlags, report};
+use crate::input::Input;
+use crate::workloads::{Outcome, QuestionFlags, Source, report};
+use crate::{console, output};
 
 const LARGEST_EXPORT: u64 = 2 << 30;
 
@@ -29,11 +28,7 @@ Examples:
 Each workload is answered on its own. Exits with 3 if some replica fits nowhere.")]
 pub struct Args {
     #[command(flatten)]
-    files: Files,
-    #[command(flatten)]
-    namespace: Namespace,
-    #[command(flatten)]
-    hardware: Hardware,
+    source: Source,
     /// How many nodes to list; 0 lists all
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: u32,
@@ -60,30 +55,34 @@ enum Format {
     Name,
     /// One line for each workload
     Json,
+    /// One document for each workload
+    Yaml,
 }
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let mut request = PlaceRequest {
             question: self.question.into_question()?,
-            match_features: self.hardware.terms()?,
-            namespace: self.namespace.text(),
+            match_features: self.source.hardware.terms()?,
+            namespace: self.source.namespace.text(),
             limit: Some(self.limit),
             explain: self.explain,
             node: self.node.unwrap_or_default(),
             max_response_bytes: LARGEST_ANSWER as u32,
             ..Default::default()
         };
-        if self.files.is_empty() && request.question.is_none() {
+        if self.source.files.is_empty() && request.question.is_none() {
             if request.match_features.is_empty() {
                 return Err(usage("say what to place: -f FILE, or flags such as -l and --request"));
             }
             request.question = Some(Default::default());
         }
-        if self.cluster.as_deref() == Some(Path::new("-")) && self.files.reads_standard_input() {
+        if self.cluster.as_deref() == Some(Path::new("-"))
+            && self.source.files.reads_standard_input()
+        {
             return Err(usage("standard input can be read only once; give --cluster or -f a file"));
         }
-        let entries = Entry::read_all(&self.files.read()?, self.namespace.name())?;
+        let entries = self.source.entries()?;
         let index = self.cluster.as_deref().map(load).transpose()?;
         let asker = Asker { client, index, format: self.output };
         if request.question.is_some() {
@@ -91,7 +90,10 @@ impl Args {
         }
 
         let mut worst = None;
-        for entry in entries.iter().take_while(|_| !console::is_closed()) {
+        for (done, entry) in entries.iter().enumerate().take_while(|_| !console::is_closed()) {
+            if done > 0 && done % 100 == 0 {
+                console::progress(format_args!("Answered {done} of {}", entries.len()));
+            }
             let outcome = match &entry.object {
                 Object::Workload(workload) => {
                     request.manifest.clone_from(&entry.json);
@@ -114,7 +116,7 @@ impl Args {
             worst = worst.max(Some(outcome));
         }
         let Some(worst) = worst else {
-            bail!("there is no Pod, Deployment or other workload to place")
+            bail!("there is no Pod, Deployment or other workload to place; check the file after -f")
         };
         Ok(worst.into())
     }
@@ -122,9 +124,10 @@ impl Args {
 
 fn load(path: &Path) -> Result<Index> {
     let input = Input::read(path, LARGEST_EXPORT)?;
+    console::progress(format_args!("Indexing {}", input.name));
     let index = read_cluster(&input.text).map_err(|error| input.locate(&error))?;
     if index.node_count() == 0 {
-        console::warn(format_args!("{} holds no Node", input.name));
+        console::warn(format_args!("{} holds no Node; export nodes too", input.name));
     }
     Ok(index)
 }
@@ -155,6 +158,7 @@ impl Asker<'_> {
     fn show(&self, answer: &PlaceResponse) -> Result<Outcome> {
         match self.format {
             Some(Format::Json) => outln!("{}", serde_json::to_string(answer)?),
+            Some(Format::Yaml) => out!("---\n{}", output::yaml(answer)?),
             Some(Format::Name) => {
                 answer
                     .candidates

@@ -1,11 +1,10 @@
 use std::process::ExitCode;
 
-use muster_model::text::printable;
 use muster_proto::v1::RevokeNodeRequest;
 
 use crate::client::Client;
 use crate::exit::{self, usage};
-use crate::flags::DryRun;
+use crate::flags::Write;
 use crate::resources::{self, credentials};
 
 /// Shut nodes' agents out, or revoke tokens
@@ -21,33 +20,29 @@ pub struct Args {
     /// The word `node` or `token`, then names
     #[arg(required = true, value_name = "TYPE NAME")]
     target: Vec<String>,
-    /// Why; kept in the change log
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
     #[command(flatten)]
-    dry_run: DryRun,
+    write: Write,
 }
 
 impl Args {
     pub fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
         let (resource, names) = resources::parse(&self.target)?;
-        let (kind, validate_only) = (resource.singular(), self.dry_run.is_on());
+        let (kind, validate_only) = (resource.singular(), self.write.is_dry_run());
         if names.is_empty() || !matches!(kind, "node" | "enrolment" | "token") {
             return Err(usage("write `muster revoke node NAME` or `muster revoke token NAME`"));
         }
         exit::for_each(&names, |name| {
             if kind == "token" {
-                credentials::delete_token(client, name, &self.reason, validate_only)?;
+                credentials::delete_token(client, name, &self.write.reason, validate_only)?;
             } else {
                 let request = RevokeNodeRequest {
                     name: name.clone(),
-                    reason: self.reason.clone(),
+                    reason: self.write.reason.clone(),
                     validate_only,
                 };
                 client.call(async |to| to.trust().revoke_node(request.clone()).await)?;
             }
-            outln!("{kind}/{} revoked{}", printable(name), self.dry_run.suffix());
-            Ok(())
+            self.write.report_one(kind, name, "revoked")
         })
     }
 }

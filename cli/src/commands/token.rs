@@ -3,11 +3,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::builder::Resettable;
-use muster_model::text::printable;
 use muster_proto::v1::CreateTokenRequest;
 
 use crate::client::Client;
+use crate::flags::Write;
 use crate::resources::{credentials, node};
 use crate::{console, exit, login, output};
 
@@ -27,18 +26,21 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Print a new token, which cannot be shown again
+    #[command(after_help = "\
+Examples:
+  muster token create --uses 40 --label rack=r7 --save join.token
+  muster token create alice --role viewer --ttl 90d")]
     Create(Create),
     /// List tokens, as `muster get tokens` does
-    #[command(mut_arg("output_watch_events", |flag| flag.requires(Resettable::Reset).hide(true)))]
+    #[command(after_help = "Example:\n  muster token list -o wide")]
     List(output::Options),
     /// Revoke tokens and end their watches. Nodes that joined with them stay enrolled
-    #[command(alias = "delete")]
+    #[command(alias = "delete", after_help = "Example:\n  muster token revoke alice --reason left")]
     Revoke {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
-        /// Why; kept in the change log
-        #[arg(long, default_value = "", hide_default_value = true)]
-        reason: String,
+        #[command(flatten)]
+        write: Write,
     },
 }
 
@@ -91,9 +93,9 @@ impl Args {
         match self.verb {
             Verb::Create(create) => create.run(client),
             Verb::List(output) => credentials::print_tokens(client, &[], &output),
-            Verb::Revoke { names, reason } => exit::for_each(&names, |name| {
-                credentials::delete_token(client, name, &reason, false)
-                    .map(|()| outln!("token/{} revoked", printable(name)))
+            Verb::Revoke { names, write } => exit::for_each(&names, |name| {
+                credentials::delete_token(client, name, &write.reason, write.is_dry_run())?;
+                write.report_one("token", name, "revoked")
             }),
         }
     }

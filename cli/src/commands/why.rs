@@ -1,32 +1,34 @@
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use muster_model::text::printable;
 use muster_proto::v1::{ExplainKeyRequest, ExplainKeyResponse, RuleReport, TermReport};
 
 use crate::client::Client;
 use crate::flags::Report;
-use crate::resources::node::bare_name;
+use crate::resources::node;
 
 /// Say why a node has a label, taint or resource, or why it lacks it
 #[derive(clap::Args)]
+#[command(override_usage = "muster why [OPTIONS] NODE KEY")]
 #[command(after_help = "\
 Examples:
   muster why kube04 network-2.5G
   muster why gpu01 nvidia.com/gpu -o json")]
 pub struct Args {
-    node: String,
-    /// As in rules, feature.node.kubernetes.io/ may be left out
-    key: String,
+    /// A node, then a key. As in rules, feature.node.kubernetes.io/ may be left out
+    #[arg(required = true, value_name = "NODE KEY")]
+    words: Vec<String>,
     #[command(flatten)]
     report: Report,
 }
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
-        let node = bare_name(&self.node);
+        let (key, node) = self.words.split_last().context("give a node and a key")?;
+        let [node] = &node::exactly(node, "muster why NODE KEY")?;
         // People paste whole labels and taints.
-        let key = self.key.split(['=', ':']).next().unwrap_or_default();
+        let key = key.split(['=', ':']).next().unwrap_or_default();
         let request = ExplainKeyRequest { node: node.into(), key: key.into(), min_revision: 0 };
         let answer = client.call(async |to| to.rules().explain_key(request.clone()).await)?;
         self.report.print(&answer, || {

@@ -3,8 +3,11 @@
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
+use tonic::Code;
 
+use super::arrange::FieldTest;
 use super::jsonpath::Template;
+use crate::client::refusal;
 
 #[derive(Clone)]
 pub enum Format {
@@ -16,17 +19,6 @@ pub enum Format {
     JsonPath(Template),
     /// Each column's heading and path.
     Columns(Vec<(String, Template)>),
-}
-
-impl Format {
-    /// Whether one of its JSONPaths could print something under `field`.
-    pub fn may_read(&self, field: &str) -> bool {
-        match self {
-            Self::JsonPath(template) => template.may_read(field),
-            Self::Columns(columns) => columns.iter().any(|(_, path)| path.may_read(field)),
-            _ => false,
-        }
-    }
 }
 
 impl FromStr for Format {
@@ -67,13 +59,39 @@ pub struct Options {
     /// Leave out the line of headings
     #[arg(long)]
     pub no_headers: bool,
-    /// With -w, also say whether each was ADDED, MODIFIED or DELETED
-    #[arg(long, requires = "watch")]
-    pub output_watch_events: bool,
+    /// Order a list by this JSONPath, such as .status.capacity.memory
+    #[arg(long, value_name = "PATH", value_parser = Template::relaxed)]
+    pub(super) sort_by: Option<Template>,
+    /// Only those of a list whose fields match, such as spec.unschedulable=true or spec.nodeName!=a
+    #[arg(long, value_name = "SELECTOR", value_delimiter = ',')]
+    pub(super) field_selector: Vec<FieldTest>,
+    /// Pass over a name that does not exist
+    #[arg(long)]
+    ignore_not_found: bool,
 }
 
 impl Options {
     pub fn format(&self) -> &Format {
         self.output.as_ref().unwrap_or(&Format::Table)
+    }
+
+    /// Whether one of the JSONPaths could read something under `field`.
+    pub fn may_read(&self, field: &str) -> bool {
+        self.sort_by.iter().any(|path| path.may_read(field))
+            || match self.format() {
+                Format::JsonPath(template) => template.may_read(field),
+                Format::Columns(columns) => columns.iter().any(|(_, path)| path.may_read(field)),
+                _ => false,
+            }
+    }
+
+    /// Applies `--ignore-not-found` to a look-up.
+    pub fn unless_ignored<T>(&self, found: Result<T>) -> Result<Option<T>> {
+        match found {
+            Err(error) if self.ignore_not_found && refusal(&error) == Some(Code::NotFound) => {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Turns answers into text.
 
+mod arrange;
 mod description;
 mod format;
 mod jsonpath;

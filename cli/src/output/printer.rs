@@ -1,7 +1,6 @@
 //! Prints any type of item in any format.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,11 +8,12 @@ use muster_model::text::printable;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::arrange::SortKey;
 use super::{Format, Options, Table, json, yaml};
 use crate::{console, exit};
 
 /// Something that `get` prints. Its serde form is its JSON and YAML.
-pub trait Item: Serialize {
+pub trait Item: Clone + Serialize {
     /// The field of the API's list response that holds these.
     const PLURAL: &str;
     const COLUMNS: &[&str];
@@ -46,13 +46,17 @@ pub fn print_named<T: Item>(
     fetch: impl Fn(&str) -> Result<T>,
 ) -> Result<ExitCode> {
     let mut printer = Printer::new(options);
+    let fetch = |name: &str| options.unless_ignored(fetch(name));
     if let [name] = names {
-        printer.add_alone(None, &fetch(name)?)?;
+        fetch(name)?.iter().try_for_each(|item| printer.add_alone(None, item))?;
         printer.flush();
         return Ok(ExitCode::SUCCESS);
     }
-    let code = exit::for_each(names, |name| printer.add(&fetch(name)?))?;
-    printer.finish(&json!({}))?;
+    let code =
+        exit::for_each(names, |name| fetch(name)?.iter().try_for_each(|it| printer.add(it)))?;
+    if printer.taken > 0 || matches!(options.format(), Format::Json | Format::Yaml) {
+        printer.finish(&json!({}))?;
+    }
     Ok(code)
 }
 
@@ -60,20 +64,49 @@ pub fn print_named<T: Item>(
 /// inventories can run to gigabytes.
 pub struct Printer<'a, T> {
     options: &'a Options,
+    taken: usize,
+    /// How many have been printed, or are ready to be.
     count: usize,
     table: Table,
     /// For a JSONPath over the whole list.
     values: Vec<Value>,
-    item: PhantomData<T>,
+    unsorted: Vec<(SortKey, T)>,
 }
 
 impl<'a, T: Item> Printer<'a, T> {
     pub fn new(options: &'a Options) -> Self {
-        Self { options, count: 0, table: Table::default(), values: Vec::new(), item: PhantomData }
+        Self {
+            options,
+            count: 0,
+            table: Table::default(),
+            values: Vec::new(),
+            unsorted: Vec::new(),
+            taken: 0,
+        }
     }
 
     /// Adds an item to a list, which [`Printer::finish`] ends.
     pub fn add(&mut self, item: &T) -> Result<()> {
+        let Options { field_selector, sort_by, .. } = self.options;
+        self.taken += 1;
+        if self.taken.is_multiple_of(2000) {
+            console::progress(format_args!("Read {} {}", self.taken, T::PLURAL));
+        }
+        if field_selector.is_empty() && sort_by.is_none() {
+            return self.add_in_order(item);
+        }
+        let view = path_view(item)?;
+        for test in field_selector {
+            if !test.passes(&view)? {
+                return Ok(());
+            }
+        }
+        let Some(path) = sort_by else { return self.add_in_order(item) };
+        self.unsorted.push((SortKey::of(&view, path)?, item.clone()));
+        Ok(())
+    }
+
+    fn add_in_order(&mut self, item: &T) -> Result<()> {
         let is_first = self.count == 0;
         match self.options.format() {
             Format::Json => {
@@ -96,6 +129,12 @@ impl<'a, T: Item> Printer<'a, T> {
 
     /// Ends a list. `rest` is the API's list response, whose own items are ignored.
     pub fn finish(mut self, rest: &impl Serialize) -> Result<()> {
+        let mut items = std::mem::take(&mut self.unsorted);
+        items.sort_by(|(first, _), (second, _)| first.cmp(second));
+        if items.last().is_some_and(|(key, _)| *key == SortKey::Missing) {
+            console::warn("none has the field of --sort-by; `-o json` shows the fields");
+        }
+        items.iter().try_for_each(|(_, item)| self.add_in_order(item))?;
         let mut rest: BTreeMap<String, Value> =
             serde_json::from_value(serde_json::to_value(rest)?)?;
         rest.remove(T::PLURAL);
@@ -121,16 +160,12 @@ impl<'a, T: Item> Printer<'a, T> {
         Ok(())
     }
 
-    /// Adds a watch's event. A table's rows wait for [`Printer::flush`], to be aligned.
-    pub fn add_event(&mut self, event: &str, item: &T) -> Result<()> {
-        self.add_alone(self.options.output_watch_events.then_some(event), item)
-    }
-
     pub fn flush(&mut self) {
         out!("{}", self.table.take_text(""));
     }
 
-    fn add_alone(&mut self, event: Option<&str>, item: &T) -> Result<()> {
+    /// Adds what is no part of a list. A table's rows wait for [`Printer::flush`], to be aligned.
+    pub fn add_alone(&mut self, event: Option<&str>, item: &T) -> Result<()> {
         let in_event = |object: Value| match event {
             Some(event) => json!({"type": event, "object": object}),
             None => object,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_model::Name;
 use muster_model::text::quoted;
 use muster_placement::WorkloadKey;
 use muster_proto::v1::{
@@ -28,10 +29,8 @@ pub struct Bindings {
 
 pub const BINDINGS: Bindings = Bindings { kind: "", spellings: &["binding", "bindings"] };
 pub const PODS: Bindings = Bindings { kind: "", spellings: &["pod", "pods", "po"] };
-pub const DEPLOYMENTS: Bindings = Bindings {
-    kind: "Deployment",
-    spellings: &["deployment", "deployments", "deploy", "deployment.apps"],
-};
+pub const DEPLOYMENTS: Bindings =
+    Bindings { kind: "Deployment", spellings: &["deployment", "deployments", "deploy"] };
 pub const STATEFUL_SETS: Bindings =
     Bindings { kind: "StatefulSet", spellings: &["statefulset", "statefulsets", "sts"] };
 pub const DAEMON_SETS: Bindings =
@@ -59,7 +58,7 @@ impl Resource for Bindings {
                 _ => return Err(exit::usage("watch one workload, or choose several with -l")),
             };
             let filter = Some(BindingFilter { name, ..filter });
-            return watch::run::<Binding>(client, &args.output, async |to, after_revision| {
+            return watch::run::<Binding>(client, args, async |to, after_revision| {
                 to.placement()
                     .watch_bindings(WatchBindingsRequest { filter: filter.clone(), after_revision })
                     .await
@@ -72,7 +71,8 @@ impl Resource for Bindings {
         }
         let mut found = Vec::new();
         let code = exit::for_each(names, |name| {
-            found.extend(self.named(client, name, filter.clone())?);
+            let replicas = args.output.unless_ignored(self.named(client, name, filter.clone()))?;
+            found.extend(replicas.into_iter().flatten());
             Ok(())
         })?;
         match (names, &found[..]) {
@@ -89,25 +89,28 @@ impl Resource for Bindings {
     }
 
     /// Gives workloads, not replicas, as `NAMESPACE/KIND/NAME`.
-    fn find(&self, client: &Client, selector: &str) -> Result<Vec<String>> {
-        self.workloads(client, BindingFilter { selector: selector.into(), ..Default::default() })
+    fn find(&self, client: &Client, selector: &str, within: Option<&Name>) -> Result<Vec<String>> {
+        let (kind, selector) = (self.kind.into(), selector.into());
+        let namespace = within.map(Name::to_string).unwrap_or_default();
+        let mut keys = BTreeSet::new();
+        list(client, BindingFilter { kind, selector, namespace, ..Default::default() }, |it| {
+            keys.insert(format!("{}/{}/{}", it.namespace, it.kind, it.workload));
+            Ok(())
+        })?;
+        Ok(keys.into_iter().collect())
     }
 
-    fn find_to_delete(
-        &self,
-        client: &Client,
-        selector: &str,
-        args: &delete::Args,
-    ) -> Result<Vec<String>> {
-        let namespace = args.namespace.name().map_or("default", |name| name).into();
-        self.workloads(
-            client,
-            BindingFilter { selector: selector.into(), namespace, ..Default::default() },
-        )
+    fn is_bound(&self) -> bool {
+        true
     }
 
-    fn describe(&self, client: &Client, name: &str) -> Result<String> {
-        let ReleaseRequest { namespace, kind, name, .. } = self.target(name, String::new());
+    fn describe(&self, client: &Client, name: &str, within: Option<&Name>) -> Result<String> {
+        let namespace = within.map(Name::to_string).unwrap_or_default();
+        let ReleaseRequest { namespace, mut kind, name, .. } = self.target(name, namespace);
+        // As in `get pods`, a pod may be a replica of any kind of workload.
+        if kind == "Pod" && self.kind.is_empty() {
+            kind.clear();
+        }
         let filter = BindingFilter { namespace, kind, ..Default::default() };
         let pages = self.named(client, &name, filter)?.into_iter().map(|binding| {
             let mut page = Description::default();
@@ -140,15 +143,6 @@ impl Bindings {
         ReleaseRequest { namespace, kind: kind.into(), name, ..Default::default() }
     }
 
-    fn workloads(&self, client: &Client, filter: BindingFilter) -> Result<Vec<String>> {
-        let mut keys = BTreeSet::new();
-        list(client, BindingFilter { kind: self.kind.into(), ..filter }, |it| {
-            keys.insert(format!("{}/{}/{}", it.namespace, it.kind, it.workload));
-            Ok(())
-        })?;
-        Ok(keys.into_iter().collect())
-    }
-
     fn named(&self, client: &Client, name: &str, filter: BindingFilter) -> Result<Vec<Binding>> {
         let found = all(client, BindingFilter { name: name.into(), ..filter })?;
         if found.is_empty() {
@@ -160,7 +154,7 @@ impl Bindings {
 }
 
 pub fn release(client: &Client, target: ReleaseRequest, args: &delete::Args) -> Result<()> {
-    let (reason, validate_only) = (args.reason.clone(), args.dry_run.is_on());
+    let (reason, validate_only) = (args.write.reason.clone(), args.write.is_dry_run());
     let request = ReleaseRequest { reason, validate_only, request_id: request_id(), ..target };
     client.call(async |to| to.placement().release(request.clone()).await).map(drop)
 }

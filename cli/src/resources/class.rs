@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use muster_proto::v1::{HardwareClass, ListHardwareClassesRequest, ListHardwareClassesResponse};
 
 use super::Resource;
-use crate::client::Client;
+use crate::client::{Client, Refused};
 use crate::commands::get;
 use crate::output::{self, Item, Printer, units};
 use crate::{console, exit};
@@ -26,7 +26,9 @@ impl Resource for Classes {
         if !names.is_empty() {
             return output::print_named(&args.output, names, |name| {
                 let found = answer.classes.iter().find(|class| class.name == name);
-                found.cloned().ok_or_else(|| anyhow!("no node is in class {name:?}"))
+                let message =
+                    format!("no node is in class {name:?}; `muster get classes` lists them");
+                Ok(found.cloned().ok_or(Refused(tonic::Status::not_found(message)))?)
             });
         }
         let mut printer = Printer::new(&args.output);

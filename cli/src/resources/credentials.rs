@@ -30,7 +30,7 @@ impl Resource for Tokens {
     }
 
     fn delete(&self, client: &Client, name: &str, args: &delete::Args) -> Result<()> {
-        delete_token(client, name, &args.reason, args.dry_run.is_on())
+        delete_token(client, name, &args.write.reason, args.write.is_dry_run())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{console, exit};
 
 pub struct Drift;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Loss<'a> {
     node: &'a str,
     #[serde(flatten)]
@@ -48,6 +48,9 @@ impl Resource for Drift {
                 request.page_token = page.next_page_token;
             }
         })?;
+        if nodes.is_empty() && code != ExitCode::SUCCESS {
+            return Ok(code);
+        }
         let mut printer = Printer::new(&args.output);
         for node in &nodes {
             let rows = if matches!(args.output.format(), Format::Name) { 1 } else { usize::MAX };

@@ -12,6 +12,7 @@ mod watch;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_model::Name;
 use muster_model::text::{did_you_mean, quoted};
 
 use crate::client::Client;
@@ -19,7 +20,7 @@ use crate::commands::{delete, get};
 use crate::console;
 use crate::exit::usage;
 
-const ALL: &[&dyn Resource] = &[
+pub const ALL: &[&dyn Resource] = &[
     &node::Nodes,
     &rule::RULES,
     &rule::GROUPS,
@@ -39,6 +40,8 @@ const ALL: &[&dyn Resource] = &[
     &credentials::Enrolments,
 ];
 
+const TYPES: &str =
+    "start with a type such as nodes, rules or pods (`muster api-resources` lists them)";
 pub const STALE: &str = "the aggregator cannot reach its database, so this may be out of date";
 
 pub trait Resource {
@@ -49,26 +52,24 @@ pub trait Resource {
     fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode>;
 
     /// The names of all that match `selector`, which may be empty.
-    fn find(&self, _client: &Client, _selector: &str) -> Result<Vec<String>> {
+    fn find(&self, _: &Client, _selector: &str, _namespace: Option<&Name>) -> Result<Vec<String>> {
         Err(usage(format!("give names; `muster get {}` lists them", self.plural())))
     }
 
-    /// As [`Resource::find`], within what the flags of `delete` allow.
-    fn find_to_delete(
-        &self,
-        client: &Client,
-        selector: &str,
-        _args: &delete::Args,
-    ) -> Result<Vec<String>> {
-        self.find(client, selector)
+    /// Whether these are on nodes, so that `--node` can choose among them.
+    fn is_bound(&self) -> bool {
+        false
     }
 
-    fn describe(&self, _client: &Client, _name: &str) -> Result<String> {
+    fn describe(&self, _: &Client, _name: &str, _namespace: Option<&Name>) -> Result<String> {
         Err(usage(format!("use `muster get {} -o yaml`, which shows all", self.plural())))
     }
 
     fn delete(&self, _client: &Client, _name: &str, _args: &delete::Args) -> Result<()> {
-        Err(usage(format!("{} cannot be deleted", self.plural())))
+        Err(usage(format!(
+            "{} cannot be deleted, since they follow from nodes and bindings",
+            self.plural()
+        )))
     }
 
     /// Deletes all of `names` in one step, and reports it, if this type is deleted so.
@@ -93,7 +94,7 @@ pub trait Resource {
 /// Reads `TYPE NAME...` or `TYPE/NAME...`.
 pub fn parse(words: &[String]) -> Result<(&'static dyn Resource, Vec<String>)> {
     let Some((first, rest)) = words.split_first() else {
-        return Err(usage(format!("say which type: {}", plurals().join(", "))));
+        return Err(usage(format!("say what: {TYPES}")));
     };
     let (resource, names) = match first.split_once('/') {
         None => (named(first)?, rest.to_vec()),
@@ -112,17 +113,20 @@ pub fn parse(words: &[String]) -> Result<(&'static dyn Resource, Vec<String>)> {
     Ok((resource, names))
 }
 
-fn named(kind: &str) -> Result<&'static dyn Resource> {
-    let lower = kind.to_lowercase();
-    let found = ALL.iter().find(|resource| resource.spellings().contains(&lower.as_str()));
-    found.copied().ok_or_else(|| {
-        let hint = did_you_mean(kind, ALL.iter().flat_map(|it| [it.singular(), it.plural()]));
-        usage(format!("unknown type {} (there are {}){hint}", quoted(kind), plurals().join(", ")))
-    })
+/// The type that `word` spells, perhaps with an API group after it, as in `deployments.apps`.
+pub fn find(word: &str) -> Option<&'static dyn Resource> {
+    let lower = word.split('.').next()?.to_lowercase();
+    ALL.iter().find(|resource| resource.spellings().contains(&lower.as_str())).copied()
 }
 
-pub fn plurals() -> Vec<&'static str> {
-    ALL.iter().map(|resource| resource.plural()).collect()
+fn named(kind: &str) -> Result<&'static dyn Resource> {
+    find(kind).ok_or_else(|| {
+        let mut hint = did_you_mean(kind, ALL.iter().flat_map(|it| [it.singular(), it.plural()]));
+        if hint.is_empty() {
+            hint = format!("; {TYPES}");
+        }
+        usage(format!("unknown type {}{hint}", quoted(kind)))
+    })
 }
 
 /// Calls `fetch` with each page's token and least revision. It gives back the next token, the

@@ -20,6 +20,10 @@ impl Resource for Violations {
         &["violation", "violations"]
     }
 
+    fn is_bound(&self) -> bool {
+        true
+    }
+
     fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode> {
         if args.watch || names.len() > 1 {
             return Err(usage(

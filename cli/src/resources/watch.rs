@@ -10,15 +10,16 @@ use muster_client::is_transient;
 use tonic::{Code, Response, Status, Streaming};
 
 use crate::client::{Client, Refused, refusal};
+use crate::commands::get;
 use crate::connection::Connection;
 use crate::console;
-use crate::output::{Item, Options, Printer};
+use crate::output::{Item, Printer};
 
 /// How long a watch that has worked waits for an aggregator to come back.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 
 /// An item that has a watch call.
-pub trait Watched: Item + Clone {
+pub trait Watched: Item {
     type Message;
 
     /// The event's type, its item unless it is a bookmark, and its revision.
@@ -39,6 +40,9 @@ struct Watch<'a, T> {
     printer: Printer<'a, T>,
     /// What the reader has been told exists, so that a new list prints only the differences.
     shown: BTreeMap<String, T>,
+    names_events: bool,
+    /// Until the first list ends, with `--watch-only`.
+    is_muted: bool,
     has_connected: bool,
     lost_at: Option<Instant>,
 }
@@ -46,12 +50,14 @@ struct Watch<'a, T> {
 /// `open` starts a stream, after a revision if it is given one.
 pub fn run<T: Watched>(
     client: &Client,
-    options: &Options,
+    args: &get::Args,
     open: impl AsyncFn(Connection, Option<u64>) -> Opened<T>,
 ) -> Result<ExitCode> {
     let mut watch = Watch::<T> {
         after_revision: None,
-        printer: Printer::new(options),
+        printer: Printer::new(&args.output),
+        names_events: args.output_watch_events,
+        is_muted: args.watch_only,
         shown: BTreeMap::new(),
         has_connected: false,
         lost_at: None,
@@ -118,6 +124,7 @@ impl<T: Watched> Watch<'_, T> {
             }
             (Some(item), None) => self.show(&event, item)?,
             (None, _) => {
+                self.is_muted = false;
                 for item in unlisted.take().unwrap_or_default().into_values() {
                     self.show("DELETED", item)?;
                 }
@@ -129,7 +136,9 @@ impl<T: Watched> Watch<'_, T> {
     }
 
     fn show(&mut self, event: &str, item: T) -> Result<()> {
-        self.printer.add_event(event, &item)?;
+        if !self.is_muted {
+            self.printer.add_alone(self.names_events.then_some(event), &item)?;
+        }
         if event == "DELETED" {
             self.shown.remove(&item.key());
         } else {

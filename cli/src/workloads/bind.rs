@@ -7,6 +7,7 @@ use muster_proto::v1::{BatchBindRequest, BindResponse, ReleaseRequest};
 use super::{Entry, LARGEST_OBJECT, Outcome, report};
 use crate::client::{Client, request_id};
 use crate::console;
+use crate::flags::Write;
 
 const NODES_SHOWN: usize = 8;
 
@@ -25,8 +26,9 @@ pub fn bind_all(
     client: &Client,
     entries: &[Entry],
     mut request: BatchBindRequest,
-    as_json: bool,
+    write: &Write,
 ) -> Result<Outcome> {
+    (request.reason, request.validate_only) = (write.reason.clone(), write.is_dry_run());
     let mut outcome = Outcome::Done;
     let mut objects =
         entries.iter().map(|entry| &entry.json).filter(|json| !json.is_empty()).peekable();
@@ -41,7 +43,7 @@ pub fn bind_all(
             request.request_id = request_id();
             let page = client.call(async |to| to.placement().batch_bind(request.clone()).await)?;
             for response in &page.responses {
-                outcome = outcome.max(show(response, request.validate_only, as_json)?);
+                outcome = outcome.max(show(response, write)?);
             }
             request.page_token = page.next_page_token;
             if request.page_token.is_empty() {
@@ -52,13 +54,10 @@ pub fn bind_all(
     Ok(outcome)
 }
 
-pub fn show(response: &BindResponse, is_dry_run: bool, as_json: bool) -> Result<Outcome> {
+pub fn show(response: &BindResponse, write: &Write) -> Result<Outcome> {
     let placement = response.placement.clone().unwrap_or_default();
     let title = report::title(&placement);
     report::warn(&placement);
-    if as_json {
-        outln!("{}", serde_json::to_string(response)?);
-    }
     let verb = match response.outcome.as_str() {
         "UNPLACED" => {
             let (placed, wanted) = (placement.placed_replicas, placement.requested_replicas);
@@ -66,7 +65,7 @@ pub fn show(response: &BindResponse, is_dry_run: bool, as_json: bool) -> Result<
             console::error(format_args!(
                 "{title} was not bound: {placed} of {wanted} replicas fit\n{why}"
             ));
-            return Ok(Outcome::FitsNowhere);
+            return write.report(response, []).map(|()| Outcome::FitsNowhere);
         }
         "CREATED" => "created",
         "UNCHANGED" => "unchanged",
@@ -76,9 +75,8 @@ pub fn show(response: &BindResponse, is_dry_run: bool, as_json: bool) -> Result<
         nowhere if nowhere.is_empty() => nowhere,
         nodes => format!(", bound to {nodes}"),
     };
-    if !as_json {
-        outln!("{title} {verb}{place}{}", if is_dry_run { " (dry run)" } else { "" });
-    }
+    let (kind, name) = title.split_once('/').unwrap_or(("workload", &title));
+    write.report(response, [(kind, name, format!("{verb}{place}"))])?;
     Ok(Outcome::Done)
 }
 

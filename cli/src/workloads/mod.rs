@@ -11,13 +11,41 @@ use muster_aggregator::manifest_context;
 use muster_model::Name;
 use muster_model::yaml::Field;
 use muster_placement::manifest::{self, Object};
-pub use question::{Hardware, QuestionFlags};
+use question::Hardware;
+pub use question::QuestionFlags;
 
 use crate::console;
-use crate::input::Input;
+use crate::flags::Namespace;
+use crate::input::{Files, Input};
 
 /// The aggregator takes 4 MiB in a request.
 const LARGEST_OBJECT: usize = 3 << 20;
+
+/// The flags that `place` and `bind` read workloads by.
+#[derive(clap::Args)]
+pub struct Source {
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub namespace: Namespace,
+    #[command(flatten)]
+    pub hardware: Hardware,
+}
+
+impl Source {
+    /// Every object of the files.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for input in self.files.read()? {
+            for document in input.documents()? {
+                let objects = document.root().objects().map_err(|error| input.locate(&error))?;
+                let read = |field| Entry::read(&input, field, self.namespace.name());
+                entries.extend(objects.iter().map(read));
+            }
+        }
+        Ok(entries)
+    }
+}
 
 /// One object of a file. It is checked here, where its lines are known, and sent on its own.
 pub struct Entry {
@@ -39,18 +67,6 @@ impl Entry {
             object = Object::Refused { name: String::new(), error };
         }
         Self { object, json, file: input.name.clone(), line: field.line() }
-    }
-
-    /// Every object of `inputs`.
-    pub fn read_all(inputs: &[Input], namespace: Option<&Name>) -> Result<Vec<Self>> {
-        let mut entries = Vec::new();
-        for input in inputs {
-            for document in input.documents()? {
-                let objects = document.root().objects().map_err(|error| input.locate(&error))?;
-                entries.extend(objects.iter().map(|field| Self::read(input, field, namespace)));
-            }
-        }
-        Ok(entries)
     }
 
     /// `FILE:LINE:COLUMN: FIELD: MESSAGE`, if it is refused.

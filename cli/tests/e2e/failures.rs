@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use muster_postgres::Cluster;
 use nix::sys::signal::Signal;
 
-use crate::harness::{Fleet, eventually, free_address, offline, program, run};
+use crate::harness::{Fleet, eventually, free_address, offline, on_terminal, program, run};
 
 #[test]
 fn a_missing_aggregator() {
@@ -52,4 +52,14 @@ fn without_its_database_the_fleet_is_read_with_a_warning() {
     fleet.muster("cordon a").fails(1, &["database"]);
     fleet.postgres.restart().unwrap();
     eventually("writes work again", || fleet.muster("cordon a").code == Some(0));
+}
+
+#[test]
+fn a_slow_answer_shows_progress_only_on_a_terminal() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let line = format!("get nodes --request-timeout 2500ms -s {}", silent.local_addr().unwrap());
+    assert!(!offline(&line, "").exits(1).stderr.contains("Waiting"));
+    let Some(mut terminal) = on_terminal(&line) else { return };
+    let shown = run(&mut terminal, "").stdout;
+    assert!(shown.contains("Waiting for the aggregator") && shown.contains("\r\x1b[K"), "{shown}");
 }

@@ -51,3 +51,16 @@ fn a_watch_whose_history_is_gone_prints_what_differs() {
     let opening = ["ADDED a <none>", "ADDED b <none>", "ADDED c <none>"];
     expect(&watch, &[&opening[..], &["MODIFIED a 1", "DELETED b <none>"]].concat());
 }
+
+#[test]
+fn watch_only_leaves_out_the_list() {
+    let fleet = Fleet::of(&["a", "b"]);
+    let watch = Background::start(&mut fleet.command("get nodes --watch-only -o name"));
+    let mut round = 0;
+    crate::harness::eventually("a change is shown", || {
+        round += 1;
+        fleet.muster(&format!("label node b round={round} --overwrite")).ok();
+        !watch.stdout().is_empty()
+    });
+    assert!(!watch.stdout().contains('a'));
+}

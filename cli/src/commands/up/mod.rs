@@ -80,7 +80,8 @@ impl Args {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
         }
         let log = tracing_subscriber::fmt().with_target(false).with_writer(io::stderr);
-        log.with_max_level(tracing::Level::WARN).init();
+        // It would report a closed standard error by printing to it, which panics.
+        log.log_internal_errors(false).with_max_level(tracing::Level::WARN).init();
 
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(self.run_until_stopped(data_dir));

@@ -36,5 +36,6 @@ fn stays_at_top(path: &[Step], mut at_top: bool) -> Option<bool> {
 }
 
 fn is_list(field: &str) -> bool {
-    field == "items" || crate::resources::plurals().contains(&field)
+    ["items", "losses"].contains(&field)
+        || crate::resources::ALL.iter().any(|it| it.plural() == field)
 }

@@ -7,6 +7,7 @@ mod item;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_model::Name;
 use muster_proto::Timestamp;
 use muster_proto::v1::{
     DeleteNodeRequest, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node,
@@ -17,6 +18,7 @@ use super::watch::{self, Watched};
 use super::{Resource, STALE};
 use crate::client::{Client, request_id};
 use crate::commands::{delete, get};
+use crate::flags::Write;
 use crate::output::{self, Format, Printer};
 use crate::{console, exit};
 
@@ -30,9 +32,9 @@ impl Resource for Nodes {
     fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode> {
         let selector = args.selector.clone().unwrap_or_default();
         let include_inventory = match &args.output.format() {
-            Format::Json | Format::Yaml => !args.no_inventory,
+            Format::Json | Format::Yaml if !args.no_inventory => true,
             Format::Wide => true,
-            format => format.may_read("inventory") || format.may_read("nodeInfo"),
+            _ => args.output.may_read("inventory") || args.output.may_read("nodeInfo"),
         };
         if args.watch {
             let name = match names {
@@ -42,7 +44,7 @@ impl Resource for Nodes {
             };
             let request =
                 WatchNodesRequest { name, selector, include_inventory, after_revision: None };
-            return watch::run::<Node>(client, &args.output, async |to, after_revision| {
+            return watch::run::<Node>(client, args, async |to, after_revision| {
                 to.nodes()
                     .watch_nodes(WatchNodesRequest { after_revision, ..request.clone() })
                     .await
@@ -60,7 +62,7 @@ impl Resource for Nodes {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn find(&self, client: &Client, selector: &str) -> Result<Vec<String>> {
+    fn find(&self, client: &Client, selector: &str, _: Option<&Name>) -> Result<Vec<String>> {
         let mut names = Vec::new();
         let request = ListNodesRequest { selector: selector.into(), ..Default::default() };
         list(client, request, |node| {
@@ -70,15 +72,15 @@ impl Resource for Nodes {
         Ok(names)
     }
 
-    fn describe(&self, client: &Client, name: &str) -> Result<String> {
+    fn describe(&self, client: &Client, name: &str, _: Option<&Name>) -> Result<String> {
         describe::run(client, &fetch(client, name)?)
     }
 
     fn delete(&self, client: &Client, name: &str, args: &delete::Args) -> Result<()> {
         let request = DeleteNodeRequest {
             name: name.into(),
-            reason: args.reason.clone(),
-            validate_only: args.dry_run.is_on(),
+            reason: args.write.reason.clone(),
+            validate_only: args.write.is_dry_run(),
             request_id: request_id(),
         };
         client.call(async |to| to.nodes().delete_node(request.clone()).await).map(drop)
@@ -91,6 +93,33 @@ pub fn bare_name(word: &str) -> &str {
         Some((kind, name)) if Nodes.spellings().contains(&kind) => name,
         _ => word,
     }
+}
+
+/// Reads `NAME` and `node/NAME`. If there are more than `least` words, the first may be `node`, as
+/// the commands that take any type have it.
+pub fn names(words: &[String], least: usize) -> Vec<String> {
+    let has_type = words.len() > least && ["node", "nodes"].contains(&words[0].as_str());
+    words[usize::from(has_type)..].iter().map(|word| bare_name(word).into()).collect()
+}
+
+/// As [`names`], for a command whose `usage` has just `N` words.
+pub fn exactly<const N: usize>(words: &[String], usage: &str) -> Result<[String; N]> {
+    names(words, N).try_into().map_err(|_| exit::usage(format!("write it as: {usage}")))
+}
+
+/// Reports each node, which comes with whether it changed, as `changed` or `unchanged`.
+pub fn report<'a>(
+    write: &Write,
+    answer: &impl serde::Serialize,
+    nodes: impl ExactSizeIterator<Item = (&'a str, bool)>,
+    [changed, unchanged]: [&str; 2],
+) -> Result<ExitCode> {
+    if nodes.len() == 0 {
+        console::note("No nodes found.");
+    }
+    let outcome = |is_changed| if is_changed { changed } else { unchanged }.to_owned();
+    write.report(answer, nodes.map(|(name, is_changed)| ("node", name, outcome(is_changed))))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// One node, with its inventory.

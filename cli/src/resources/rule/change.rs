@@ -1,6 +1,5 @@
 //! What applying, deleting and rolling back share: the preview, the question and the wait.
 
-use std::io::{IsTerminal, Write, stderr};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -14,7 +13,7 @@ use tonic::Code;
 use super::noun;
 use crate::client::{Client, refusal, request_id};
 use crate::console;
-use crate::flags::DryRun;
+use crate::flags::Write;
 use crate::output::units::count;
 
 const BAR_WIDTH: usize = 30;
@@ -23,9 +22,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MOST_SHOWN: usize = 30;
 
 pub struct Change<'a> {
-    pub dry_run: &'a DryRun,
+    pub write: &'a Write,
     pub yes: bool,
-    pub reason: &'a str,
     pub waits: bool,
 }
 
@@ -36,7 +34,7 @@ impl Change<'_> {
         send: impl Fn(RuleChangeOptions) -> Result<Option<RuleChange>>,
     ) -> Result<RuleChange> {
         let send = |validate_only, confirm, expected_generation| {
-            let (reason, request_id) = (self.reason.into(), request_id());
+            let (reason, request_id) = (self.write.reason.clone(), request_id());
             let options = RuleChangeOptions {
                 validate_only,
                 confirm,
@@ -46,7 +44,7 @@ impl Change<'_> {
             };
             send(options).map(Option::unwrap_or_default)
         };
-        let change = match send(self.dry_run.is_on(), self.yes, None) {
+        let change = match send(self.write.is_dry_run(), self.yes, None) {
             Err(error) if refusal(&error) == Some(Code::FailedPrecondition) => {
                 // If it was refused for another reason, so is this.
                 let proposed = send(true, false, None)?;
@@ -73,19 +71,22 @@ impl Change<'_> {
         change: &RuleChange,
         action: impl Fn(&ChangedRule) -> String,
     ) -> Result<()> {
-        for rule in &change.rules {
-            outln!("{}/{} {}{}", noun(&rule.kind), rule.name, action(rule), self.dry_run.suffix());
-        }
+        let rules = change.rules.iter().map(|rule| (noun(&rule.kind), &*rule.name, action(rule)));
+        self.write.report(change, rules)?;
         let is_news = change.rules.iter().any(|rule| rule.action != "unchanged");
-        if let Some(preview) = change.preview.as_ref().filter(|_| is_news || self.dry_run.is_on()) {
-            let most = if self.dry_run.is_on() { usize::MAX } else { MOST_SHOWN };
-            effects(preview, most).iter().for_each(|line| outln!("{}", printable(line)));
+        if let Some(preview) =
+            change.preview.as_ref().filter(|_| is_news || self.write.is_dry_run())
+        {
+            let most = if self.write.is_dry_run() { usize::MAX } else { MOST_SHOWN };
+            if self.write.is_for_people() {
+                effects(preview, most).iter().for_each(|line| outln!("{}", printable(line)));
+            }
             warn_about(preview);
-            if self.dry_run.is_on() && preview.needs_confirmation {
+            if self.write.is_dry_run() && preview.needs_confirmation {
                 console::note("This change must be confirmed, at a prompt or with --yes.");
             }
         }
-        if self.waits && !self.dry_run.is_on() {
+        if self.waits && !self.write.is_dry_run() {
             wait(client, change.revision)
                 .context("the change is stored, and its rollout goes on when an aggregator runs")?;
         }
@@ -146,15 +147,12 @@ fn warn_about(preview: &RulePreview) {
 fn wait(client: &Client, min_revision: u64) -> Result<()> {
     let mut pause = Duration::from_millis(5);
     loop {
-        let asked = client
-            .call(async |to| to.rules().get_rollout(GetRolloutRequest { min_revision }).await);
-        let running = asked.as_ref().ok().filter(|rollout| !rollout.done);
-        if stderr().is_terminal() {
-            let _ = write!(stderr(), "\r{}\x1b[K", running.map(progress_bar).unwrap_or_default());
+        let rollout = client
+            .call(async |to| to.rules().get_rollout(GetRolloutRequest { min_revision }).await)?;
+        if rollout.done {
+            return Ok(());
         }
-        if running.is_none() {
-            return asked.map(drop);
-        }
+        console::progress(progress_bar(&rollout));
         std::thread::sleep(pause);
         pause = LONGEST_PAUSE.min(pause * 2);
     }

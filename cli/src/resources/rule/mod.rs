@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 pub use change::Change;
+use muster_model::Name;
 use muster_proto::v1::{
     ApplyRulesRequest, DeleteRulesRequest, GetRuleRequest, GetRuleResponse, ListRulesRequest,
     ListRulesResponse, Rule, RuleReference,
@@ -65,11 +66,11 @@ impl Resource for Rules {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn find(&self, client: &Client, selector: &str) -> Result<Vec<String>> {
+    fn find(&self, client: &Client, selector: &str, _: Option<&Name>) -> Result<Vec<String>> {
         Ok(self.list(client, selector)?.rules.into_iter().map(|rule| Shown(rule).name()).collect())
     }
 
-    fn describe(&self, client: &Client, name: &str) -> Result<String> {
+    fn describe(&self, client: &Client, name: &str, _: Option<&Name>) -> Result<String> {
         describe::run(self.fetch(client, name)?)
     }
 
@@ -122,7 +123,7 @@ pub fn delete(client: &Client, rules: Vec<RuleReference>, args: &delete::Args) -
     if rules.is_empty() {
         return Ok(());
     }
-    let flags = Change { dry_run: &args.dry_run, yes: args.yes, reason: &args.reason, waits: true };
+    let flags = Change { write: &args.write, yes: args.yes, waits: true };
     let change = flags.make(|options| {
         let (rules, ignore_missing) = (rules.clone(), args.ignore_not_found);
         let request = DeleteRulesRequest { rules, ignore_missing, options: Some(options) };
@@ -131,6 +132,7 @@ pub fn delete(client: &Client, rules: Vec<RuleReference>, args: &delete::Args) -
     flags.finish(client, &change, |rule| rule.action.clone())
 }
 
+#[derive(Clone)]
 struct Shown(Rule);
 
 impl Serialize for Shown {

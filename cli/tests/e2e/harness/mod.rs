@@ -23,7 +23,7 @@ pub use browser::Browser;
 pub use fleet::Fleet;
 pub use machine::Machine;
 pub use process::{Background, Outcome, run};
-pub use programs::{peer, program};
+pub use programs::{on_terminal, peer, program};
 pub use up::Up;
 
 /// Only a failing test waits this long.

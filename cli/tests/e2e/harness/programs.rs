@@ -47,6 +47,15 @@ pub fn peer(name: &str) -> Option<Command> {
     found.then(|| Command::new(name))
 }
 
+/// `muster ARGUMENTS` on a terminal, whose screen is its standard output, or None as for [`peer`].
+pub fn on_terminal(arguments: &str) -> Option<Command> {
+    let mut script = peer("script")?;
+    let line = format!("'{}' {arguments}", DIRECTORY.join("muster").display());
+    remove_variables(&mut script, &["MUSTER_SERVER", "MUSTER_TOKEN", "CLICOLOR", "NO_COLOR"]);
+    script.args(["-qc", &line, "/dev/null"]).env("TERM", "xterm");
+    Some(script)
+}
+
 fn remove_variables(command: &mut Command, prefixes: &[&str]) {
     for (name, _) in env::vars_os() {
         if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

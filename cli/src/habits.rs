@@ -1,0 +1,67 @@
+//! Answers kubectl's verbs and flags that Muster lacks with what to type instead.
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use muster_model::text::lookalike;
+
+/// Words of kubectl's, separated by spaces, and the advice for them.
+const INSTEAD: &[(&str, &str)] = &[
+    ("create replace", "`muster apply -f FILE` creates and replaces"),
+    ("diff", "`muster apply -f FILE --dry-run` shows what would change"),
+    (
+        "edit patch set",
+        "save `muster get rule NAME -o yaml`, edit it and apply it; for a node, use `muster label` or `muster taint`",
+    ),
+    ("annotate", "annotations come from rules; set a label with `muster label`"),
+    (
+        "drain",
+        "Muster runs nothing; use `muster cordon NAME`, and `muster get pods --node NAME` to see what is bound there",
+    ),
+    (
+        "rollout",
+        "`muster rollback rule NAME` undoes a change, and `muster describe rule NAME` lists the versions",
+    ),
+    ("scale", "apply or bind the workload again, with another number of replicas"),
+    ("run", "`muster bind --name NAME --request cpu=1` places work without a manifest"),
+    ("top", "Muster measures no load; `muster describe node NAME` shows what is requested"),
+    ("events logs", "`muster history NODE` tells what has happened to a node"),
+    ("explain", "`muster why NODE KEY` explains a label, and `muster place --explain` a placement"),
+    ("wait", "`muster get nodes -w` follows changes; `muster apply` waits by itself"),
+    ("auth cluster-info", "`muster whoami` shows who you are to the aggregator"),
+    (
+        "config --context --kubeconfig",
+        "choose an aggregator with --server, MUSTER_SERVER or `muster login`",
+    ),
+    ("--token", "other users can read arguments; use --token-file or MUSTER_TOKEN"),
+    ("--list", "`muster get node NAME --show-labels` lists labels"),
+    ("-k --kustomize", "pipe it in: kubectl kustomize DIR | muster apply -f -"),
+    (
+        "--force --grace-period --now --wait --cascade --server-side --validate --record --chunk-size",
+        "this command has no need of it; leave it out",
+    ),
+];
+
+pub fn advise(mut error: clap::Error) -> clap::Error {
+    let (typed, guess) = match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            (ContextKind::InvalidSubcommand, ContextKind::SuggestedSubcommand)
+        }
+        ErrorKind::UnknownArgument => (ContextKind::InvalidArg, ContextKind::SuggestedArg),
+        _ => return error,
+    };
+    let typed = error.get(typed).map(ToString::to_string).unwrap_or_default();
+    // clap's own tip is to pass the word as a value, but no name starts with a dash.
+    error.remove(ContextKind::Suggested);
+    let known = INSTEAD.iter().find(|(words, _)| words.split(' ').any(|word| word == typed));
+    let tip = match known {
+        Some((_, advice)) => Some(advice.to_string()),
+        None if [".yaml", ".yml", ".json"].iter().any(|end| typed.ends_with(end)) => {
+            Some("a file goes after -f".into())
+        }
+        None => lookalike(&typed).map(|cause| format!("it has {cause}")),
+    };
+    if let Some(tip) = tip {
+        error.remove(guess);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}

@@ -1,0 +1,125 @@
+//! What kubectl's users expect of every command.
+
+use std::io;
+use std::process::Command;
+
+use crate::harness::{Fleet, Up, offline, on_terminal, program, run};
+
+const PROGRAMS: [&str; 3] = ["muster", "muster-agent", "muster-aggregator"];
+const WEB: &str = "{kind: Deployment, metadata: {name: web, namespace: shop}, \
+    spec: {replicas: 2, template: {spec: {containers: [{name: web}]}}}}";
+
+/// The arguments that lead to each command of a program, as its help lists them, with that help.
+fn commands(name: &str, path: &str) -> Vec<(String, String)> {
+    let help = run(&mut program(name, &format!("{path} --help")), "").ok();
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = listed.map_while(|line| line.split_whitespace().next()).filter(|it| *it != "help");
+    let mut all: Vec<_> = listed.flat_map(|it| commands(name, &format!("{path} {it}"))).collect();
+    all.push((path.into(), help));
+    all
+}
+
+/// The exit code, when nobody reads standard output or standard error.
+fn unread(command: &mut Command) -> Option<i32> {
+    let (_, writer) = io::pipe().unwrap();
+    command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().code()
+}
+
+#[test]
+fn every_help_of_every_program_has_an_example() {
+    for name in PROGRAMS {
+        let commands = commands(name, "");
+        assert!(commands.len() > 2, "{name}");
+        for (path, help) in commands {
+            let (_, examples) = help.split_once("\nExample").expect(&path);
+            assert!(examples.contains(&format!("{name}{path}")), "{help}");
+        }
+    }
+}
+
+#[test]
+fn a_closed_pipe_changes_no_exit_code() {
+    for name in PROGRAMS {
+        for (path, _) in commands(name, "") {
+            let mut help = program(name, &format!("{path} --help"));
+            assert_eq!(unread(help.env("MUSTER_TYPO", "1")), Some(0), "{name}{path}");
+        }
+    }
+    assert_eq!(unread(&mut program("muster-agent", "scan -o json")), Some(0));
+    assert_eq!(unread(&mut program("muster-aggregator", "init --database-url nonsense")), Some(1));
+
+    let up = Up::demo("");
+    let lines = "get all|get nodes -o yaml|get nodes -w|describe nodes|history kube04|outliers|\
+        compare kube04 gpu01|cpu-baseline|why gpu01 gpu|place --request cpu=1|label nodes --all a=b|\
+        bind --name a --request cpu=1|delete deploy a|accept --all|whoami|version|api-resources|\
+        completion bash";
+    for line in lines.split('|') {
+        assert_eq!(
+            unread(program("muster", line).env("MUSTER_SERVER", &up.server)),
+            Some(0),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn colour_is_for_terminals_that_want_it() {
+    for line in ["--help", "get nonsense"] {
+        let piped = offline(line, "");
+        assert!(!(piped.stdout + &piped.stderr).contains('\x1b'));
+        for (no_color, is_coloured) in [("", true), ("1", false)] {
+            let Some(mut terminal) = on_terminal(line) else { return };
+            let shown = run(terminal.env("NO_COLOR", no_color), "").stdout;
+            assert_eq!(shown.contains('\x1b'), is_coloured, "{shown}");
+        }
+    }
+}
+
+#[test]
+fn what_muster_lacks_gets_advice() {
+    offline("drain a", "").fails(2, &["muster cordon"]);
+    offline("get nodes --context x", "").fails(2, &["--server"]);
+    offline("apply rules.yaml", "").fails(2, &["after -f"]);
+    offline("apply -f https://localhost/rules.yaml", "").fails(1, &["-f -"]);
+    offline("get", "").fails(2, &["such as nodes"]);
+    offline("describe kube04", "").fails(2, &["api-resources"]);
+    offline("get nodes --node a", "").fails(2, &["muster get node NAME"]);
+    offline("get pods --field-selector status.phase=Running", "").fails(2, &["spec.nodeName"]);
+    offline("get nodes,rules -o json", "").fails(2, &["one type"]);
+    offline("label node a size=“Large”", "").fails(1, &["typographic quotes"]);
+    offline("compare a", "").fails(2, &["NODE NODE"]);
+    assert!(offline("api-resources", "").ok().contains("nodefeaturerules"));
+    assert_eq!(
+        offline("version --client -o json", "").json()["version"],
+        env!("CARGO_PKG_VERSION")
+    );
+}
+
+#[test]
+fn lists_are_sorted_filtered_and_combined() {
+    let fleet = Fleet::of(&["a", "b", "c"]);
+    let names = |line: &str| fleet.muster(&format!("{line} -o name")).ok().replace('\n', " ");
+    for (node, size) in [("a", "1Gi"), ("b", "900Mi")] {
+        assert_eq!(names(&format!("label node {node} size={size}")), format!("{node} "));
+    }
+    assert_eq!(names("get nodes --sort-by .metadata.labels.size"), "c b a ");
+    assert!(fleet.muster("get nodes --sort-by .typo").exits(0).stderr.contains("--sort-by"));
+    assert_eq!(fleet.muster("cordon node b -o json").json()["nodes"][0]["name"], "b");
+    assert_eq!(names("get nodes --field-selector spec.unschedulable=true"), "b ");
+    assert_eq!(names("get no --field-selector spec.unschedulable==false,metadata.name!=a"), "c ");
+    assert_eq!(names("get node x --ignore-not-found --request-timeout 0"), "");
+    assert_eq!(names("get node x a --ignore-not-found --request-timeout 30"), "a ");
+    fleet.muster("get node kube04").fails(1, &["not found; `muster get nodes`"]);
+
+    assert_eq!(fleet.muster_with("apply -f - -o name", WEB).ok(), "web\n");
+    assert_eq!(names("get nodes,deployments.apps"), "a b c web-0 web-1 ");
+    assert_eq!(names("-n shop get pods"), "web-0 web-1 ");
+    assert_eq!(names("-n other get pods"), "");
+    assert_eq!(names("-n other get pods -A"), "web-0 web-1 ");
+    assert!(fleet.muster("describe pod web-0 -n shop").ok().contains("deployment/web"));
+    fleet.muster("describe pod web-0 -n other").fails(1, &["not found"]);
+    assert!(fleet.muster_with("place -f - -o yaml", WEB).ok().starts_with("---\nworkload: web"));
+    assert_eq!(names("-n shop delete deploy web"), "web ");
+    assert_eq!(fleet.muster("history node a").ok(), fleet.muster("history a").ok());
+    assert_eq!(fleet.muster("why node a size").ok(), fleet.muster("why node/a size").ok());
+}
