@@ -68,7 +68,6 @@ CREATE INDEX ON muster_store.log (key, revision) WHERE kind = 'node';
 -- Flushed in bulk, outside the log.
 CREATE TABLE muster_store.last_seen (
     node text COLLATE "C" PRIMARY KEY,
-    aggregator text NOT NULL,
     seen_at timestamptz NOT NULL
 ) WITH (fillfactor = 50);
 
@@ -83,6 +82,13 @@ CREATE TABLE muster_store.leases (
     mass_silence boolean NOT NULL
 );
 
+-- A row that fits in a page stays there: moving a value out costs more than writing it.
+ALTER TABLE muster_store.nodes SET (toast_tuple_target = 4000),
+    ALTER labels SET STORAGE MAIN, ALTER label_sources SET STORAGE MAIN,
+    ALTER sections SET STORAGE MAIN, ALTER state SET STORAGE MAIN;
+ALTER TABLE muster_store.log SET (toast_tuple_target = 4000),
+    ALTER old_state SET STORAGE MAIN, ALTER state SET STORAGE MAIN, ALTER diff SET STORAGE MAIN;
+
 -- lz4 writes more than twice as fast as the default, but not every build has it.
 DO $$
 BEGIN
@@ -92,7 +98,9 @@ BEGIN
         ALTER labels SET COMPRESSION lz4, ALTER label_sources SET COMPRESSION lz4,
         ALTER sections SET COMPRESSION lz4, ALTER state SET COMPRESSION lz4;
     ALTER TABLE muster_store.objects ALTER state SET COMPRESSION lz4;
-    ALTER TABLE muster_store.log ALTER state SET COMPRESSION lz4, ALTER diff SET COMPRESSION lz4;
+    ALTER TABLE muster_store.log
+        ALTER old_state SET COMPRESSION lz4, ALTER state SET COMPRESSION lz4,
+        ALTER diff SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL;
 END

@@ -1,6 +1,10 @@
 use clap::Parser;
 use muster_bench::{dashboards, faults, idle, placement, scale};
 
+/// The load shares its cores with what it measures, so it should be cheap.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
 #[derive(Parser)]
 enum Command {

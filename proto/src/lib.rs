@@ -2,6 +2,8 @@
 
 #[cfg(any(feature = "client", feature = "server"))]
 mod codec;
+#[cfg(feature = "client")]
+pub mod report;
 pub mod section;
 mod timestamp;
 

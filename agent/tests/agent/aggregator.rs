@@ -152,6 +152,10 @@ impl AgentService for Service {
         request: Request<ReportSectionsRequest>,
     ) -> Result<Response<ReportSectionsResponse>, Status> {
         let (mut state, report) = (self.0.lock().unwrap(), request.into_inner());
+        if !report.offers.is_empty() {
+            let unknown_kinds = report.offers.into_keys().collect();
+            return Ok(Response::new(ReportSectionsResponse { revision: 0, unknown_kinds }));
+        }
         let sections = report.sections.iter().cloned();
         state.sections.extend(sections.map(|section| (section.kind, section.data)));
         state.reports.push(report);

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Invalid, LabelKey, LabelValue, Name, Quantity, Resources, Taint};
 
 /// Where a label, taint, annotation or resource comes from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "String")]
 pub enum Source {
     BuiltIn,
     FeatureFile,
@@ -73,9 +73,9 @@ impl TryFrom<String> for Source {
     }
 }
 
-impl From<Source> for String {
-    fn from(source: Source) -> Self {
-        source.to_string()
+impl Serialize for Source {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

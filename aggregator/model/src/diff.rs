@@ -22,14 +22,20 @@ where
 {
     let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
     let mut changes = Vec::new();
-    while let Some(key) = [old.peek(), new.peek()].into_iter().flatten().map(|(k, _)| *k).min() {
-        let before = old.next_if(|(other, _)| *other == key).map(|(_, value)| value);
-        let after = new.next_if(|(other, _)| *other == key).map(|(_, value)| value);
-        if before != after {
-            changes.push(Change { key: key.clone(), old: before.cloned(), new: after.cloned() });
-        }
+    loop {
+        let key = match (old.peek(), new.peek()) {
+            (Some(before), Some(after)) if before == after => {
+                (_, _) = (old.next(), new.next());
+                continue;
+            }
+            (Some((before, _)), Some((after, _))) => *before.min(after),
+            (Some((key, _)), None) | (None, Some((key, _))) => *key,
+            (None, None) => return changes,
+        };
+        let before = old.next_if(|(other, _)| *other == key).map(|(_, value)| value.clone());
+        let after = new.next_if(|(other, _)| *other == key).map(|(_, value)| value.clone());
+        changes.push(Change { key: key.clone(), old: before, new: after });
     }
-    changes
 }
 
 #[cfg(test)]

@@ -41,8 +41,10 @@ pub(crate) struct Shared {
     pub sections: Arc<SectionCache>,
     pub sessions: Sessions,
     pub quotas: api::Quotas,
+    pub admission: api::Admission,
     /// Whether so much of the fleet is silent that nobody is being tainted.
     pub mass_silence: AtomicBool,
+    /// When it last renewed its lease while it could also write.
     pub lease_renewed_at: Mutex<Instant>,
     pub trust: Trust,
     /// Ends every stream.
@@ -137,6 +139,7 @@ impl Aggregator {
             sections,
             sessions: Sessions::default(),
             quotas: api::Quotas::default(),
+            admission: api::Admission::default(),
             mass_silence: AtomicBool::default(),
             lease_renewed_at: Mutex::new(Instant::now()),
             trust: Trust::new(is_secured),
@@ -145,7 +148,7 @@ impl Aggregator {
         let prepared = async {
             trust::refresh(&shared, own_certificate.as_ref(), false).await?;
             rollout::adopt(shared.config.label_flags.settings(), &shared.writer).await?;
-            liveness::exchange_last_seen(&shared).await
+            liveness::last_seen::read_all(&shared).await
         };
         prepared.await?;
 
@@ -158,7 +161,7 @@ impl Aggregator {
         background.spawn(trust::keep_current(shared.clone(), own_certificate));
         background.spawn(janitor::run(shared.clone()));
         background.spawn(liveness::watch_over_nodes(shared.clone()));
-        background.spawn(liveness::share_last_seen(shared.clone()));
+        background.spawn(liveness::last_seen::share(shared.clone()));
         if let Some(listener) = monitoring {
             background.spawn(crate::monitoring::serve(listener, shared.clone()));
         }
@@ -223,7 +226,7 @@ impl Aggregator {
         let _ = self.writer_thread.await;
         let Shared { id, store, .. } = &*self.shared;
         let goodbye = async {
-            liveness::exchange_last_seen(&self.shared).await.ok()?;
+            liveness::last_seen::write_all(&self.shared).await.ok()?;
             store.release_lease(id).await.ok()
         };
         if !self.shared.view.status().stale {

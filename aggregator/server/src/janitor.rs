@@ -44,7 +44,7 @@ fn expire_receipts(draft: &mut Draft<'_>) -> Result<bool> {
 /// A conflict is over once its claimant has stopped trying.
 fn expire_claimants(draft: &mut Draft<'_>) -> Result<()> {
     let oldest_kept = draft.now().seconds - 2 * CLAIM_REFRESH_SECONDS;
-    let nodes = draft.state().nodes.values();
+    let nodes = draft.state().contested.iter().filter_map(|name| draft.state().nodes.get(name));
     let settled = nodes
         .filter(|node| node.claimants.iter().any(|c| c.last_claim.seconds < oldest_kept))
         .take(REMOVALS_PER_COMMAND);

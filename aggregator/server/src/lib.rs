@@ -16,6 +16,7 @@ mod rollout;
 mod site;
 mod state;
 mod store;
+mod swept_map;
 mod trust;
 mod view;
 mod writer;

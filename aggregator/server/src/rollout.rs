@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::state::{Cause, Node, Origin, Progress, Rollout};
 use crate::writer::{Draft, Writer};
 
-/// A step ends at either limit, so that other writes get their turn.
-const NODES_PER_STEP: usize = 500;
+/// A step ends at either limit, so that other writes get their turn and readers wait little.
+const NODES_PER_STEP: usize = 200;
 const TIME_PER_STEP: Duration = Duration::from_millis(50);
 
 /// Starts a rollout if this aggregator derives differently from those before it. An older release
@@ -69,7 +69,7 @@ fn step(generation: u64, draft: &mut Draft<'_>) {
         progress =
             Progress { last_node: Some(node.name.clone()), nodes_done: progress.nodes_done + 1 };
         if derived != node.derived {
-            draft.put_derived_node(Node { derived, ..Arc::unwrap_or_clone(node) });
+            draft.put_derived_node(node.with_derived(derived));
         }
         if Instant::now() > deadline {
             break;

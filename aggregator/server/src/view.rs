@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
@@ -23,8 +23,6 @@ pub struct Status {
     pub loads: u64,
     /// True while the database is out of reach.
     pub stale: bool,
-    /// When `stale` last changed.
-    pub since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -154,11 +152,6 @@ impl View {
 
     /// Returns whether this is news.
     pub fn set_stale(&self, stale: bool) -> bool {
-        let is_news = self.status().stale != stale;
-        if is_news {
-            let since = Some(Instant::now());
-            self.status.send_modify(|status| *status = Status { stale, since, ..*status });
-        }
-        is_news
+        self.status.send_if_modified(|status| std::mem::replace(&mut status.stale, stale) != stale)
     }
 }

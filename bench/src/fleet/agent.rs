@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use muster_proto::report::Outgoing;
 use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::attach_request::Message;
 use muster_proto::v1::{
@@ -12,12 +13,12 @@ use muster_proto::v1::{
 };
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
-use super::Machine;
+use super::{Encoded, Machine};
 
 /// As in the real agent.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
@@ -46,8 +47,19 @@ impl Agent {
         patience: Duration,
         observer: Observer,
     ) -> Self {
+        Self::start_in_phase(fastrand::f64(), machine, channels, patience, observer)
+    }
+
+    /// Its heartbeats come at the fraction `beat_phase` of each period.
+    pub fn start_in_phase(
+        beat_phase: f64,
+        machine: Machine,
+        channels: Vec<Channel>,
+        patience: Duration,
+        observer: Observer,
+    ) -> Self {
         let (machine, changes) = watch::channel(machine);
-        let uplink = Uplink { machine: changes, patience, observer };
+        let uplink = Uplink { machine: changes, beat_phase, patience, observer };
         Self { machine, task: tokio::spawn(uplink.run(channels)) }
     }
 
@@ -64,6 +76,7 @@ impl Drop for Agent {
 
 struct Uplink {
     machine: watch::Receiver<Machine>,
+    beat_phase: f64,
     patience: Duration,
     observer: Observer,
 }
@@ -110,15 +123,19 @@ impl Uplink {
         mut inbound: Streaming<AttachResponse>,
     ) -> Result<Infallible, Status> {
         let closed = || Status::unavailable("the stream was closed");
-        let mut wait = period.mul_f64(fastrand::f64());
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let rounds = START.elapsed().div_duration_f64(period).floor();
+        let mut due = *START + period.mul_f64(rounds + self.beat_phase);
         loop {
-            if let Ok(unasked) = timeout(wait, inbound.message()).await {
+            while due <= Instant::now() {
+                due += period;
+            }
+            if let Ok(unasked) = timeout_at(due, inbound.message()).await {
                 unasked?.ok_or_else(closed)?;
             }
             let _ = outbound
                 .try_send(AttachRequest { message: Some(Message::Heartbeat(Heartbeat {})) });
             self.within(inbound.message()).await?.ok_or_else(closed)?;
-            wait = period;
         }
     }
 
@@ -132,17 +149,16 @@ impl Uplink {
         loop {
             let machine = changes.borrow_and_update().clone();
             let mut sections = Vec::new();
-            for encoded in &machine.sections {
-                let before = stored.insert(encoded.section.kind.clone(), encoded.digest.into());
-                if before.is_none_or(|digest| digest != encoded.digest) {
-                    sections.push(encoded.section.clone());
+            for Encoded { section, digest } in machine.sections.iter().map(Arc::as_ref) {
+                if stored.insert(section.kind.clone(), digest.into()).is_none_or(|old| old != digest) {
+                    sections.push(Outgoing { kind: &section.kind, data: &section.data, digest });
                 }
             }
             if !sections.is_empty() {
                 sequence += 1;
                 let name = machine.name.clone();
-                let request = ReportSectionsRequest { name, epoch, sequence, sections };
-                self.within(Box::pin(client.report_sections(request))).await?;
+                let header = ReportSectionsRequest { name, epoch, sequence, ..Default::default() };
+                self.within(Box::pin(client.offer_and_report(header, &sections))).await?;
                 (self.observer)(Event::Acknowledged(&machine));
             }
             changes.changed().await.map_err(|_| Status::cancelled("switched off"))?;

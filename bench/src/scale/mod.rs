@@ -20,6 +20,9 @@ use crate::rig::{Aggregator, channel};
 
 /// One process has too few descriptors and ports to give each agent a connection.
 const AGENTS_PER_CONNECTION: usize = 200;
+/// Agents of one connection that beat together. A packet for each heartbeat would spend a quarter
+/// of a core on loopback TCP.
+const AGENTS_PER_PACKET: usize = 20;
 const JOINING_AT_ONCE: usize = 900;
 const CHURN_PER_SECOND: u32 = 100;
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -94,7 +97,9 @@ impl Bench {
             until("a report is stored", PATIENCE, async || index < reports() + JOINING_AT_ONCE)
                 .await?;
             let channels = vec![channels[index % connections].clone()];
-            self.agents.push(Agent::start(
+            let packet = index / connections / AGENTS_PER_PACKET * connections + index % connections;
+            self.agents.push(Agent::start_in_phase(
+                (packet * AGENTS_PER_PACKET) as f64 / options.nodes as f64,
                 machine,
                 channels,
                 Duration::from_secs(20),

@@ -55,26 +55,33 @@ impl LabelIndex {
         let mut old = std::mem::take(&mut self.of_slot[slot]).into_iter().peekable();
         let mut new = Vec::with_capacity(labels.len());
         for (key, value) in labels {
-            let mut kept = None;
-            while let Some(id) = old.next_if(|id| self.labels[*id as usize].key <= *key) {
-                let label = &self.labels[id as usize];
-                if (&label.key, &label.value) == (key, value) {
-                    kept = Some(id);
-                } else {
-                    self.detach(slot, id);
+            // Equality goes first because it is usual, and shared text need not be read for it.
+            let is_same = |label: &Label| (&label.key, &label.value) == (key, value);
+            new.push(loop {
+                match old.peek().map(|id| (*id, &self.labels[*id as usize])) {
+                    Some((id, label)) if is_same(label) => break old.next().unwrap_or(id),
+                    Some((id, label)) if label.key <= *key => {
+                        old.next();
+                        self.detach(slot, id);
+                    }
+                    _ => break self.attach(slot, key, value),
                 }
-            }
-            new.push(kept.unwrap_or_else(|| self.attach(slot, key, value)));
+            });
         }
         old.for_each(|id| self.detach(slot, id));
         self.of_slot[slot] = new.into();
     }
 
     fn attach(&mut self, slot: Slot, key: &LabelKey, value: &LabelValue) -> LabelId {
-        let entry = self.keys.entry(key.clone()).or_default();
-        let id = *entry.values.entry(value.clone()).or_insert_with(|| {
-            let (key, value, number) = (key.clone(), value.clone(), value.parse().ok());
-            self.labels.insert(Label { key, value, number, nodes: Posting::default() }) as LabelId
+        let entry = match self.keys.get_mut(key) {
+            Some(known) => known,
+            None => self.keys.entry(key.clone()).or_default(),
+        };
+        let id = entry.values.get(value).copied().unwrap_or_else(|| {
+            let (number, nodes) = (value.parse().ok(), Posting::default());
+            let id = self.labels.insert(Label { key: key.clone(), value: value.clone(), number, nodes });
+            entry.values.insert(value.clone(), id as LabelId);
+            id as LabelId
         });
         self.labels[id as usize].nodes.insert(slot);
         entry.nodes.insert(slot);

@@ -122,6 +122,7 @@ impl Index {
         &self.names[slot]
     }
 
+    #[inline]
     pub(crate) fn by_name(&self, a: Slot, b: Slot) -> Ordering {
         let starts = self.name_starts[a].cmp(&self.name_starts[b]);
         starts.then_with(|| self.names[a].cmp(&self.names[b]))

@@ -1,5 +1,7 @@
 //! What each node can give, and what is bound there takes, in the scheduler's steps.
 
+use std::sync::LazyLock;
+
 use muster_model::{LabelKey, Resources};
 use rustc_hash::FxHashMap;
 
@@ -147,8 +149,8 @@ impl Usage {
     }
 
     fn resources_of(&self, slot: Slot) -> Vec<LabelKey> {
-        let common = [CPU, MEMORY, PODS].map(LabelKey::literal);
-        common.into_iter().chain(self.others_of_slot[slot].iter().cloned()).collect()
+        static COMMON: LazyLock<[LabelKey; 3]> = LazyLock::new(|| [CPU, MEMORY, PODS].map(LabelKey::literal));
+        COMMON.iter().chain(&self.others_of_slot[slot]).cloned().collect()
     }
 
     fn column(&self, resource: &str) -> Option<&Column> {

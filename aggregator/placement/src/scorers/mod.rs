@@ -112,12 +112,13 @@ impl<'a> Ranker<'a> {
             totals.then_with(|| self.index.by_name(self.slots[*a], self.slots[*b]))
         };
         // Whenever the list has doubled it is cut back, which raises the bar for the rest.
-        let (mut places, mut bar) = (Vec::new(), 0);
+        let (mut places, mut bar, mut first_cut) = (Vec::new(), 0, None);
         for (place, total) in self.totals.iter().enumerate() {
-            if *total >= bar {
+            if *total >= bar && first_cut.is_none_or(|cut| order(&place, &cut).is_lt()) {
                 places.push(place);
                 if places.len() / 2 > limit {
-                    bar = self.totals[*places.select_nth_unstable_by(limit, order).1];
+                    let cut = *places.select_nth_unstable_by(limit, order).1;
+                    (bar, first_cut) = (self.totals[cut], Some(cut));
                     places.truncate(limit);
                 }
             }

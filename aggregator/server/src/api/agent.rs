@@ -39,7 +39,8 @@ impl AgentService for Api {
     ) -> Answer<Self::AttachStream> {
         let (caller, address) = (caller(&request)?, peer_address(&request));
         let mut inbound = request.into_inner();
-        let first = timeout(HELLO_DEADLINE, inbound.message()).await.unwrap_or(Ok(None))?;
+        let first = timeout(HELLO_DEADLINE, inbound.message()).await;
+        let first = first.map_err(|_| Status::deadline_exceeded("no hello came"))??;
         let Some(attach_request::Message::Hello(hello)) = first.and_then(|first| first.message)
         else {
             return Err(Error::invalid("hello", "the first message must be a hello").into());
@@ -61,18 +62,19 @@ impl AgentService for Api {
         request: Request<ReportSectionsRequest>,
     ) -> Answer<ReportSectionsResponse> {
         let caller = caller(&request)?;
-        let ReportSectionsRequest { name, epoch, sequence, sections } = request.into_inner();
+        let ReportSectionsRequest { name, epoch, sequence, sections, offers } = request.into_inner();
         let name: Name = parse("name", &name)?;
         caller.may_speak_for(&name)?;
         self.0.quotas.spend(&name, sections.iter().map(|section| section.data.len()).sum())?;
-        let report = Report {
-            name,
-            mark: Some(ReportMark { epoch, sequence }),
-            sections: intake::accept(sections, &self.0.sections)?,
-        };
+        let (mut known, unknown_kinds) = intake::look_up(offers, &self.0.sections)?;
+        if !unknown_kinds.is_empty() {
+            return Ok(Response::new(ReportSectionsResponse { revision: 0, unknown_kinds }));
+        }
+        known.extend(intake::accept(sections, &self.0.sections)?);
+        let report = Report { name, mark: Some(ReportMark { epoch, sequence }), sections: known };
         let revision =
             submit_as(&self.0, caller, Cause::REPORT, move |draft| report.decide(draft)).await?;
-        Ok(Response::new(ReportSectionsResponse { revision }))
+        Ok(Response::new(ReportSectionsResponse { revision, unknown_kinds }))
     }
 
     async fn report_inventory(
@@ -143,6 +145,7 @@ impl Session {
             agent_version: field("hello.agent_version", &hello.agent_version)?,
             enrolment: certificate.as_ref().map(|own| own.enrolment.clone()).unwrap_or_default(),
         };
+        let turn = shared.admission.turn().await?;
         let stream = shared.sessions.stream(&name);
         let holder = shared.view.read().attachments.get(&name).cloned();
         if let Some((stream, holder)) = stream.zip(holder)
@@ -169,6 +172,7 @@ impl Session {
                 humantime::format_duration(shared.config.grace)
             )));
         };
+        drop(turn);
         shared.sessions.heard(&name, Some(epoch));
         let heartbeat_millis = shared.config.heartbeat.as_millis() as u32;
         let renew_after_millis = certificate.map(|own| {
@@ -191,13 +195,8 @@ impl Session {
         if !self.is_current() {
             return Err(Error::Precondition("this attachment is over; attach again".into()).into());
         }
-        // By now its lease has lapsed, and its peers will taint the nodes that stay with it.
-        let status = shared.view.status();
-        let lease = 2 * shared.config.heartbeat;
-        let is_stale = status.stale && status.since.is_some_and(|since| since.elapsed() > lease);
-        // The writer may be stuck in a commit, and so not yet know that the database is gone.
-        let is_overdue = shared.lease_renewed_at.lock().elapsed() > shared.config.grace / 2;
-        if is_stale || is_overdue {
+        // Its peers will soon taint the nodes that stay with it.
+        if shared.lease_renewed_at.lock().elapsed() > shared.config.grace / 2 {
             return Err(Status::unavailable("this aggregator cannot reach its database"));
         }
         let since_last = shared.sessions.last_heard(&self.name, self.epoch).map(|at| at.elapsed());
@@ -213,7 +212,7 @@ impl Session {
         let state = self.shared.view.read();
         self.shared.view.status().loads == self.loads
             && state.attachments.get(&self.name).is_some_and(|own| own.epoch == self.epoch)
-            && state.nodes.get(&self.name).is_none_or(|node| !node.unreachable)
+            && !state.unreachable.contains(&self.name)
     }
 }
 

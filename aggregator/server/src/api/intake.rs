@@ -1,5 +1,6 @@
 //! Checks the sections that a machine sends, and shares those that are already known.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_model::text::quoted;
@@ -26,6 +27,25 @@ pub fn accept(sections: Vec<v1::Section>, cache: &SectionCache) -> Result<Vec<Ar
             .map_err(|why| Error::invalid("sections", format!("section {kind}: {why}")))
     };
     sections.into_iter().map(accept).collect()
+}
+
+/// The offered sections that are known, and the kinds of those that are not.
+pub fn look_up(
+    offers: BTreeMap<String, Vec<u8>>,
+    cache: &SectionCache,
+) -> Result<(Vec<Arc<Section>>, Vec<String>)> {
+    if offers.len() > MOST_SECTIONS {
+        return Err(Error::invalid("offers", format!("at most {MOST_SECTIONS} offers")));
+    }
+    let (mut known, mut unknown_kinds) = (Vec::new(), Vec::new());
+    for (kind, digest) in offers {
+        let digest = digest.try_into().map_err(|_| Error::invalid("offers", "a digest is 32 bytes"))?;
+        match cache.get(&SectionId { kind: kind.as_str().into(), digest: Digest(digest) }) {
+            Some(section) => known.push(section),
+            None => unknown_kinds.push(kind),
+        }
+    }
+    Ok((known, unknown_kinds))
 }
 
 fn accept_one(section: v1::Section, cache: &SectionCache) -> Result<Arc<Section>, String> {

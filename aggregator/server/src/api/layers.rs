@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
 use tonic::{Code, Status};
@@ -18,14 +19,22 @@ use super::authorize::authorize;
 use crate::aggregator::Shared;
 use crate::error::Error;
 use crate::metrics::METRICS;
+use crate::swept_map::SweptMap;
 use crate::trust::Caller;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const CALLS_AT_ONCE: usize = 1024;
 
-/// Agents have a limit of their own, so that a reconnect storm cannot shut people out. So do
-/// calls that need no credential.
+/// Most of these are waiting for admission, which costs no more than being attached.
+const ATTACHMENTS_AT_ONCE: usize = 200_000;
+const CALLS_OF_ONE_NODE: usize = 8;
+
+/// Agents have limits of their own, so that a reconnect storm cannot shut people out. So do calls
+/// that need no credential.
 struct Limits {
+    /// Each call in progress holds a copy of its node's `Arc`.
+    nodes: Mutex<SweptMap<String, Arc<()>>>,
+    attachments: Semaphore,
     agents: Semaphore,
     public: Semaphore,
     others: Semaphore,
@@ -33,7 +42,8 @@ struct Limits {
 
 pub fn wrap(routes: Routes, shared: Arc<Shared>) -> Routes {
     let [agents, public, others] = [CALLS_AT_ONCE; 3].map(Semaphore::new);
-    let limits = Limits { agents, public, others };
+    let attachments = Semaphore::new(ATTACHMENTS_AT_ONCE);
+    let limits = Limits { nodes: Mutex::default(), attachments, agents, public, others };
     routes
         .into_axum_router()
         .layer(from_fn(time_out))
@@ -62,8 +72,20 @@ async fn trace(request: Request, next: Next) -> Response {
 }
 
 async fn limit_concurrency(limits: State<Arc<Limits>>, request: Request, next: Next) -> Response {
+    let own_call = match request.extensions().get() {
+        Some(Caller::Node(certificate)) => {
+            let mut nodes = limits.nodes.lock();
+            let nodes = nodes.swept(|calls| Arc::strong_count(calls) > 1);
+            Some(nodes.entry(certificate.name.clone()).or_default().clone())
+        }
+        _ => None,
+    };
+    if own_call.as_ref().is_some_and(|calls| Arc::strong_count(calls) > 1 + CALLS_OF_ONE_NODE) {
+        return Status::from(Error::Overloaded).into_http();
+    }
     let limit = match request.extensions().get() {
         None => &limits.public,
+        _ if request.uri().path() == "/muster.v1.AgentService/Attach" => &limits.attachments,
         Some(Caller::Node(_)) => &limits.agents,
         _ if request.uri().path().starts_with("/muster.v1.AgentService/") => &limits.agents,
         _ => &limits.others,

@@ -1,6 +1,7 @@
 //! The gRPC services. Handlers parse a request, call the writer or the view, and shape the answer.
 
 mod access;
+mod admission;
 mod agent;
 mod authorize;
 mod bindings;
@@ -30,6 +31,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+pub use admission::Admission;
 pub use quota::Quotas;
 pub use request::{Staged, selector};
 

@@ -1,12 +1,12 @@
 //! Limits how much each node may report, so that a noisy one cannot starve the rest.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use muster_model::Name;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::swept_map::SweptMap;
 
 /// A node earns a call in this time: 20 a second.
 const TIME_PER_CALL: Duration = Duration::from_millis(50);
@@ -17,18 +17,12 @@ const BURST: Duration = Duration::from_secs(10);
 
 /// For each node, when it will have earned all that it has spent.
 #[derive(Default)]
-pub struct Quotas(Mutex<HashMap<Name, Instant>>);
+pub struct Quotas(Mutex<SweptMap<Name, Instant>>);
 
 impl Quotas {
     pub fn spend(&self, name: &Name, bytes: usize) -> Result<()> {
         let (now, mut quotas) = (Instant::now(), self.0.lock());
-        if quotas.len() == quotas.capacity() {
-            quotas.retain(|_, paid_at| *paid_at > now);
-            // Room for as many again keeps these sweeps rare.
-            let owing = quotas.len();
-            quotas.reserve(owing);
-        }
-        let paid_at = quotas.entry(name.clone()).or_insert(now);
+        let paid_at = quotas.swept(|paid_at| *paid_at > now).entry(name.clone()).or_insert(now);
         if *paid_at > now + BURST {
             return Err(Error::TooFrequent(name.clone()));
         }

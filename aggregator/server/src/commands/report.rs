@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_model::Name;
+use muster_model::{Derived, Name};
 
 use crate::error::{Error, Result};
 use crate::state::{Kind, Node, ReportMark, Section};
@@ -37,7 +37,7 @@ impl Report {
         }
 
         let mut node = match &old {
-            Some(old) => (**old).clone(),
+            Some(old) => old.with_derived(Derived::default()),
             None => {
                 let enrolment = draft.state().enrolments.get(&self.name);
                 let operator = enrolment.map(|own| own.settings.clone()).unwrap_or_default();

@@ -1,9 +1,9 @@
 //! Decides whose grace has run out. It is given the time, and only ever a monotonic one.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use muster_model::{ArcStr, Name};
+use rustc_hash::FxHashMap;
 
 use crate::state::Attachment;
 use crate::store::PeerLease;
@@ -20,10 +20,10 @@ pub struct Judge {
     listening_since: Instant,
     last_ruling: Instant,
     in_mass_silence: bool,
-    peers: HashMap<ArcStr, Peer>,
+    peers: FxHashMap<ArcStr, Peer>,
     /// Attachments to this aggregator that it has no stream for, as when a commit went
     /// unacknowledged, and when each was noticed.
-    unheard: HashMap<u64, Instant>,
+    unheard: FxHashMap<u64, Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,8 +49,8 @@ impl Judge {
             listening_since: now,
             last_ruling: now,
             in_mass_silence: false,
-            peers: HashMap::new(),
-            unheard: HashMap::new(),
+            peers: FxHashMap::default(),
+            unheard: FxHashMap::default(),
         }
     }
 
@@ -58,57 +58,16 @@ impl Judge {
         self.listening_since = now;
     }
 
-    /// Judges this aggregator's own nodes, and those of aggregators whose lease has lapsed.
-    pub fn rule<'a>(
-        &mut self,
-        now: Instant,
-        leases: &[PeerLease],
-        attachments: impl Iterator<Item = (&'a Name, &'a Attachment)>,
-        last_heard: impl Fn(&Name, u64) -> Option<Instant>,
-    ) -> Ruling {
+    pub fn open(&mut self, now: Instant, leases: &[PeerLease]) -> Hearing<'_> {
         let was_frozen = now - std::mem::replace(&mut self.last_ruling, now) > self.grace / 3;
         if was_frozen {
             self.give_fresh_grace(now);
         }
         let (known_peers, known_unheard) =
             (std::mem::take(&mut self.peers), std::mem::take(&mut self.unheard));
-        let mut silent = self.note_leases(now, leases, &known_peers);
-        let (mut ruling, mut fleet) = (Ruling::default(), 0);
-
-        for (name, Attachment { aggregator, epoch, .. }) in attachments {
-            let is_own = *aggregator == self.own_id;
-            let silent_since = if is_own {
-                last_heard(name, *epoch).unwrap_or_else(|| {
-                    *self.unheard.entry(*epoch).or_insert(*known_unheard.get(epoch).unwrap_or(&now))
-                })
-            } else {
-                let gone = Peer { renewals: -1, lapses_at: now };
-                let peer = *known_peers.get(aggregator).unwrap_or(&gone);
-                self.peers.entry(aggregator.clone()).or_insert(peer).lapses_at
-            };
-            let silence = now.saturating_duration_since(silent_since.max(self.listening_since));
-            // Heartbeats are staggered, so nodes that fell silent together are counted well before
-            // the first of them expires.
-            let is_silent = silence > self.grace / 2;
-            fleet += 1;
-            silent += usize::from(is_silent);
-            ruling.own_silent_nodes += usize::from(is_silent && is_own);
-            if silence > self.grace {
-                ruling.expired.push((name.clone(), *epoch));
-            }
-        }
-
-        ruling.mass_silence =
-            fleet >= SMALLEST_GUARDED_FLEET && silent * 100 > fleet * MASS_SILENCE_PERCENT;
-        let was_mass_silence = std::mem::replace(&mut self.in_mass_silence, ruling.mass_silence);
-        if ruling.mass_silence || was_mass_silence {
-            ruling.expired.clear();
-        }
-        if was_mass_silence && !ruling.mass_silence {
-            // The first nodes to return must not condemn those a moment behind them.
-            self.give_fresh_grace(now);
-        }
-        ruling
+        let silent = self.note_leases(now, leases, &known_peers);
+        let (ruling, fleet) = (Ruling::default(), 0);
+        Hearing { judge: self, now, known_peers, known_unheard, fleet, silent, ruling }
     }
 
     /// Returns how many silent nodes the living peers report.
@@ -116,7 +75,7 @@ impl Judge {
         &mut self,
         now: Instant,
         leases: &[PeerLease],
-        known: &HashMap<ArcStr, Peer>,
+        known: &FxHashMap<ArcStr, Peer>,
     ) -> usize {
         let mut silent = 0;
         for lease in leases {
@@ -129,6 +88,65 @@ impl Judge {
             self.peers.insert(lease.aggregator.clone(), peer);
         }
         silent
+    }
+}
+
+/// One pass over the ready nodes.
+pub struct Hearing<'a> {
+    judge: &'a mut Judge,
+    now: Instant,
+    known_peers: FxHashMap<ArcStr, Peer>,
+    known_unheard: FxHashMap<u64, Instant>,
+    fleet: usize,
+    silent: usize,
+    ruling: Ruling,
+}
+
+impl Hearing<'_> {
+    /// A peer's node is judged only once that peer's lease has lapsed.
+    pub fn weigh(
+        &mut self,
+        name: &Name,
+        Attachment { aggregator, epoch, .. }: &Attachment,
+        last_heard: impl FnOnce() -> Option<Instant>,
+    ) {
+        let (judge, now) = (&mut *self.judge, self.now);
+        let is_own = *aggregator == judge.own_id;
+        let silent_since = if is_own {
+            last_heard().unwrap_or_else(|| {
+                let noticed = *self.known_unheard.get(epoch).unwrap_or(&now);
+                *judge.unheard.entry(*epoch).or_insert(noticed)
+            })
+        } else {
+            let gone = Peer { renewals: -1, lapses_at: now };
+            let peer = *self.known_peers.get(aggregator).unwrap_or(&gone);
+            judge.peers.entry(aggregator.clone()).or_insert(peer).lapses_at
+        };
+        let silence = now.saturating_duration_since(silent_since.max(judge.listening_since));
+        // Heartbeats are staggered, so nodes that fell silent together are counted well before the
+        // first of them expires.
+        let is_silent = silence > judge.grace / 2;
+        self.fleet += 1;
+        self.silent += usize::from(is_silent);
+        self.ruling.own_silent_nodes += usize::from(is_silent && is_own);
+        if silence > judge.grace {
+            self.ruling.expired.push((name.clone(), *epoch));
+        }
+    }
+
+    pub fn close(self) -> Ruling {
+        let Self { judge, now, fleet, silent, mut ruling, .. } = self;
+        ruling.mass_silence =
+            fleet >= SMALLEST_GUARDED_FLEET && silent * 100 > fleet * MASS_SILENCE_PERCENT;
+        let was_mass_silence = std::mem::replace(&mut judge.in_mass_silence, ruling.mass_silence);
+        if ruling.mass_silence || was_mass_silence {
+            ruling.expired.clear();
+        }
+        if was_mass_silence && !ruling.mass_silence {
+            // The first nodes to return must not condemn those a moment behind them.
+            judge.give_fresh_grace(now);
+        }
+        ruling
     }
 }
 
@@ -166,9 +184,12 @@ mod tests {
                 let now = self.start + Duration::from_secs(second);
                 let renewals = second.min(peer_renews_until) as i64;
                 let leases = [PeerLease { aggregator: "peer".into(), renewals, silent_nodes: 0 }];
-                let heard = |_: &Name, epoch| Some(if epoch < silent { self.start } else { now });
-                let fleet = self.fleet.iter().map(|(name, attachment)| (name, attachment));
-                let expired = self.judge.rule(now, &leases, fleet, heard).expired.len();
+                let mut hearing = self.judge.open(now, &leases);
+                for (name, attachment) in &self.fleet {
+                    let last_heard = if attachment.epoch < silent { self.start } else { now };
+                    hearing.weigh(name, attachment, || Some(last_heard));
+                }
+                let expired = hearing.close().expired.len();
                 (expired > 0).then_some((second, expired))
             })
         }

@@ -1,8 +1,10 @@
 //! Notices nodes that have gone silent. Heartbeats stay in memory; only verdicts reach the log.
 
 mod judge;
+pub mod last_seen;
 mod sessions;
 
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -16,11 +18,13 @@ use crate::error::Result;
 use crate::state::{Cause, Kind, Node, Origin};
 use crate::store::Lease;
 use crate::writer::Draft;
-use judge::Judge;
+use judge::{Hearing, Judge};
 
 pub const MASS_SILENCE: &str = "over 55% of the fleet has gone silent at once, so no node is being \
     tainted; check the network between the agents and the aggregators";
 const VERDICTS_PER_COMMAND: usize = 256;
+/// Commits wait while the view is read, so the fleet is gone through in parts.
+const NODES_PER_LOOK: usize = 500;
 
 /// Renews this aggregator's lease, and marks as unreachable the nodes whose grace has run out.
 pub async fn watch_over_nodes(shared: Arc<Shared>) {
@@ -43,17 +47,15 @@ pub async fn watch_over_nodes(shared: Arc<Shared>) {
 
 async fn hold_court(shared: &Shared, judge: &mut Judge, lease: &mut Lease) -> Result<()> {
     let peers = shared.store.renew_lease(lease).await?;
-    *shared.lease_renewed_at.lock() = Instant::now();
-    if shared.view.status().stale {
+    if shared.admission.has_kept_out() || shared.view.status().stale {
         judge.give_fresh_grace(Instant::now());
     }
-    let ruling = {
-        let state = shared.view.read();
-        let is_judged = |name: &Name| state.nodes.get(name).is_none_or(|node| !node.unreachable);
-        let attachments = state.attachments.iter().filter(|(name, _)| is_judged(name));
-        let heard = |name: &Name, epoch| shared.sessions.last_heard(name, epoch);
-        judge.rule(Instant::now(), &peers, attachments.map(|(name, a)| (name, &**a)), heard)
-    };
+    if !shared.view.status().stale {
+        *shared.lease_renewed_at.lock() = Instant::now();
+    }
+    let mut hearing = judge.open(Instant::now(), &peers);
+    hear_the_fleet(shared, &mut hearing).await;
+    let ruling = hearing.close();
     match (lease.mass_silence, ruling.mass_silence) {
         (false, true) => tracing::error!("{MASS_SILENCE}"),
         (true, false) => tracing::info!("most of the fleet is heard from again"),
@@ -72,6 +74,25 @@ async fn hold_court(shared: &Shared, judge: &mut Judge, lease: &mut Lease) -> Re
     Ok(())
 }
 
+async fn hear_the_fleet(shared: &Shared, hearing: &mut Hearing<'_>) {
+    let mut start = Bound::Unbounded;
+    loop {
+        {
+            let state = shared.view.read();
+            let part = state.attachments.range((start, Bound::Unbounded)).take(NODES_PER_LOOK);
+            let last = part.inspect(|(name, attachment)| {
+                if !state.unreachable.contains(*name) {
+                    let last_heard = || shared.sessions.last_heard(name, attachment.epoch);
+                    hearing.weigh(name, attachment, last_heard);
+                }
+            });
+            let Some((last, _)) = last.last() else { return };
+            start = Bound::Excluded(last.clone());
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
 fn mark_unreachable(name: &Name, epoch: u64, draft: &mut Draft<'_>) {
     // It may have attached again, here or elsewhere, since it was judged.
     if draft.state().attachments.get(name).is_none_or(|attachment| attachment.epoch != epoch) {
@@ -82,27 +103,4 @@ fn mark_unreachable(name: &Name, epoch: u64, draft: &mut Draft<'_>) {
         Some(node) => draft.put_node(Node { unreachable: true, ..(**node).clone() }),
         None => draft.remove(Kind::Attachment, name),
     }
-}
-
-/// Exchanges last-seen times with the database, once for each heartbeat period.
-pub async fn share_last_seen(shared: Arc<Shared>) {
-    loop {
-        tokio::time::sleep(shared.config.heartbeat.mul_f64(0.8 + fastrand::f64() / 5.0)).await;
-        if let Err(error) = exchange_last_seen(&shared).await {
-            tracing::debug!("last-seen times are not exchanged: {error}");
-        }
-    }
-}
-
-pub async fn exchange_last_seen(shared: &Shared) -> Result<()> {
-    let news = shared.sessions.take_news();
-    if !news.is_empty() {
-        shared.store.flush_last_seen(&shared.id, &news).await?;
-    }
-    shared.sessions.learn(shared.store.seen_by_others(&shared.id).await?);
-    let state = shared.view.read();
-    shared
-        .sessions
-        .retain(|name| state.nodes.contains_key(name) || state.attachments.contains_key(name));
-    Ok(())
 }

@@ -1,11 +1,12 @@
 //! When each node was last heard from, and on which stream.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::time::{Instant, SystemTime};
 
 use muster_model::Name;
 use muster_proto::Timestamp;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 /// An agent's stream to this aggregator.
 #[derive(Clone, Copy)]
@@ -24,30 +25,39 @@ struct Presence {
 }
 
 #[derive(Default)]
-pub struct Sessions(Mutex<HashMap<Name, Presence>>);
+struct Table {
+    nodes: FxHashMap<Name, Presence>,
+    /// The nodes that are news, each once, longest waiting first.
+    news: VecDeque<Name>,
+}
+
+#[derive(Default)]
+pub struct Sessions(Mutex<Table>);
 
 impl Sessions {
     /// Notes a sign of life, on the stream of `epoch` if there is one.
     pub fn heard(&self, name: &Name, epoch: Option<u64>) {
-        let mut sessions = self.0.lock();
-        let presence = sessions.entry(name.clone()).or_default();
+        let Table { nodes, news } = &mut *self.0.lock();
+        let presence = nodes.entry(name.clone()).or_default();
         presence.last_seen = Timestamp { nanos: 0, ..SystemTime::now().into() };
-        presence.is_news = true;
+        if !std::mem::replace(&mut presence.is_news, true) {
+            news.push_back(name.clone());
+        }
         if let Some(epoch) = epoch {
             presence.stream = Some(Stream { epoch, is_open: true, last_heard: Instant::now() });
         }
     }
 
     pub fn closed(&self, name: &Name, epoch: u64) {
-        let mut sessions = self.0.lock();
-        let stream = sessions.get_mut(name).and_then(|presence| presence.stream.as_mut());
+        let mut table = self.0.lock();
+        let stream = table.nodes.get_mut(name).and_then(|presence| presence.stream.as_mut());
         if let Some(stream) = stream.filter(|stream| stream.epoch == epoch) {
             stream.is_open = false;
         }
     }
 
     pub fn stream(&self, name: &Name) -> Option<Stream> {
-        self.0.lock().get(name)?.stream
+        self.0.lock().nodes.get(name)?.stream
     }
 
     pub fn last_heard(&self, name: &Name, epoch: u64) -> Option<Instant> {
@@ -55,27 +65,33 @@ impl Sessions {
     }
 
     pub fn last_seen(&self, name: &Name) -> Option<Timestamp> {
-        self.0.lock().get(name).map(|presence| presence.last_seen)
+        self.0.lock().nodes.get(name).map(|presence| presence.last_seen)
     }
 
-    /// The nodes heard from since the last call.
-    pub fn take_news(&self) -> Vec<(Name, Timestamp)> {
-        let take = |(name, presence): (&Name, &mut Presence)| {
-            std::mem::take(&mut presence.is_news).then(|| (name.clone(), presence.last_seen))
+    /// Up to `limit` of the nodes that were heard from since they were last taken.
+    pub fn take_news(&self, limit: usize) -> Vec<(Name, Timestamp)> {
+        let Table { nodes, news } = &mut *self.0.lock();
+        let take = |name: Name| {
+            let presence = nodes.get_mut(&name)?;
+            std::mem::take(&mut presence.is_news).then_some((name, presence.last_seen))
         };
-        self.0.lock().iter_mut().filter_map(take).collect()
+        news.drain(..limit.min(news.len())).filter_map(take).collect()
     }
 
     /// Takes in what other aggregators have heard.
     pub fn learn(&self, seen: Vec<(Name, Timestamp)>) {
-        let mut sessions = self.0.lock();
+        let mut table = self.0.lock();
         for (name, time) in seen {
-            let presence = sessions.entry(name).or_default();
+            let presence = table.nodes.entry(name).or_default();
             presence.last_seen = presence.last_seen.max(time);
         }
     }
 
-    pub fn retain(&self, keep: impl Fn(&Name) -> bool) {
-        self.0.lock().retain(|name, _| keep(name));
+    /// Forgets deleted nodes, once they outnumber the `living`. Every heartbeat waits meanwhile.
+    pub fn prune(&self, living: usize, is_living: impl Fn(&Name) -> bool) {
+        let nodes = &mut self.0.lock().nodes;
+        if nodes.len() > 2 * living {
+            nodes.retain(|name, _| is_living(name));
+        }
     }
 }

@@ -61,7 +61,7 @@ pub struct Namespace {
     pub labels: Labels,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Placement {
     pub index: Index,
     /// By `NAMESPACE/KIND/NAME`.

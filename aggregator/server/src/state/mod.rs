@@ -11,7 +11,6 @@ mod object;
 mod records;
 mod rule;
 mod section;
-mod sharing;
 mod story;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +20,7 @@ use muster_model::text::did_you_mean;
 use muster_model::{ArcStr, Name};
 use muster_proto::Timestamp;
 use muster_rules::RuleSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use binding::{Binding, Lease, Namespace, Placement};
 pub use change::{Cause, Change, NodeDiff, Origin};
@@ -37,7 +36,7 @@ use crate::error::{Error, Result};
 /// On a larger fleet, looking for a misspelt name would hold up other readers.
 const MOST_NAMES_SEARCHED: usize = 5000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     pub revision: u64,
     pub nodes: BTreeMap<Name, Arc<Node>>,
@@ -53,6 +52,9 @@ pub struct State {
     pub placement: Placement,
     /// The nodes with a loss of hardware that is still in doubt, longest in doubt first.
     pub doubts: BTreeSet<(Timestamp, Name)>,
+    pub unreachable: FxHashSet<Name>,
+    /// The nodes whose name another machine has claimed.
+    pub contested: FxHashSet<Name>,
     rule_set: OnceLock<Arc<RuleSet>>,
     section_uses: FxHashMap<SectionId, u32>,
 }
@@ -64,9 +66,10 @@ impl State {
         match key.kind {
             Kind::Node => {
                 let old = replace(&mut self.nodes, key, object.clone());
-                self.count_section_uses(object.as_ref(), old.as_ref());
-                self.placement.set_node(&key.name, object.as_ref().and_then(Object::as_node));
-                self.track_doubts(object.as_ref(), old.as_ref());
+                let [is, was] = [&object, &old].map(|side| side.as_ref()?.as_node());
+                self.count_section_uses(is, was);
+                self.placement.set_node(&key.name, is);
+                self.track_troubles(is, was);
                 old
             }
             Kind::Binding => {
@@ -102,6 +105,15 @@ impl State {
         })
     }
 
+    /// A node or a binding.
+    pub fn watched(&self, key: &Key) -> Option<Object> {
+        match key.kind {
+            Kind::Node => self.nodes.get(key.name.as_str()).cloned().map(Into::into),
+            Kind::Binding => self.placement.bindings.get(&key.name).cloned().map(Into::into),
+            _ => None,
+        }
+    }
+
     /// The fleet's CA, once `init` has run.
     pub fn authority(&self) -> Option<&Arc<Authority>> {
         self.authorities.get(Authority::KEY)
@@ -120,19 +132,22 @@ impl State {
         self.section_uses.get(id).copied().unwrap_or(0)
     }
 
-    fn track_doubts(&mut self, new: Option<&Object>, old: Option<&Object>) {
-        let doubt = |object: Option<&Object>| {
-            let node = object?.as_node()?;
-            Some((node.baseline.doubtful_since()?, node.name.clone()))
-        };
-        if let Some(settled) = doubt(old) {
-            self.doubts.remove(&settled);
+    /// Spares the background tasks a search of the whole fleet.
+    fn track_troubles(&mut self, new: Option<&Node>, old: Option<&Node>) {
+        let doubt = |node: &Node| Some((node.baseline.doubtful_since()?, node.name.clone()));
+        if let Some(old) = old {
+            self.unreachable.remove(&old.name);
+            self.contested.remove(&old.name);
+            doubt(old).inspect(|settled| _ = self.doubts.remove(settled));
         }
-        self.doubts.extend(doubt(new));
+        if let Some(new) = new {
+            self.unreachable.extend(new.unreachable.then(|| new.name.clone()));
+            self.contested.extend((!new.claimants.is_empty()).then(|| new.name.clone()));
+            self.doubts.extend(doubt(new));
+        }
     }
 
-    fn count_section_uses(&mut self, new: Option<&Object>, old: Option<&Object>) {
-        let (new, old) = (new.and_then(Object::as_node), old.and_then(Object::as_node));
+    fn count_section_uses(&mut self, new: Option<&Node>, old: Option<&Node>) {
         for section in Node::sections_not_in(new, old) {
             *self.section_uses.entry(section.id.clone()).or_default() += 1;
         }

@@ -12,7 +12,7 @@ use muster_proto::v1::Inventory;
 use muster_rules::{RuleSet, SectionFacts};
 use serde::{Deserialize, Serialize};
 
-use super::{Object, Section, sharing};
+use super::Section;
 
 /// Its serde form is stored, so it may only gain defaulted fields.
 #[derive(Clone, Serialize, Deserialize)]
@@ -84,6 +84,21 @@ impl Node {
         derived
     }
 
+    /// A copy that spares copying the old result, which is most of a node.
+    pub fn with_derived(&self, derived: Derived) -> Self {
+        Self {
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            sections: self.sections.clone(),
+            operator: self.operator.clone(),
+            claimants: self.claimants.clone(),
+            baseline: self.baseline.clone(),
+            evicting_since: self.evicting_since.clone(),
+            derived,
+            ..*self
+        }
+    }
+
     /// Brings `evicting_since` up to date with `derived`.
     pub fn date_taints(&mut self, now: Timestamp) {
         let taints = self.derived.taints.iter().map(|taint| &taint.value);
@@ -130,11 +145,5 @@ impl Node {
     ) -> impl Iterator<Item = &'a Arc<Section>> {
         let sections = node.into_iter().flat_map(|node| &node.sections);
         sections.filter(move |section| !other.is_some_and(|other| other.has_section(section)))
-    }
-
-    /// The form in which a node is kept.
-    pub fn into_shared(mut self) -> Object {
-        sharing::share_text(&mut self.derived);
-        self.into()
     }
 }

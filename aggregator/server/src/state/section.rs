@@ -1,6 +1,5 @@
 //! Inventory sections, held once for each content.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -9,6 +8,8 @@ use muster_proto::v1::{Condition, Inventory};
 use muster_rules::SectionFacts;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+use crate::swept_map::SweptMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
@@ -61,7 +62,7 @@ fn conditions_of(inventory: &Inventory) -> Vec<Condition> {
 
 /// Finds the sections that are in use, so that like machines share them.
 #[derive(Default)]
-pub struct SectionCache(Mutex<HashMap<SectionId, Weak<Section>>>);
+pub struct SectionCache(Mutex<SweptMap<SectionId, Weak<Section>>>);
 
 impl SectionCache {
     pub fn get(&self, id: &SectionId) -> Option<Arc<Section>> {
@@ -80,13 +81,7 @@ impl SectionCache {
         if let Some(raced_in) = sections.get(&id).and_then(Weak::upgrade) {
             return raced_in;
         }
-        if sections.len() == sections.capacity() {
-            sections.retain(|_, section| section.strong_count() > 0);
-            // Room for as many again keeps these sweeps rare.
-            let live = sections.len();
-            sections.reserve(live);
-        }
-        sections.insert(id, Arc::downgrade(&section));
+        sections.swept(|section| section.strong_count() > 0).insert(id, Arc::downgrade(&section));
         section
     }
 }

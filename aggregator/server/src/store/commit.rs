@@ -109,17 +109,14 @@ fn column<'a, T>(changes: &'a [Change], cell: impl Fn(&'a Change) -> T) -> Vec<T
 }
 
 fn encode_digests(node: &Node) -> String {
-    let digests = node.sections.iter().map(|section| (&section.id.kind, section.id.digest));
-    json::encode(&digests.collect::<BTreeMap<_, _>>())
+    json::object(node.sections.iter().map(|s| (s.id.kind.as_str(), s.id.digest)))
 }
 
 fn encode_labels(node: &Node) -> String {
-    let values = node.derived.labels.iter().map(|(key, label)| (key, &label.value));
-    json::encode(&values.collect::<BTreeMap<_, _>>())
+    json::object(node.derived.labels.iter().map(|(key, label)| (key.as_str(), &label.value)))
 }
 
 fn encode_label_sources(node: &Node) -> String {
-    let sources = node.derived.labels.iter().map(|(key, label)| (key, &label.source));
-    let notable = sources.filter(|(_, source)| **source != Source::BuiltIn);
-    json::encode(&notable.collect::<BTreeMap<_, _>>())
+    let sources = node.derived.labels.iter().map(|(key, label)| (key.as_str(), &label.source));
+    json::object(sources.filter(|(_, source)| **source != Source::BuiltIn))
 }

@@ -1,14 +1,14 @@
 //! Loads the whole stored state.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use muster_model::{ArcStr, LabelKey, LabelValue, Labels, Source, Sourced};
+use muster_model::ArcStr;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio_stream::StreamExt;
 
 use super::sections::{Sections, find, read_section};
-use super::{Connection, Head, LOAD_DEADLINE, Result, StoreError, json, within};
+use super::{Connection, Head, LOAD_DEADLINE, Result, StoreError, json, labels, within};
 use crate::state::{Digest, Key, Kind, Node, Object, SectionCache, SectionId, State};
 use crate::view::History;
 
@@ -17,18 +17,7 @@ pub struct Snapshot {
     pub head: Head,
     /// The last changes that led here, so that watches resume across a restart.
     pub history: History,
-    objects: Vec<(Key, Object)>,
-}
-
-impl Snapshot {
-    pub fn to_state(&self) -> State {
-        let mut state = State::default();
-        for (key, object) in &self.objects {
-            state.set(key, Some(object.clone()));
-        }
-        state.revision = self.head.revision;
-        state
-    }
+    pub state: State,
 }
 
 impl Connection {
@@ -47,23 +36,27 @@ impl Connection {
         })
         .await?;
 
-        let mut objects = Vec::new();
+        let mut state = State::default();
+        state.revision = head.revision;
         let nodes = "SELECT name, sections::text, labels::text, label_sources::text, state::text
                      FROM muster_store.nodes";
-        self.for_each_row(nodes, |row| read_node(row, &sections).map(|node| objects.push(node)))
-            .await?;
+        self.for_each_row(nodes, |row| {
+            let (key, node) = read_node(row, &sections)?;
+            state.set(&key, Some(node));
+            Ok(())
+        })
+        .await?;
         let others = "SELECT kind, key, state::text FROM muster_store.objects";
         self.for_each_row(others, |row| {
             let key = read_key(row.try_get(0)?, row.try_get(1)?)?;
             let object = read_object(&key, row.try_get(2)?)?;
-            objects.push((key, object));
+            state.set(&key, Some(object));
             Ok(())
         })
         .await?;
-        let latest: HashMap<_, _> = objects.iter().cloned().collect();
-        let history = self.rewind(head, latest, cache).await?;
+        let history = self.rewind(head, &state, cache).await?;
         self.roll_back().await?;
-        Ok(Snapshot { head, history, objects })
+        Ok(Snapshot { head, history, state })
     }
 
     async fn for_each_row(
@@ -98,21 +91,6 @@ fn read_node(row: &PgRow, sections: &Sections) -> Result<(Key, Object)> {
     for (kind, digest) in digests {
         node.set_section(find(sections, SectionId { kind, digest })?);
     }
-    node.derived.labels = read_labels(&what, row.try_get(2)?, row.try_get(3)?)?;
-    Ok((Key::new(Kind::Node, name), node.into_shared()))
-}
-
-/// Joins the columns `labels` and `label_sources`.
-pub(super) fn read_labels(
-    what: &str,
-    labels: &str,
-    sources: &str,
-) -> Result<BTreeMap<LabelKey, Sourced<LabelValue>>> {
-    let labels: Labels = json::decode(what, labels)?;
-    let mut sources: BTreeMap<LabelKey, Source> = json::decode(what, sources)?;
-    let with_source = |(key, value)| {
-        let source = sources.remove(&key).unwrap_or(Source::BuiltIn);
-        (key, Sourced { value, source })
-    };
-    Ok(labels.into_iter().map(with_source).collect())
+    node.derived.labels = labels::read(&what, row.try_get(2)?, row.try_get(3)?)?;
+    Ok((Key::new(Kind::Node, name), node.into()))
 }

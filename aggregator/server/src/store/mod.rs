@@ -8,6 +8,7 @@ mod commit;
 mod error;
 mod history;
 mod json;
+mod labels;
 mod load;
 mod lock;
 mod past;

@@ -8,7 +8,6 @@ use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 
 use super::history::{SELECT_HORIZON, from_micros};
-use super::load::read_labels;
 use super::sections::find;
 use super::{BULK_DEADLINE, Connection, Result, Store, json, within};
 use crate::state::{Node, NodeDiff, SectionCache, SectionId};
@@ -63,7 +62,7 @@ impl Connection {
         if let Some(row) = sqlx::query(PRESENT).bind(name).fetch_optional(&mut self.0).await? {
             state = row.try_get(0)?;
             digests = json::decode(name, row.try_get(1)?)?;
-            labels = read_labels(name, row.try_get(2)?, row.try_get(3)?)?;
+            labels = super::labels::read(name, row.try_get(2)?, row.try_get(3)?)?;
         }
         // Postgres would round to the nearest microsecond, which may be a later one.
         let time = Timestamp { nanos: time.nanos - time.nanos % 1000, ..time }.to_string();

@@ -3,7 +3,6 @@
 use muster_model::{ArcStr, Name};
 use muster_proto::Timestamp;
 
-use super::history::from_micros;
 use super::{BULK_DEADLINE, QUICK_DEADLINE, Result, Store, within};
 
 /// What an aggregator says of itself.
@@ -32,13 +31,13 @@ const RENEW_LEASE: &str = "
 
 const FLUSH_LAST_SEEN: &str = "
     INSERT INTO muster_store.last_seen
-    SELECT node, $1, seen_at::timestamptz FROM unnest($2::text[], $3::text[]) AS s (node, seen_at)
+    SELECT node, to_timestamp(seconds) FROM unnest($1::text[], $2::bigint[]) AS s (node, seconds)
     ORDER BY node
-    ON CONFLICT (node) DO UPDATE SET aggregator = $1, seen_at = excluded.seen_at";
+    ON CONFLICT (node) DO UPDATE SET seen_at = excluded.seen_at";
 
-const SEEN_BY_OTHERS: &str = "
-    SELECT node, (extract(epoch FROM seen_at) * 1e6)::bigint FROM muster_store.last_seen
-    WHERE aggregator <> $1";
+const LAST_SEEN_AFTER: &str = "
+    SELECT node, date_part('epoch', seen_at)::bigint FROM muster_store.last_seen
+    WHERE node > $1 ORDER BY node LIMIT $2";
 
 const FORGET_THE_GONE: &str = "
     DELETE FROM muster_store.leases WHERE renewed_at < now() - interval '10 minutes';
@@ -68,22 +67,20 @@ impl Store {
         self.execute(QUICK_DEADLINE, query.bind(aggregator)).await.map(drop)
     }
 
-    pub async fn flush_last_seen(
-        &self,
-        aggregator: &str,
-        seen: &[(Name, Timestamp)],
-    ) -> Result<()> {
+    pub async fn flush_last_seen(&self, seen: &[(Name, Timestamp)]) -> Result<()> {
         let (nodes, times): (Vec<_>, Vec<_>) =
-            seen.iter().map(|(node, time)| (node.as_str(), time.to_string())).unzip();
-        let query = sqlx::query(FLUSH_LAST_SEEN).bind(aggregator).bind(nodes).bind(times);
+            seen.iter().map(|(node, time)| (node.as_str(), time.seconds)).unzip();
+        let query = sqlx::query(FLUSH_LAST_SEEN).bind(nodes).bind(times);
         self.execute(BULK_DEADLINE, query).await.map(drop)
     }
 
-    /// The nodes that were last heard by another aggregator, running or not, and when.
-    pub async fn seen_by_others(&self, aggregator: &str) -> Result<Vec<(Name, Timestamp)>> {
-        let query = sqlx::query_as::<_, (String, i64)>(SEEN_BY_OTHERS).bind(aggregator);
+    /// When any aggregator last heard the `limit` nodes whose names follow `name`.
+    pub async fn last_seen_after(&self, name: &str, limit: usize) -> Result<Vec<(Name, Timestamp)>> {
+        let query = sqlx::query_as(LAST_SEEN_AFTER).bind(name).bind(limit as i64);
         let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
-        let read = |(node, micros): (String, i64)| Some((node.parse().ok()?, from_micros(micros)));
+        let read = |(node, seconds): (String, i64)| {
+            Some((node.parse().ok()?, Timestamp { seconds, nanos: 0 }))
+        };
         Ok(rows.into_iter().filter_map(read).collect())
     }
 

@@ -8,7 +8,7 @@ use muster_model::Change as Difference;
 use super::history::{RecordedChange, read_change, select_changes};
 use super::load::read_object;
 use super::sections::{Sections, find};
-use super::{BULK_DEADLINE, Connection, Head, QUICK_DEADLINE, Result, json, within};
+use super::{BULK_DEADLINE, Connection, Head, QUICK_DEADLINE, Result, json, labels, within};
 use crate::state::{Change, Key, Kind, Node, NodeDiff, Object, SectionCache, SectionId, State};
 use crate::view::{History, WATCHED};
 
@@ -76,11 +76,11 @@ impl Connection {
         Ok(last == to)
     }
 
-    /// Recovers the last watched changes by undoing them, one by one, from the `objects` at `head`.
+    /// Recovers the last watched changes by undoing them, one by one, from the `state` at `head`.
     pub(super) async fn rewind(
         &mut self,
         head: Head,
-        mut objects: HashMap<Key, Object>,
+        state: &State,
         cache: &SectionCache,
     ) -> Result<History> {
         let first = sqlx::query_scalar::<_, i64>(
@@ -104,11 +104,12 @@ impl Connection {
             _ => oldest as u64,
         };
         let mut history = History::empty(start, head.revision);
+        let mut undone = HashMap::<Key, Option<Object>>::new();
         for entry in entries {
-            let new = objects.remove(&entry.key);
+            let new = undone.remove(&entry.key).unwrap_or_else(|| state.watched(&entry.key));
             let old =
                 rebuild(&entry, Side::Old, new.as_ref().and_then(Object::as_node), &sections)?;
-            objects.extend(old.clone().map(|old| (entry.key.clone(), old)));
+            undone.insert(entry.key.clone(), old.clone());
             history.prepend(into_change(entry, old, new));
         }
         Ok(history)
@@ -148,11 +149,11 @@ fn rebuild(
     }
     for change in &entry.diff.labels {
         match side.of(change) {
-            Some(label) => node.derived.labels.insert(change.key.clone(), label.clone()),
-            None => node.derived.labels.remove(&change.key),
-        };
+            Some(label) => node.derived.labels.extend([labels::share(&change.key, label)?]),
+            None => drop(node.derived.labels.remove(&change.key)),
+        }
     }
-    Ok(Some(node.into_shared()))
+    Ok(Some(node.into()))
 }
 
 fn into_change(entry: RecordedChange, old: Option<Object>, new: Option<Object>) -> Change {

@@ -70,7 +70,7 @@ impl<'a> Draft<'a> {
     pub fn put_derived_node(&mut self, mut node: Node) {
         node.revision = self.next_revision();
         node.date_taints(self.now);
-        self.put(&node.name.clone(), node.into_shared());
+        self.put(&node.name.clone(), node);
     }
 
     /// Has every node derived again, in the background, on behalf of this command. Returns the

@@ -54,8 +54,8 @@ impl Replica {
         }
         let snapshot = connection.snapshot(&self.sections).await?;
         self.connection = Some(connection);
-        (self.head, self.state) = (snapshot.head, snapshot.to_state());
-        self.view.reset(snapshot.to_state(), snapshot.history);
+        (self.head, self.state) = (snapshot.head, snapshot.state.clone());
+        self.view.reset(snapshot.state, snapshot.history);
         Ok(())
     }
 

@@ -54,6 +54,18 @@ async fn like_machines_share_their_sections() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_offer_stands_for_a_known_section_and_an_unknown_one_stores_nothing() {
+    let (_postgres, server) = start().await;
+    let _first = server.join("a").await;
+    let mut agent = server.attach("b", "b").await.unwrap();
+    assert_eq!(agent.offer(&machine(2500).into_sections()).await, ["network"]);
+    assert_refused(server.node_at("b", 0).await, Code::NotFound, "not found");
+
+    assert!(agent.offer(&machine(1000).into_sections()).await.is_empty());
+    assert_eq!(server.node("b").await.inventory, Some(machine(1000)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn older_reports_are_refused() {
     let (postgres, server) = start().await;
     let mut old = server.join("a").await;

@@ -105,8 +105,18 @@ impl Agent {
     pub async fn report(&mut self, sections: Vec<Section>) -> Result<u64, Status> {
         self.sequence += 1;
         let (name, epoch, sequence) = (self.name.clone(), self.welcome.epoch, self.sequence);
-        let request = ReportSectionsRequest { name, epoch, sequence, sections };
+        let request = ReportSectionsRequest { name, epoch, sequence, sections, ..Default::default() };
         Ok(self.client.report_sections(request).await?.into_inner().revision)
+    }
+
+    /// Reports by digest alone, and returns the kinds that the aggregator asks for.
+    pub async fn offer(&mut self, sections: &[Section]) -> Vec<String> {
+        self.sequence += 1;
+        let (name, epoch, sequence) = (self.name.clone(), self.welcome.epoch, self.sequence);
+        let offer = |s: &Section| (s.kind.clone(), muster_proto::section::digest(&s.data).into());
+        let offers = sections.iter().map(offer).collect();
+        let request = ReportSectionsRequest { name, epoch, sequence, offers, sections: Vec::new() };
+        self.client.report_sections(request).await.unwrap().into_inner().unknown_kinds
     }
 
     pub async fn heartbeat(&mut self) -> Result<(), Status> {
