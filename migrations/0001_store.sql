@@ -106,6 +106,48 @@ EXCEPTION WHEN feature_not_supported THEN
 END
 $$;
 
+-- Writes one batch. Two tables are passed as an array for each column: sections, then changes.
+-- A function, because it keeps its plan, and behind PgBouncer no statement can stay prepared.
+CREATE FUNCTION muster_store.write_batch(
+    head_revision bigint, head_batch_id bigint,
+    section_kinds text[], digests text[], section_data bytea[], section_facts text[],
+    are_released boolean[],
+    revisions bigint[], times text[], kinds text[], keys text[], causes text[], actors text[],
+    reasons text[], states text[], diffs text[], are_last boolean[], node_sections text[],
+    node_labels text[], node_label_sources text[], old_states text[]
+) RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    INSERT INTO muster_store.sections
+    SELECT kind, digest, data, facts::jsonb, CASE WHEN released THEN head_revision END
+    FROM unnest(section_kinds, digests, section_data, section_facts, are_released)
+        AS s (kind, digest, data, facts, released)
+    ON CONFLICT (kind, digest) DO UPDATE SET released_revision = excluded.released_revision;
+
+    INSERT INTO muster_store.log
+    SELECT revision, head_batch_id, changed_at::timestamptz, kind, key, cause, actor, reason,
+        old_state::json, state::json, diff::json
+    FROM unnest(revisions, times, kinds, keys, causes, actors, reasons, old_states, states, diffs)
+        AS e (revision, changed_at, kind, key, cause, actor, reason, old_state, state, diff);
+
+    INSERT INTO muster_store.nodes
+    SELECT key, sections::jsonb, labels::jsonb, label_sources::jsonb, state::jsonb
+    FROM unnest(keys, node_sections, node_labels, node_label_sources, states)
+        AS e (key, sections, labels, label_sources, state)
+    WHERE sections IS NOT NULL
+    ON CONFLICT (name) DO UPDATE SET sections = excluded.sections, labels = excluded.labels,
+        label_sources = excluded.label_sources, state = excluded.state;
+
+    INSERT INTO muster_store.objects
+    SELECT kind, key, state::jsonb
+    FROM unnest(kinds, keys, states, are_last) AS e (kind, key, state, is_last)
+    WHERE is_last AND kind <> 'node' AND state IS NOT NULL
+    ON CONFLICT (kind, key) DO UPDATE SET state = excluded.state;
+
+    UPDATE muster_store.head SET revision = head_revision, batch_id = head_batch_id;
+END
+$$;
+REVOKE EXECUTE ON FUNCTION muster_store.write_batch FROM PUBLIC;
+
 -- A number that a node made up must not fail a view for everyone, so it reads as unknown.
 CREATE FUNCTION muster_store.to_integer(value text) RETURNS integer
     LANGUAGE sql IMMUTABLE PARALLEL SAFE

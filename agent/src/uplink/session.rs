@@ -5,8 +5,8 @@ use std::time::Duration;
 use muster_proto::report::Outgoing;
 use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::{
-    AttachRequest, AttachResponse, Heartbeat, ReportSectionsRequest, Welcome,
-    attach_request, attach_response,
+    AttachRequest, AttachResponse, Heartbeat, ReportSectionsRequest, Welcome, attach_request,
+    attach_response,
 };
 use muster_trust::Dialer;
 use tokio::sync::mpsc;
@@ -96,10 +96,12 @@ async fn report(mut client: Client, name: String, epoch: u64, ledger: &mut Ledge
     let (mut sequence, mut failures) = (0, 0);
     loop {
         let report = ledger.next_report().await;
-        let sections = report.iter().map(|s| Outgoing { kind: s.kind, data: &s.data, digest: &s.digest });
+        let sections =
+            report.iter().map(|s| Outgoing { kind: s.kind, data: &s.data, digest: &s.digest });
         let sections: Vec<_> = sections.collect();
         sequence += 1;
-        let header = ReportSectionsRequest { name: name.clone(), epoch, sequence, ..Default::default() };
+        let header =
+            ReportSectionsRequest { name: name.clone(), epoch, sequence, ..Default::default() };
         let outcome = within(REPORT_DEADLINE, client.offer_and_report(header, &sections)).await;
         ledger.settle(&report, outcome.is_ok());
         let Err(status) = outcome else {

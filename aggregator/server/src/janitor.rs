@@ -11,24 +11,28 @@ use crate::state::{Cause, Kind, Origin};
 use crate::writer::Draft;
 
 const RECEIPT_SECONDS: i64 = 600;
+const SWEEPS_PER_DEEP_SWEEP: u32 = 60;
 const REMOVALS_PER_COMMAND: usize = 2000;
 
 pub async fn run(shared: Arc<Shared>) {
     let period = shared.config.retention.clamp(Duration::from_secs(1), Duration::from_secs(60));
-    loop {
+    for round in (1..=SWEEPS_PER_DEEP_SWEEP).cycle() {
         tokio::time::sleep(period.mul_f64(0.5 + fastrand::f64())).await;
-        if let Err(error) = sweep(&shared).await {
+        if let Err(error) = sweep(&shared, round == SWEEPS_PER_DEEP_SWEEP).await {
             tracing::debug!("cleaning up must wait: {error}");
         }
     }
 }
 
-async fn sweep(shared: &Shared) -> Result<()> {
+async fn sweep(shared: &Shared, is_deep: bool) -> Result<()> {
     while shared.writer.submit(Origin::system(Cause::EXPIRY), expire_receipts).await? {}
     shared.writer.submit(Origin::system(Cause::EXPIRY), expire_claimants).await?;
     shared.writer.submit(Origin::system(Cause::EXPIRY), tokens::expire).await?;
     while shared.store.compact(shared.config.retention).await? {}
-    Ok(shared.store.forget_the_gone().await?)
+    if is_deep {
+        shared.store.forget_deleted_nodes().await?;
+    }
+    Ok(shared.store.forget_dead_aggregators().await?)
 }
 
 /// Returns whether there may be more.

@@ -12,10 +12,10 @@ use muster_rules::{DERIVER_VERSION, LabelSettings};
 use crate::aggregator::Shared;
 use crate::error::Result;
 use crate::state::{Cause, Node, Origin, Progress, Rollout};
-use crate::writer::{Draft, Writer};
+use crate::writer::{Draft, FULL_BATCH, Writer};
 
 /// A step ends at either limit, so that other writes get their turn and readers wait little.
-const NODES_PER_STEP: usize = 200;
+const NODES_PER_STEP: usize = FULL_BATCH;
 const TIME_PER_STEP: Duration = Duration::from_millis(50);
 
 /// Starts a rollout if this aggregator derives differently from those before it. An older release
@@ -36,6 +36,11 @@ pub async fn adopt(settings: LabelSettings, writer: &Writer) -> Result<()> {
 }
 
 pub async fn run(shared: Arc<Shared>) {
+    // With two steps queued, the writer derives one while Postgres writes the other.
+    tokio::join!(take_steps(&shared), take_steps(&shared));
+}
+
+async fn take_steps(shared: &Shared) {
     let mut status = shared.view.subscribe();
     loop {
         status.mark_unchanged();

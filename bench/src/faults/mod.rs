@@ -41,7 +41,7 @@ pub struct Options {
     #[arg(long, default_value_t = 4)]
     parallel: usize,
     /// Faults in each run
-    #[arg(long, default_value_t = 4)]
+    #[arg(long, default_value_t = 5)]
     faults: usize,
 }
 

@@ -150,7 +150,10 @@ impl Uplink {
             let machine = changes.borrow_and_update().clone();
             let mut sections = Vec::new();
             for Encoded { section, digest } in machine.sections.iter().map(Arc::as_ref) {
-                if stored.insert(section.kind.clone(), digest.into()).is_none_or(|old| old != digest) {
+                if stored
+                    .insert(section.kind.clone(), digest.into())
+                    .is_none_or(|old| old != digest)
+                {
                     sections.push(Outgoing { kind: &section.kind, data: &section.data, digest });
                 }
             }

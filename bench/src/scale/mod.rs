@@ -25,6 +25,9 @@ const AGENTS_PER_CONNECTION: usize = 200;
 const AGENTS_PER_PACKET: usize = 20;
 const JOINING_AT_ONCE: usize = 900;
 const CHURN_PER_SECOND: u32 = 100;
+/// As `docs/operations.md` advises for a large fleet.
+const TUNING: &str =
+    "ALTER SYSTEM SET shared_buffers = '2GB'; ALTER SYSTEM SET max_wal_size = '8GB'";
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
@@ -55,7 +58,9 @@ struct Bench {
 
 pub async fn run(options: Options) -> Result<()> {
     let directory = TempDir::with_prefix("muster-bench-")?;
-    let postgres = Cluster::start(&directory.path().join("postgres"))?;
+    let mut postgres = Cluster::start(&directory.path().join("postgres"))?;
+    postgres.sql(TUNING)?;
+    postgres.restart()?;
     let aggregator = Aggregator::start(&postgres.url(), &[], directory.path()).await?;
     let mut bench =
         Bench { agents: Vec::new(), aggregator, postgres, directory, counts: Arc::default() };
@@ -96,10 +101,9 @@ impl Bench {
         for (index, machine) in machines.into_iter().enumerate() {
             until("a report is stored", PATIENCE, async || index < reports() + JOINING_AT_ONCE)
                 .await?;
-            let channels = vec![channels[index % connections].clone()];
-            let packet = index / connections / AGENTS_PER_PACKET * connections + index % connections;
+            let channels = vec![channels[index / AGENTS_PER_CONNECTION].clone()];
             self.agents.push(Agent::start_in_phase(
-                (packet * AGENTS_PER_PACKET) as f64 / options.nodes as f64,
+                (index - index % AGENTS_PER_PACKET) as f64 / options.nodes as f64,
                 machine,
                 channels,
                 Duration::from_secs(20),

@@ -18,6 +18,8 @@ const LABEL: &str = "feature.node.kubernetes.io/changed-at";
 
 pub async fn measure(bench: &Bench) -> Result<()> {
     let other = Aggregator::start(&bench.postgres.url(), &[], bench.directory.path()).await?;
+    // Postgres is still writing out the whole fleet's relabelling, which stalls commits.
+    bench.postgres.sql("VACUUM; CHECKPOINT")?;
     let mut nodes = NodeServiceClient::new(channel(other.address));
     let now = nodes.list_nodes(ListNodesRequest { page_size: 1, ..Default::default() }).await?;
     let after_revision = Some(now.get_ref().revision);

@@ -79,7 +79,8 @@ impl LabelIndex {
         };
         let id = entry.values.get(value).copied().unwrap_or_else(|| {
             let (number, nodes) = (value.parse().ok(), Posting::default());
-            let id = self.labels.insert(Label { key: key.clone(), value: value.clone(), number, nodes });
+            let id =
+                self.labels.insert(Label { key: key.clone(), value: value.clone(), number, nodes });
             entry.values.insert(value.clone(), id as LabelId);
             id as LabelId
         });

@@ -149,7 +149,8 @@ impl Usage {
     }
 
     fn resources_of(&self, slot: Slot) -> Vec<LabelKey> {
-        static COMMON: LazyLock<[LabelKey; 3]> = LazyLock::new(|| [CPU, MEMORY, PODS].map(LabelKey::literal));
+        static COMMON: LazyLock<[LabelKey; 3]> =
+            LazyLock::new(|| [CPU, MEMORY, PODS].map(LabelKey::literal));
         COMMON.iter().chain(&self.others_of_slot[slot]).cloned().collect()
     }
 

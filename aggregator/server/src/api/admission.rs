@@ -49,7 +49,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_agent_waits_for_a_turn_and_a_refusal_is_remembered_once() {
-        let admission = Admission { longest_wait: Duration::from_millis(100), ..Admission::default() };
+        let admission =
+            Admission { longest_wait: Duration::from_millis(100), ..Admission::default() };
         let mut turns = Vec::new();
         for _ in 0..ATTACHING_AT_ONCE {
             turns.push(admission.turn().await.unwrap());

@@ -62,7 +62,8 @@ impl AgentService for Api {
         request: Request<ReportSectionsRequest>,
     ) -> Answer<ReportSectionsResponse> {
         let caller = caller(&request)?;
-        let ReportSectionsRequest { name, epoch, sequence, sections, offers } = request.into_inner();
+        let ReportSectionsRequest { name, epoch, sequence, sections, offers } =
+            request.into_inner();
         let name: Name = parse("name", &name)?;
         caller.may_speak_for(&name)?;
         self.0.quotas.spend(&name, sections.iter().map(|section| section.data.len()).sum())?;

@@ -8,15 +8,15 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
-use axum::middleware::Next;
 use axum::response::Response;
 use http_body::Frame;
 use tonic::Status;
 
 use super::access::{self, Access};
+use super::layers::Inner;
 use crate::aggregator::Shared;
 use crate::error::{Error, Result};
 use crate::state::Role;
@@ -25,11 +25,7 @@ use crate::trust::{Caller, Peer};
 /// A credential made on another aggregator takes up to one poll of the log to get here.
 const ARRIVAL_TIME: Duration = Duration::from_millis(500);
 
-pub async fn authorize(
-    State(shared): State<Arc<Shared>>,
-    request: Request,
-    next: Next,
-) -> Response {
+pub async fn authorize(shared: Arc<Shared>, request: Request, next: impl Inner) -> Response {
     let (mut head, body) = request.into_parts();
     let path = head.uri.path();
     let Some(access) = access::to(path) else {
@@ -42,13 +38,13 @@ pub async fn authorize(
         return Status::permission_denied(message).into_http();
     }
     if let Access::Public = access {
-        return next.run(Request::from_parts(head, body)).await;
+        return next(Request::from_parts(head, body)).await;
     }
     // Boxed, so that its size is not paid for by every call in progress.
     match Box::pin(admit(&shared, path, access, head.extensions.get(), &head.headers)).await {
         Ok(caller) => {
             head.extensions.insert(caller.clone());
-            let response = next.run(Request::from_parts(head, body)).await;
+            let response = next(Request::from_parts(head, body)).await;
             let lapse = Box::pin(caller.lapse(shared));
             response.map(|body| Body::new(Revocable { body: Some(body), lapse, has_begun: false }))
         }

@@ -39,7 +39,8 @@ pub fn look_up(
     }
     let (mut known, mut unknown_kinds) = (Vec::new(), Vec::new());
     for (kind, digest) in offers {
-        let digest = digest.try_into().map_err(|_| Error::invalid("offers", "a digest is 32 bytes"))?;
+        let digest =
+            digest.try_into().map_err(|_| Error::invalid("offers", "a digest is 32 bytes"))?;
         match cache.get(&SectionId { kind: kind.as_str().into(), digest: Digest(digest) }) {
             Some(section) => known.push(section),
             None => unknown_kinds.push(kind),
@@ -63,7 +64,10 @@ fn accept_one(section: v1::Section, cache: &SectionCache) -> Result<Arc<Section>
     }
     let inventory = Inventory::from_section(&id.kind, &data).map_err(|error| error.to_string())?;
     check_device_counts(&inventory)?;
-    check_sizes(&serde_json::to_value(&inventory).map_err(|error| error.to_string())?)?;
+    // Fewer bytes cannot break any limit.
+    if data.len() > LONGEST_LIST {
+        check_sizes(&serde_json::to_value(&inventory).map_err(|error| error.to_string())?)?;
+    }
     Ok(cache.insert(id, data, &inventory))
 }
 

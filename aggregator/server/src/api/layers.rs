@@ -1,12 +1,12 @@
-//! The tower layers around every call: tracing, the access check, a concurrency limit and a time-out.
+//! The layers around every call: tracing, the access check, a concurrency limit and a time-out.
 //!
 //! They cover a call up to its first answer, so an open stream holds no permit and never times out.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::extract::Request;
+use axum::middleware::{Next, from_fn};
 use axum::response::Response;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -43,23 +43,33 @@ struct Limits {
 pub fn wrap(routes: Routes, shared: Arc<Shared>) -> Routes {
     let [agents, public, others] = [CALLS_AT_ONCE; 3].map(Semaphore::new);
     let attachments = Semaphore::new(ATTACHMENTS_AT_ONCE);
-    let limits = Limits { nodes: Mutex::default(), attachments, agents, public, others };
-    routes
-        .into_axum_router()
-        .layer(from_fn(time_out))
-        .layer(from_fn_with_state(Arc::new(limits), limit_concurrency))
-        .layer(from_fn_with_state(shared, authorize))
-        .layer(from_fn(trace))
-        .into()
+    let limits = Arc::new(Limits { nodes: Mutex::default(), attachments, agents, public, others });
+    // They make one tower layer, since each layer clones all those inside it for every call.
+    let layers = move |request: Request, next: Next| {
+        let (shared, limits) = (shared.clone(), limits.clone());
+        let timed = move |request| time_out(next.run(request));
+        let limited = move |request| limit_concurrency(limits, request, timed);
+        trace(request, move |request| authorize(shared, request, limited))
+    };
+    routes.into_axum_router().layer(from_fn(layers)).into()
 }
 
-async fn trace(request: Request, next: Next) -> Response {
+/// The layers inside a layer.
+pub trait Inner: FnOnce(Request) -> Self::Call {
+    type Call: Future<Output = Response>;
+}
+
+impl<F: FnOnce(Request) -> Call, Call: Future<Output = Response>> Inner for F {
+    type Call = Call;
+}
+
+async fn trace(request: Request, next: impl Inner) -> Response {
     let span = tracing::info_span!("call", method = request.uri().path());
     // Callers choose the path, so one that is no method must not become a metric.
     let path = Some(request.uri().path()).filter(|path| access::to(path).is_some());
     let method = path.and_then(|path| path.rsplit('/').next()).unwrap_or("unknown").to_owned();
     let start = Instant::now();
-    let response = next.run(request).instrument(span.clone()).await;
+    let response = next(request).instrument(span.clone()).await;
     let status = Status::from_header_map(response.headers()).unwrap_or_else(|| Status::ok(""));
     METRICS.call_answered(&method, status.code(), start.elapsed());
     span.in_scope(|| match status.code() {
@@ -71,7 +81,7 @@ async fn trace(request: Request, next: Next) -> Response {
     response
 }
 
-async fn limit_concurrency(limits: State<Arc<Limits>>, request: Request, next: Next) -> Response {
+async fn limit_concurrency(limits: Arc<Limits>, request: Request, next: impl Inner) -> Response {
     let own_call = match request.extensions().get() {
         Some(Caller::Node(certificate)) => {
             let mut nodes = limits.nodes.lock();
@@ -91,13 +101,13 @@ async fn limit_concurrency(limits: State<Arc<Limits>>, request: Request, next: N
         _ => &limits.others,
     };
     match limit.try_acquire() {
-        Ok(_permit) => next.run(request).await,
+        Ok(_permit) => next(request).await,
         Err(_) => Status::from(Error::Overloaded).into_http(),
     }
 }
 
-async fn time_out(request: Request, next: Next) -> Response {
-    tokio::time::timeout(CALL_DEADLINE, next.run(request)).await.unwrap_or_else(|_| {
+async fn time_out(call: impl Future<Output = Response>) -> Response {
+    tokio::time::timeout(CALL_DEADLINE, call).await.unwrap_or_else(|_| {
         Status::deadline_exceeded(format!("the call took over {CALL_DEADLINE:?}")).into_http()
     })
 }

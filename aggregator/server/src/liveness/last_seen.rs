@@ -6,7 +6,7 @@ use crate::aggregator::Shared;
 use crate::error::Result;
 
 /// Each way, in a tenth of a heartbeat. A larger fleet gets older times, not more load.
-const ROWS_PER_STEP: usize = 2000;
+const ROWS_PER_STEP: usize = 1000;
 const ROWS_PER_CATCH_UP: usize = 50_000;
 
 pub async fn share(shared: Arc<Shared>) {

@@ -127,7 +127,9 @@ impl Node {
     }
 
     pub fn has_section(&self, section: &Section) -> bool {
-        self.sections.iter().any(|own| own.id == section.id)
+        // Equal sections are nearly always the same one, which shows without reading them.
+        self.sections.iter().any(|own| std::ptr::eq(&**own, section))
+            || self.sections.iter().any(|own| own.id == section.id)
     }
 
     /// Adds a section, in the place of the one of its kind.

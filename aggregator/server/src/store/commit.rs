@@ -3,48 +3,18 @@
 use std::collections::BTreeMap;
 
 use muster_model::Source;
+use sqlx::Postgres;
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
 
 use super::sections::SectionRows;
-use super::{BULK_DEADLINE, COMMIT_CHANNEL, Connection, Head, Result, json, within};
+use super::{BULK_DEADLINE, COMMIT_CHANNEL, Connection, Head, Result, json, labels, within};
 use crate::state::{Change, Kind, Node, State};
 use crate::view::WATCHED;
 
-/// Each group of parameters is a table passed as one array for each column.
 const WRITE_BATCH: &str = "
-    WITH new_sections AS (
-        INSERT INTO muster_store.sections
-        SELECT kind, digest, data, facts::jsonb, CASE WHEN released THEN $1 END
-        FROM unnest($4::text[], $5::text[], $6::bytea[], $7::text[], $8::boolean[])
-            AS s (kind, digest, data, facts, released)
-        ON CONFLICT (kind, digest) DO UPDATE SET released_revision = excluded.released_revision
-    ), entries AS (
-        SELECT * FROM unnest(
-            $9::bigint[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[],
-            $15::text[], $16::text[], $17::text[], $18::boolean[], $19::text[], $20::text[],
-            $21::text[], $22::text[]
-        ) AS e (
-            revision, changed_at, kind, key, cause, actor,
-            reason, state, diff, is_last, sections, labels,
-            label_sources, old_state
-        )
-    ), logged AS (
-        INSERT INTO muster_store.log
-        SELECT revision, $2, changed_at::timestamptz, kind, key, cause, actor, reason,
-            old_state::json, state::json, diff::json
-        FROM entries
-    ), set_nodes AS (
-        INSERT INTO muster_store.nodes
-        SELECT key, sections::jsonb, labels::jsonb, label_sources::jsonb, state::jsonb
-        FROM entries WHERE is_last AND kind = 'node' AND state IS NOT NULL
-        ON CONFLICT (name) DO UPDATE SET sections = excluded.sections, labels = excluded.labels,
-            label_sources = excluded.label_sources, state = excluded.state
-    ), set_objects AS (
-        INSERT INTO muster_store.objects
-        SELECT kind, key, state::jsonb
-        FROM entries WHERE is_last AND kind <> 'node' AND state IS NOT NULL
-        ON CONFLICT (kind, key) DO UPDATE SET state = excluded.state
-    )
-    UPDATE muster_store.head SET revision = $1, batch_id = $2 RETURNING pg_notify($3, $1::text)";
+    SELECT muster_store.write_batch($1, $2, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
+        $16, $17, $18, $19, $20, $21, $22), pg_notify($3, $1::text)";
 
 const DELETE_OBJECTS: &str = "
     WITH deleted AS (SELECT * FROM unnest($1::text[], $2::text[]) AS d (kind, key)),
@@ -53,9 +23,16 @@ const DELETE_OBJECTS: &str = "
     )
     DELETE FROM muster_store.objects WHERE (kind, key) IN (SELECT kind, key FROM deleted)";
 
-impl Connection {
-    /// Commits the changes that led to `state`. The connection must hold the lock.
-    pub async fn commit(&mut self, changes: &[Change], state: &State) -> Result<Head> {
+/// A batch, encoded and ready to be sent.
+pub struct Rows {
+    head: Head,
+    write: Query<'static, Postgres, PgArguments>,
+    delete: Option<Query<'static, Postgres, PgArguments>>,
+}
+
+impl Rows {
+    /// For the changes that led to `state`.
+    pub fn new(changes: &[Change], state: &State) -> Self {
         let head = Head { revision: state.revision, batch_id: fastrand::i64(1..) };
         let last_revisions: BTreeMap<_, _> = changes.iter().map(|c| (&c.key, c.revision)).collect();
         let is_last = |change: &Change| last_revisions.get(&change.key) == Some(&change.revision);
@@ -83,20 +60,27 @@ impl Connection {
             .bind(column(changes, |change| change.node_diff().as_ref().map(json::encode)))
             .bind(column(changes, is_last))
             .bind(node_column(encode_digests))
-            .bind(node_column(encode_labels))
+            .bind(node_column(|node| labels::encode(&node.derived.labels)))
             .bind(node_column(encode_label_sources))
             .bind(column(changes, |change| {
                 change.old.as_ref().filter(|_| WATCHED.contains(&change.key.kind)).map(json::encode)
             }));
-        within(BULK_DEADLINE, write.execute(&mut self.0)).await?;
 
         let (kinds, keys): (Vec<_>, Vec<_>) = changes
             .iter()
             .filter(|change| change.new.is_none() && is_last(change))
             .map(|change| (Kind::as_str(change.key.kind), change.key.name.as_str()))
             .unzip();
-        if !keys.is_empty() {
-            let delete = sqlx::query(DELETE_OBJECTS).bind(kinds).bind(keys);
+        let delete = (!keys.is_empty()).then(|| sqlx::query(DELETE_OBJECTS).bind(kinds).bind(keys));
+        Self { head, write, delete }
+    }
+}
+
+impl Connection {
+    /// The connection must hold the lock.
+    pub async fn commit(&mut self, Rows { head, write, delete }: Rows) -> Result<Head> {
+        within(BULK_DEADLINE, write.execute(&mut self.0)).await?;
+        if let Some(delete) = delete {
             within(BULK_DEADLINE, delete.execute(&mut self.0)).await?;
         }
         within(BULK_DEADLINE, sqlx::raw_sql("COMMIT").execute(&mut self.0)).await?;
@@ -109,14 +93,12 @@ fn column<'a, T>(changes: &'a [Change], cell: impl Fn(&'a Change) -> T) -> Vec<T
 }
 
 fn encode_digests(node: &Node) -> String {
-    json::object(node.sections.iter().map(|s| (s.id.kind.as_str(), s.id.digest)))
-}
-
-fn encode_labels(node: &Node) -> String {
-    json::object(node.derived.labels.iter().map(|(key, label)| (key.as_str(), &label.value)))
+    let digests = node.sections.iter().map(|section| (&section.id.kind, section.id.digest));
+    json::encode(&digests.collect::<BTreeMap<_, _>>())
 }
 
 fn encode_label_sources(node: &Node) -> String {
-    let sources = node.derived.labels.iter().map(|(key, label)| (key.as_str(), &label.source));
-    json::object(sources.filter(|(_, source)| **source != Source::BuiltIn))
+    let sources = node.derived.labels.iter().map(|(key, label)| (key, &label.source));
+    let notable = sources.filter(|(_, source)| **source != Source::BuiltIn);
+    json::encode(&notable.collect::<BTreeMap<_, _>>())
 }

@@ -23,6 +23,8 @@ pub enum StoreError {
     Timeout(Duration),
     #[error("{}", .0.as_database_error().map_or(.0.to_string(), |error| error.message().into()))]
     Query(#[from] sqlx::Error),
+    #[error("the commit was interrupted")]
+    Interrupted,
     #[error("cannot read the stored {what}: {cause}")]
     Unreadable { what: String, cause: String },
 }

@@ -1,6 +1,6 @@
 //! Text as Postgres can hold it. It has no NUL, so that becomes U+FFFD.
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::{Result, StoreError};
 
@@ -16,22 +16,6 @@ pub fn encode(value: &impl Serialize) -> String {
     // Splitting at escaped backslashes first keeps a literal `\u0000` in the text as it is.
     let parts: Vec<_> = json.split(r"\\").map(|part| part.replace(r"\u0000", r"\ufffd")).collect();
     parts.join(r"\\")
-}
-
-/// Takes entries in the order of their keys, and writes them in jsonb's order, by length first.
-/// That spares Postgres a sort, which would be a tenth of its work.
-pub fn object<'a, V: Serialize>(entries: impl Iterator<Item = (&'a str, V)>) -> String {
-    struct Entries<'a, V>(Vec<(&'a str, V)>);
-
-    impl<V: Serialize> Serialize for Entries<'_, V> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-            serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
-        }
-    }
-
-    let mut entries: Vec<_> = entries.collect();
-    entries.sort_by_key(|(key, _)| key.len());
-    encode(&Entries(entries))
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(what: &str, json: &'a str) -> Result<T> {

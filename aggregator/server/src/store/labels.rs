@@ -1,4 +1,7 @@
-//! Reads stored labels so that equal text shares one allocation, since most of a fleet's are alike.
+//! The column `labels`, which is most of what is written and read of a node.
+//!
+//! Keys and values have no character that JSON escapes. When they are read, equal text is made to
+//! share one allocation.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -45,21 +48,34 @@ thread_local! {
     static POOLS: RefCell<Pools> = RefCell::default();
 }
 
+pub fn encode(labels: &BTreeMap<LabelKey, Sourced<LabelValue>>) -> String {
+    let mut labels: Vec<_> = labels.iter().map(|(key, label)| (&**key, &*label.value)).collect();
+    // In jsonb's own order, which spares Postgres a sort.
+    labels.sort_by_key(|(key, _)| key.len());
+    let mut json = String::with_capacity(labels.iter().map(|(k, v)| k.len() + v.len() + 7).sum());
+    json.push('{');
+    for (index, (key, value)) in labels.into_iter().enumerate() {
+        json.extend([if index == 0 { "\"" } else { ",\"" }, key, "\":\"", value, "\""]);
+    }
+    json + "}"
+}
+
 /// Joins the columns `labels` and `label_sources`.
 pub fn read(
     what: &str,
     labels: &str,
     sources: &str,
 ) -> Result<BTreeMap<LabelKey, Sourced<LabelValue>>> {
-    // Keys and values have no character that JSON escapes, so they can be borrowed.
-    let labels: FxHashMap<&str, &str> = json::decode(what, labels)?;
+    let mut quoted = labels.split('"').skip(1).step_by(2);
+    let labels = std::iter::from_fn(|| quoted.next().zip(quoted.next()));
     let sources: FxHashMap<&str, String> = json::decode(what, sources)?;
     POOLS.with_borrow_mut(|pools| {
         let label = |(key, value)| {
-            let source = sources.get(key).map_or(Ok(Source::BuiltIn), |s| pools.sources.parse(s))?;
+            let source =
+                sources.get(key).map_or(Ok(Source::BuiltIn), |s| pools.sources.parse(s))?;
             Ok((pools.keys.parse(key)?, Sourced { value: pools.values.parse(value)?, source }))
         };
-        labels.into_iter().map(label).collect()
+        labels.map(label).collect()
     })
 }
 

@@ -28,7 +28,7 @@ impl Connection {
     async fn read_snapshot(&mut self, cache: &SectionCache) -> Result<Snapshot> {
         let head = self.begin_reading().await?;
 
-        let mut sections = Sections::new();
+        let mut sections = Sections::default();
         let in_use = "SELECT kind, data FROM muster_store.sections WHERE released_revision IS NULL";
         self.for_each_row(in_use, |row| {
             sections.extend([read_section(row, cache)?]);

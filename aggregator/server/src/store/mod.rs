@@ -25,6 +25,7 @@ use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::query::Query;
 use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool, Postgres};
 
+pub use commit::Rows;
 pub use error::StoreError;
 pub use past::Past;
 pub use presence::{Lease, PeerLease};

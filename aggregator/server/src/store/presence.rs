@@ -3,7 +3,7 @@
 use muster_model::{ArcStr, Name};
 use muster_proto::Timestamp;
 
-use super::{BULK_DEADLINE, QUICK_DEADLINE, Result, Store, within};
+use super::{BULK_DEADLINE, QUICK_DEADLINE, Result, Store};
 
 /// What an aggregator says of itself.
 pub struct Lease {
@@ -39,8 +39,10 @@ const LAST_SEEN_AFTER: &str = "
     SELECT node, date_part('epoch', seen_at)::bigint FROM muster_store.last_seen
     WHERE node > $1 ORDER BY node LIMIT $2";
 
-const FORGET_THE_GONE: &str = "
-    DELETE FROM muster_store.leases WHERE renewed_at < now() - interval '10 minutes';
+const FORGET_DEAD_AGGREGATORS: &str =
+    "DELETE FROM muster_store.leases WHERE renewed_at < now() - interval '10 minutes'";
+
+const FORGET_DELETED_NODES: &str = "
     DELETE FROM muster_store.last_seen AS s
     WHERE NOT EXISTS (SELECT FROM muster_store.nodes AS n WHERE n.name = s.node)";
 
@@ -75,7 +77,11 @@ impl Store {
     }
 
     /// When any aggregator last heard the `limit` nodes whose names follow `name`.
-    pub async fn last_seen_after(&self, name: &str, limit: usize) -> Result<Vec<(Name, Timestamp)>> {
+    pub async fn last_seen_after(
+        &self,
+        name: &str,
+        limit: usize,
+    ) -> Result<Vec<(Name, Timestamp)>> {
         let query = sqlx::query_as(LAST_SEEN_AFTER).bind(name).bind(limit as i64);
         let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
         let read = |(node, seconds): (String, i64)| {
@@ -84,8 +90,12 @@ impl Store {
         Ok(rows.into_iter().filter_map(read).collect())
     }
 
-    /// Deletes the leases of dead aggregators and the last-seen times of deleted nodes.
-    pub async fn forget_the_gone(&self) -> Result<()> {
-        within(BULK_DEADLINE, sqlx::raw_sql(FORGET_THE_GONE).execute(&self.pool)).await.map(drop)
+    pub async fn forget_dead_aggregators(&self) -> Result<()> {
+        self.execute(QUICK_DEADLINE, sqlx::query(FORGET_DEAD_AGGREGATORS)).await.map(drop)
+    }
+
+    /// Reads the name of every node.
+    pub async fn forget_deleted_nodes(&self) -> Result<()> {
+        self.execute(BULK_DEADLINE, sqlx::query(FORGET_DELETED_NODES)).await.map(drop)
     }
 }

@@ -1,9 +1,9 @@
 //! Rows of the `sections` table.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use muster_proto::v1::Inventory;
+use rustc_hash::FxHashMap;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
@@ -11,7 +11,7 @@ use super::{BULK_DEADLINE, Connection, Result, StoreError, json, within};
 use crate::state::{Change, Digest, Node, Section, SectionCache, SectionId, State};
 
 /// Sections in hand, which the cache alone would let go.
-pub type Sections = HashMap<SectionId, Arc<Section>>;
+pub type Sections = FxHashMap<SectionId, Arc<Section>>;
 
 #[derive(Default)]
 pub struct SectionRows<'a> {
@@ -25,7 +25,7 @@ pub struct SectionRows<'a> {
 impl<'a> SectionRows<'a> {
     /// The sections that came into use or went out of use in the changes that led to `state`.
     pub fn for_batch(changes: &'a [Change], state: &State) -> Self {
-        let mut gains: HashMap<&SectionId, (&Section, i64)> = HashMap::new();
+        let mut gains: FxHashMap<&SectionId, (&Section, i64)> = FxHashMap::default();
         for change in changes {
             let (old, new) = (change.old_node(), change.new_node());
             let gained = Node::sections_not_in(new, old).map(|section| (section, 1));
@@ -85,7 +85,7 @@ impl Connection {
         ids: Vec<SectionId>,
         cache: &SectionCache,
     ) -> Result<Sections> {
-        let (mut sections, mut kinds, mut digests) = (Sections::new(), Vec::new(), Vec::new());
+        let (mut sections, mut kinds, mut digests) = (Sections::default(), Vec::new(), Vec::new());
         for id in ids {
             if let Some(section) = cache.get(&id) {
                 sections.insert(id, section);

@@ -2,6 +2,7 @@
 
 mod batch;
 mod draft;
+mod job;
 mod receipt;
 mod replica;
 
@@ -10,8 +11,10 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use batch::FULL_BATCH;
 pub use draft::Draft;
 pub use receipt::RequestId;
 
@@ -19,13 +22,14 @@ use crate::error::{Error, Result};
 use crate::state::{Origin, SectionCache};
 use crate::store::{Store, StoreError};
 use crate::view::View;
-use batch::{Job, Pending};
+use job::{Job, Pending};
 use replica::Replica;
 
 const QUEUE_LENGTH: usize = 4096;
-const LARGEST_BATCH: usize = 256;
 /// Announcements of others' commits may be lost, so the log is also polled.
 const POLL_MILLIS: std::ops::Range<u64> = 200..300;
+/// Following a busy peer commit by commit would cost as much as its writing.
+const SHORTEST_LOOK_PERIOD: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub struct Writer {
@@ -87,19 +91,24 @@ impl Writer {
     }
 }
 
-async fn serve(mut replica: Replica, mut queue: mpsc::Receiver<Box<dyn Job>>, commits: &Notify) {
+async fn serve(mut replica: Replica, mut queue: batch::Queue, commits: &Notify) {
+    let mut next_look = Instant::now();
     loop {
-        let mut jobs = Vec::new();
+        let announcement = async {
+            tokio::time::sleep_until(next_look).await;
+            commits.notified().await;
+        };
         let poll = tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MILLIS)));
         tokio::select! {
             biased;
-            count = queue.recv_many(&mut jobs, LARGEST_BATCH) => {
-                if count == 0 {
-                    return;
-                }
-                batch::run(&mut replica, jobs).await;
+            job = queue.recv() => match job {
+                Some(job) => batch::run(&mut replica, job, &mut queue).await,
+                None => return,
+            },
+            () = announcement => {
+                replica.refresh().await;
+                next_look = Instant::now() + SHORTEST_LOOK_PERIOD;
             }
-            () = commits.notified() => replica.refresh().await,
             () = poll => replica.refresh().await,
         }
     }

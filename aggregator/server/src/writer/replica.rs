@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use tokio::task::{JoinError, JoinHandle};
+
 use crate::metrics::METRICS;
 use crate::state::{Change, SectionCache, State};
-use crate::store::{Connection, Head, Store, StoreError};
+use crate::store::{Connection, Head, Rows, Store, StoreError};
 use crate::view::View;
 
 /// Further behind than this, loading a snapshot is quicker than replaying the log.
@@ -14,9 +16,11 @@ const LONGEST_REPLAY: u64 = 100_000;
 const LONGEST_LOCKED_REPLAY: u64 = 2000;
 
 type Result<T> = std::result::Result<T, StoreError>;
+/// The connection, and the new head if there was a commit.
+type Attempt = Result<(Connection, Option<Head>)>;
 
 pub struct Replica {
-    /// The state at `head`, plus the changes of the batch being decided.
+    /// The state at `head`, plus the changes of the batches that are not yet committed.
     pub state: State,
     head: Head,
     view: Arc<View>,
@@ -117,11 +121,13 @@ impl Replica {
         outcome
     }
 
-    /// Commits the changes that `decide` makes to the newest state.
-    ///
-    /// It decides before taking the lock, and again only if another aggregator got in first.
-    pub async fn write(&mut self, mut decide: impl FnMut(&mut State) -> Vec<Change>) -> Result<()> {
-        let mut changes = decide(&mut self.state);
+    /// Commits `changes`, which are the last made to the state. If another aggregator got in first,
+    /// they are taken back, and `decide` makes them anew on the newest state.
+    pub async fn write(
+        &mut self,
+        mut changes: Vec<Change>,
+        decide: impl FnMut(&mut State) -> Vec<Change>,
+    ) -> Result<()> {
         let outcome = self.lock_and_commit(&mut changes, decide).await;
         match outcome {
             Ok(()) => self.view.publish(changes),
@@ -150,7 +156,7 @@ impl Replica {
         if changes.is_empty() {
             connection.roll_back().await?;
         } else {
-            self.head = connection.commit(changes, &self.state).await?;
+            self.head = connection.commit(Rows::new(changes, &self.state)).await?;
         }
         self.connection = Some(connection);
         METRICS.caught_up_with_log();
@@ -158,12 +164,48 @@ impl Replica {
     }
 
     async fn lock(&mut self) -> Result<(Connection, Head)> {
-        let mut connection = self.take_connection().await?;
-        let start = Instant::now();
-        let head = connection.lock().await?;
-        METRICS.write_lock_taken(start.elapsed());
-        Ok((connection, head))
+        lock(self.connection.take(), &self.store).await
     }
+
+    /// Commits on another thread, unless another aggregator got in first.
+    pub fn start_commit(&mut self, rows: Rows) -> JoinHandle<Attempt> {
+        let (connection, store, expected) = (self.connection.take(), self.store.clone(), self.head);
+        tokio::spawn(async move {
+            let (mut connection, head) = lock(connection, &store).await?;
+            let committed = match head == expected {
+                true => Some(connection.commit(rows).await?),
+                false => connection.roll_back().await.map(|()| None)?,
+            };
+            Ok((connection, committed))
+        })
+    }
+
+    /// Returns whether the attempt was committed. If so, it takes and publishes its `changes`.
+    pub fn end_commit(
+        &mut self,
+        attempt: std::result::Result<Attempt, JoinError>,
+        changes: &mut Vec<Change>,
+    ) -> Result<bool> {
+        let (connection, committed) = attempt.map_err(|_| StoreError::Interrupted)??;
+        self.connection = Some(connection);
+        if let Some(head) = committed {
+            self.head = head;
+            self.view.publish(std::mem::take(changes));
+            METRICS.caught_up_with_log();
+        }
+        Ok(committed.is_some())
+    }
+}
+
+async fn lock(connection: Option<Connection>, store: &Store) -> Result<(Connection, Head)> {
+    let mut connection = match connection {
+        Some(connection) => connection,
+        None => store.connect().await?,
+    };
+    let start = Instant::now();
+    let head = connection.lock().await?;
+    METRICS.write_lock_taken(start.elapsed());
+    Ok((connection, head))
 }
 
 /// Takes back the last changes made to `state`.

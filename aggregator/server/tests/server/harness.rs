@@ -105,7 +105,8 @@ impl Agent {
     pub async fn report(&mut self, sections: Vec<Section>) -> Result<u64, Status> {
         self.sequence += 1;
         let (name, epoch, sequence) = (self.name.clone(), self.welcome.epoch, self.sequence);
-        let request = ReportSectionsRequest { name, epoch, sequence, sections, ..Default::default() };
+        let request =
+            ReportSectionsRequest { name, epoch, sequence, sections, ..Default::default() };
         Ok(self.client.report_sections(request).await?.into_inner().revision)
     }
 

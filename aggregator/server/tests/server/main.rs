@@ -4,6 +4,7 @@
 mod agents;
 mod alike;
 mod bindings;
+mod bursts;
 mod database;
 mod drift;
 mod edits;

@@ -68,7 +68,13 @@ async fn a_node_speaks_only_for_itself() {
     let words = "node a speaks only for itself, not for b";
     assert_refused(fleet.attach(&a, "b", "b").await, PermissionDenied, words);
     let (epoch, sections) = (b_agent.welcome.epoch, network(10).into_sections());
-    let report = ReportSectionsRequest { name: "b".into(), epoch, sequence: 9, sections, ..Default::default() };
+    let report = ReportSectionsRequest {
+        name: "b".into(),
+        epoch,
+        sequence: 9,
+        sections,
+        ..Default::default()
+    };
     let mut as_a = AgentServiceClient::new(fleet.channel(Some(&a)).await);
     assert_refused(as_a.report_sections(report).await, PermissionDenied, words);
     assert_eq!(fleet.renew(&a).await.unwrap().node().name, "a");
