@@ -30,7 +30,7 @@ dist: build
 
 lint:
 	cargo fmt --all --check
-	cd proto && buf lint
+	cd proto && buf lint && buf breaking --against released.binpb
 	git ls-files -z '*.sh' .ci/run deploy/debian | xargs -0 shellcheck -x
 	cd deploy/prometheus && promtool check rules alerts.yaml kube-alerts.yaml && promtool test rules alerts.test.yaml
 	cargo clippy --locked --workspace --all-targets -- -D warnings

@@ -41,7 +41,7 @@ LEFT JOIN muster_store.sections AS id
 COMMENT ON VIEW muster.nodes IS 'One row for each node.';
 COMMENT ON COLUMN muster.nodes.name IS 'Its name.';
 COMMENT ON COLUMN muster.nodes.ready IS 'False once its agent has been silent past the grace period.';
-COMMENT ON COLUMN muster.nodes.last_seen IS 'When it was last heard from; up to two heartbeats behind.';
+COMMENT ON COLUMN muster.nodes.last_seen IS 'When it was last heard from; up to two heartbeats behind, and one more for each 10,000 nodes of its aggregator.';
 COMMENT ON COLUMN muster.nodes.unschedulable IS 'Whether it is cordoned.';
 COMMENT ON COLUMN muster.nodes.uid IS 'Tells it from a deleted node of the same name.';
 COMMENT ON COLUMN muster.nodes.created_at IS 'When it first reported.';

@@ -3,6 +3,7 @@
 
 mod harness;
 
+mod compatibility;
 mod corpus;
 mod demo;
 mod docs;
