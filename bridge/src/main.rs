@@ -80,7 +80,7 @@ struct SyncOptions {
     import_rules: bool,
     #[command(flatten)]
     policy: Policy,
-    /// Nodes that may lose something or get a NoExecute taint in ten minutes; a share is at least 5
+    /// Nodes that may lose something or be tainted in ten minutes; a share is at least 5
     #[arg(long, env = "MUSTER_KUBE_MAX_DISRUPTED", value_name = "N|N%", default_value = "10%")]
     max_disrupted: Limit,
     /// Only those of Muster's nodes that match this label selector

@@ -147,7 +147,7 @@ impl Aggregator {
         });
         let prepared = async {
             trust::refresh(&shared, own_certificate.as_ref(), false).await?;
-            rollout::adopt(shared.config.label_flags.settings(), &shared.writer).await?;
+            rollout::adopt(shared.config.label_flags.clone(), &shared.writer).await?;
             liveness::last_seen::read_all(&shared).await
         };
         prepared.await?;

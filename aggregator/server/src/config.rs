@@ -151,6 +151,7 @@ impl Config {
         if !(3 * self.heartbeat..=Duration::from_secs(86_400)).contains(&self.grace) {
             return Err("--grace must be at least three times --heartbeat, and at most 1d".into());
         }
-        self.label_flags.settings().check().map_err(|invalid| invalid.to_string())
+        let settings = self.label_flags.applied_to(&Default::default());
+        settings.check().map_err(|invalid| invalid.to_string())
     }
 }

@@ -1,11 +1,12 @@
-//! NFD's label filters as flags. They are stored, so the aggregator that starts last sets them for all.
+//! NFD's label filters as flags. They are stored for all aggregators, and a flag that is left out
+//! keeps its stored value: otherwise adding an aggregator could take labels away.
 
 use muster_rules::LabelSettings;
 
 macro_rules! label_flags {
     ($($(#[doc = $help:literal])+ $name:ident: $variable:literal, $value:literal;)*) => {
         #[derive(Clone, clap::Args)]
-        #[command(next_help_heading = "Label filters (lists are separated by commas; the defaults are NFD's)")]
+        #[command(next_help_heading = "Label filters (lists are separated by commas; one that is left out keeps its stored value, at first NFD's default)")]
         pub struct LabelFlags {
             $(
                 $(#[doc = $help])+
@@ -15,14 +16,18 @@ macro_rules! label_flags {
             /// A pattern that the part of a label's key after the / must match
             #[arg(long, env = "MUSTER_LABEL_WHITELIST", value_name = "PATTERN")]
             label_whitelist: Option<String>,
+            /// Give the filters that are left out NFD's defaults again
+            #[arg(long)]
+            reset_label_filters: bool,
         }
 
         impl LabelFlags {
-            pub(crate) fn settings(&self) -> LabelSettings {
-                let defaults = LabelSettings::default();
+            pub(crate) fn applied_to(&self, stored: &LabelSettings) -> LabelSettings {
+                let base =
+                    if self.reset_label_filters { LabelSettings::default() } else { stored.clone() };
                 LabelSettings {
-                    $($name: self.$name.as_deref().map_or(defaults.$name, split),)*
-                    label_whitelist: self.label_whitelist.clone().unwrap_or_default(),
+                    $($name: self.$name.as_deref().map_or(base.$name, split),)*
+                    label_whitelist: self.label_whitelist.clone().unwrap_or(base.label_whitelist),
                 }
             }
         }

@@ -7,10 +7,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use muster_rules::{DERIVER_VERSION, LabelSettings};
+use muster_rules::DERIVER_VERSION;
 
 use crate::aggregator::Shared;
 use crate::error::Result;
+use crate::label_flags::LabelFlags;
 use crate::state::{Cause, Node, Origin, Progress, Rollout};
 use crate::writer::{Draft, FULL_BATCH, Writer};
 
@@ -20,14 +21,14 @@ const TIME_PER_STEP: Duration = Duration::from_millis(50);
 
 /// Starts a rollout if this aggregator derives differently from those before it. An older release
 /// never does.
-pub async fn adopt(settings: LabelSettings, writer: &Writer) -> Result<()> {
+pub async fn adopt(flags: LabelFlags, writer: &Writer) -> Result<()> {
     let origin = Origin::system(Cause::UPGRADE).because("new release or label settings");
     let command = move |draft: &mut Draft<'_>| {
         let current = &draft.state().rollout;
-        let version = current.deriver_version;
+        let (version, settings) = (current.deriver_version, flags.applied_to(&current.settings));
         if version < DERIVER_VERSION || (version == DERIVER_VERSION && current.settings != settings)
         {
-            let (deriver_version, settings) = (DERIVER_VERSION, settings.clone());
+            let deriver_version = DERIVER_VERSION;
             draft.start_rollout(Rollout { deriver_version, settings, ..Rollout::default() });
         }
         Ok(())

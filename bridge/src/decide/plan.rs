@@ -44,8 +44,8 @@ pub struct Change {
 
 impl Change {
     fn disrupts(&self) -> bool {
-        let evicts = self.subject == Subject::Taint && self.key.ends_with(":NoExecute");
-        self.new.is_none() || evicts
+        let repels = self.subject == Subject::Taint && !self.key.ends_with(":PreferNoSchedule");
+        self.new.is_none() || repels
     }
 
     pub fn is_addition(&self) -> bool {

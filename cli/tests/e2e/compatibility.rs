@@ -106,7 +106,8 @@ fn copy_files(from: &Path, to: &Path) {
 fn assert_includes(now: &Value, then: &Value, path: &str) {
     match (now, then) {
         (Value::Object(_), Value::Object(fields)) => {
-            for (key, then) in fields.iter().filter(|(key, _)| !UNSTORED_FIELDS.contains(&&***key)) {
+            for (key, then) in fields.iter().filter(|(key, _)| !UNSTORED_FIELDS.contains(&&***key))
+            {
                 assert_includes(&now[key], then, &format!("{path}.{key}"));
             }
         }
@@ -179,7 +180,8 @@ fn record_this_release() {
 
     let release = Path::new(RELEASES).join(env!("CARGO_PKG_VERSION"));
     copy_files(installation.home.path(), &release);
-    let answers: Map<_, _> = QUESTIONS.iter().map(|q| (q.to_string(), installation.ask(q))).collect();
+    let answers: Map<_, _> =
+        QUESTIONS.iter().map(|q| (q.to_string(), installation.ask(q))).collect();
     fs::write(release.join("answers.json"), format!("{:#}\n", Value::Object(answers))).unwrap();
     let mut dump = Command::new(postgres.program("pg_dump"));
     dump.args(["--format=custom", "--no-owner", &postgres.url(), "--file"]);

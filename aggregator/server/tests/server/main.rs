@@ -10,6 +10,7 @@ mod drift;
 mod edits;
 mod harness;
 mod history;
+mod label_filters;
 mod likeness;
 mod liveness;
 mod monitoring;

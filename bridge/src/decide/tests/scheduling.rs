@@ -149,11 +149,11 @@ fn a_slow_removal_is_limited_in_each_window() {
 }
 
 #[test]
-fn mass_eviction_is_held_and_other_taints_are_not() {
+fn mass_tainting_is_held_and_preferences_are_not() {
     let mut world = World::of(6);
-    world.say(0..6, "label:a=1 taint:x:NoExecute= taint:x:NoSchedule=");
+    world.say(0..6, "label:a=1 taint:x:NoExecute= taint:x:NoSchedule= taint:x:PreferNoSchedule=");
     world.pass(30);
-    world.nodes.iter().for_each(|node| node.has("label:a=1 taint:x:NoSchedule="));
+    world.nodes.iter().for_each(|node| node.has("label:a=1 taint:x:PreferNoSchedule="));
 }
 
 #[test]
