@@ -8,7 +8,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
 #[derive(Parser)]
 enum Command {
-    /// Measures one fleet: first reports, memory, a rule rollout, churn, a restart and watches
+    /// Measures one fleet: first reports, memory, a rule rollout, watches, a restart and churn
     Scale(scale::Options),
     /// Times the questions of docs/sql.md, Grafana's panels, the surveys and the site's pages
     Dashboards(dashboards::Options),

@@ -68,8 +68,8 @@ pub async fn run(options: Options) -> Result<()> {
     bench.first_reports(&options).await?;
     rollout::measure(&bench).await?;
     watch::measure(&bench).await?;
-    bench.churn(options.churn).await?;
     bench.restart().await?;
+    bench.churn(options.churn).await?;
     let size = bench.postgres.sql("SELECT pg_size_pretty(pg_database_size(current_database()))")?;
     let tainted = bench.postgres.sql("SELECT count(*) FROM muster.taint_changes")?;
     println!("database: {size}; taint changes: {tainted}");
@@ -123,14 +123,17 @@ impl Bench {
         Ok(())
     }
 
-    /// Changes link speeds, and replaces feature files with content never seen before.
+    /// Changes link speeds, and replaces feature files with content never seen before. Only nodes
+    /// that have a file get a new one, so the fleet's facts stay the same size.
     async fn churn(&self, duration: Duration) -> Result<()> {
         let (start, mut ticks) =
             (Instant::now(), interval(Duration::from_secs(1) / CHURN_PER_SECOND));
         let mut samples = vec![self.resident_mib()?];
         for count in 0u64.. {
             ticks.tick().await;
-            self.agents[fastrand::usize(..self.agents.len())].change(|machine| match count % 2 {
+            let among = if count % 2 == 0 { usize::MAX } else { watch::CHANGES };
+            let agent = &self.agents[fastrand::usize(..among.min(self.agents.len()))];
+            agent.change(|machine| match count % 2 {
                 0 => machine.set_link_speed([1000, 2500, 10_000][fastrand::usize(..3)]),
                 _ => machine
                     .change(serde_json::json!({"local": {"labels": {"job": count.to_string()}}})),

@@ -13,7 +13,7 @@ use crate::measure::Latencies;
 use crate::rig::{Aggregator, channel};
 
 const CHANGES_PER_SECOND: u32 = 500;
-const CHANGES: usize = 10_000;
+pub const CHANGES: usize = 10_000;
 const LABEL: &str = "feature.node.kubernetes.io/changed-at";
 
 pub async fn measure(bench: &Bench) -> Result<()> {
