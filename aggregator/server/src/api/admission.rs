@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::{Error, Result};
 
-/// Two batches, so the writer is kept busy and other writes wait behind little.
+/// Over two batches, so the writer is kept busy and other writes wait behind little.
 const ATTACHING_AT_ONCE: usize = 512;
 /// An agent waits 10 s for its welcome.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);

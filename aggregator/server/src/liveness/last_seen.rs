@@ -18,9 +18,9 @@ pub async fn share(shared: Arc<Shared>) {
             if step == 0 || !cursor.is_empty() {
                 read_some(&shared, &mut cursor, ROWS_PER_STEP).await?;
             }
-            Result::Ok(())
+            Result::<()>::Ok(())
         };
-        if let Err::<_, crate::error::Error>(error) = exchange.await {
+        if let Err(error) = exchange.await {
             tracing::debug!("last-seen times are not exchanged: {error}");
         }
         let state = shared.view.read();
