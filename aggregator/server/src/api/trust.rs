@@ -40,6 +40,7 @@ impl TrustService for Api {
             role: standing.role.map_or("node".into(), |role| role.to_string()),
             expire_time: standing.expires,
             ca_certificate: ca.unwrap_or_default(),
+            aggregator_version: env!("CARGO_PKG_VERSION").into(),
         }))
     }
 

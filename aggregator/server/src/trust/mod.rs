@@ -62,7 +62,7 @@ impl Trust {
         self.keys().map(|keys| keys.issuer.clone()).ok_or_else(|| {
             Error::Precondition(
                 "this aggregator is not secured, so it has no tokens or enrolments; run \
-                 `muster-aggregator init` on its database"
+                 `muster-aggregator init` on its database, or `muster up --secure`"
                     .into(),
             )
         })
