@@ -41,7 +41,7 @@ enum Format {
 /// The whole `muster-agent` program. `args` starts with the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     share_one_heap();
-    let outcome = match Command::try_parse_from(args).map_err(muster_settings::name_the_variable) {
+    let outcome = match Command::try_parse_from(args).map_err(muster_settings::explain_bad_value) {
         Ok(Command::Run(options)) => daemon::run(options),
         Ok(Command::Join(options)) => join::run(options),
         Ok(Command::Scan { target, output }) => scan(&target, output),

@@ -109,7 +109,7 @@ struct PruneOptions {
 async fn main() -> ExitCode {
     muster_settings::warn_of_unknown_variables();
     let arguments =
-        Arguments::try_parse().unwrap_or_else(|e| muster_settings::name_the_variable(e).exit());
+        Arguments::try_parse().unwrap_or_else(|e| muster_settings::explain_bad_value(e).exit());
     match run(arguments).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -5,11 +5,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use muster_client::connection::{Connection, Options, Server};
 use muster_client::{cause_of, is_transient, root_cause};
+use muster_proto::v1::{GetCallerRequest, GetCallerResponse};
 use tokio::runtime::Runtime;
 use tonic::{Code, Response, Status};
 
-use crate::connection::{Connection, Options, Server};
 use crate::{console, resources};
 
 /// Pauses between rounds over all the aggregators; enough to ride out a restart of one.
@@ -25,6 +26,11 @@ fn advice(status: &Status) -> String {
     match status.code() {
         Code::Unimplemented => {
             " (the server does not know this call; check --server, or upgrade the aggregator)"
+                .into()
+        }
+        // tonic's words for an answer that is not gRPC.
+        _ if status.message().contains("while receiving response with status") => {
+            " (this is a web server, perhaps Muster's site; give --server the port of --listen)"
                 .into()
         }
         Code::Internal | Code::Unknown => " (the aggregator's log may say more)".into(),
@@ -128,6 +134,11 @@ impl Client {
             }
         }
         Err(failures.into_error())
+    }
+
+    /// Who the aggregator takes this client to be, and what it says of itself.
+    pub fn caller(&self) -> Result<GetCallerResponse> {
+        self.call(async |to| to.trust().get_caller(GetCallerRequest {}).await)
     }
 
     /// For reading a stream that [`Client::call`] opened.

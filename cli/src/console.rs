@@ -74,6 +74,12 @@ pub fn warn(message: impl Display) {
     tell(AnsiColor::Yellow.on_default().bold(), "warning: ", message);
 }
 
+pub fn warn_if_stale(is_stale: bool) {
+    if is_stale {
+        warn("the aggregator cannot reach its database, so this may be out of date");
+    }
+}
+
 pub fn error(message: impl Display) {
     tell(AnsiColor::Red.on_default().bold(), "error: ", message);
 }

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use crate::client::Refused;
 use crate::console;
 
 /// A command line that clap accepts but that makes no sense. It exits with 2, as clap's errors do.
@@ -19,18 +20,21 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }
 
-/// Does `work` for every item, reporting each failure and carrying on, as kubectl does.
+/// Reports a refusal, which leaves other work worth trying. After any other error, the rest would only
+/// wait for the same missing aggregator.
+pub fn carry_on(error: anyhow::Error) -> anyhow::Result<ExitCode> {
+    if error.is::<Refused>() { Ok(report(&error)) } else { Err(error) }
+}
+
+/// Does `work` for every item, reporting each refusal and carrying on, as kubectl does.
 pub fn for_each<T>(
     items: impl IntoIterator<Item = T>,
     mut work: impl FnMut(T) -> anyhow::Result<()>,
 ) -> anyhow::Result<ExitCode> {
     let mut code = ExitCode::SUCCESS;
     for item in items {
-        match work(item) {
-            Ok(()) => {}
-            Err(error) if error.is::<crate::client::Refused>() => code = report(&error),
-            // The rest would only wait for the same missing aggregator.
-            Err(error) => return Err(error),
+        if let Err(error) = work(item) {
+            code = carry_on(error)?;
         }
     }
     Ok(code)

@@ -158,8 +158,7 @@ impl Report {
     }
 }
 
-/// An empty selector matches everything, and is far
-/// more often an unset shell variable than a wish.
+/// An empty selector matches everything, and is far more often an unset shell variable than a wish.
 fn narrowing_selector(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty; for all, use --all") } else { Ok(text.into()) }
 }

@@ -1,4 +1,4 @@
-//! Answers kubectl's verbs and flags that Muster lacks with what to type instead.
+//! Answers kubectl's verbs, types and flags that Muster lacks with what to type instead.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use muster_model::text::lookalike;
@@ -31,14 +31,40 @@ const INSTEAD: &[(&str, &str)] = &[
         "config --context --kubeconfig",
         "choose an aggregator with --server, MUSTER_SERVER or `muster login`",
     ),
+    (
+        "list ls show status nodes node pods rules",
+        "`muster get TYPE` lists, as in `muster get nodes`, and `muster describe` tells more",
+    ),
+    ("down stop", "Ctrl-C or SIGTERM stops `muster up`"),
+    ("-o --output", "-o goes after a command that prints for programs, such as `muster get`"),
+    ("--template", "use -o jsonpath=TEMPLATE or -o custom-columns=COLUMNS"),
+    ("--prune", "`muster delete -f FILE` or `muster delete rules -l SELECTOR` removes objects"),
     ("--token", "other users can read arguments; use --token-file or MUSTER_TOKEN"),
     ("--list", "`muster get node NAME --show-labels` lists labels"),
     ("-k --kustomize", "pipe it in: kubectl kustomize DIR | muster apply -f -"),
     (
-        "--force --grace-period --now --wait --cascade --server-side --validate --record --chunk-size",
+        "--force --grace-period --now --wait --cascade --server-side --validate --record --chunk-size --short --show-kind -v",
         "this command has no need of it; leave it out",
     ),
 ];
+
+/// The same for types.
+const INSTEAD_OF_TYPES: &[(&str, &str)] = &[
+    ("events event ev", "`muster history NODE` tells what has happened to a node"),
+    ("labels label", "`muster get nodes --show-labels` lists labels"),
+    ("taints taint", "`muster describe node NAME` lists a node's taints"),
+    ("nodefeatures nodefeature", "`muster get node NAME -o yaml` shows a node's inventory"),
+    ("namespaces namespace ns", "`muster get pods` shows each replica's namespace"),
+];
+
+fn look_up(table: &[(&str, &'static str)], typed: &str) -> Option<&'static str> {
+    let known = table.iter().find(|(words, _)| words.split(' ').any(|word| word == typed));
+    known.map(|(_, advice)| *advice)
+}
+
+pub fn instead_of_type(typed: &str) -> Option<&'static str> {
+    look_up(INSTEAD_OF_TYPES, typed)
+}
 
 pub fn advise(mut error: clap::Error) -> clap::Error {
     let (typed, guess) = match error.kind() {
@@ -51,9 +77,8 @@ pub fn advise(mut error: clap::Error) -> clap::Error {
     let typed = error.get(typed).map(ToString::to_string).unwrap_or_default();
     // clap's own tip is to pass the word as a value, but no name starts with a dash.
     error.remove(ContextKind::Suggested);
-    let known = INSTEAD.iter().find(|(words, _)| words.split(' ').any(|word| word == typed));
-    let tip = match known {
-        Some((_, advice)) => Some(advice.to_string()),
+    let tip = match look_up(INSTEAD, &typed) {
+        Some(advice) => Some(advice.to_string()),
         None if [".yaml", ".yml", ".json"].iter().any(|end| typed.ends_with(end)) => {
             Some("a file goes after -f".into())
         }

@@ -1,20 +1,22 @@
-//! Sorts the objects of files into rules and workloads, for `apply` and `delete -f`.
+//! Sorts the objects of files into rules and workloads.
 
 use anyhow::{Result, ensure};
 use muster_model::Name;
 use muster_model::yaml::{self, Field};
+use muster_placement::manifest::Object;
 use muster_proto::v1::{RuleFile, RuleReference};
 use muster_rules::{Kind, RuleObject};
 
 use crate::input::Files;
-use crate::workloads::{Entry, bind};
+use crate::resources::{Target, binding, rule};
+use crate::workloads::Entry;
 
 #[derive(Default)]
 pub struct Manifests {
     /// The files that hold a rule or a group. They are sent whole, so that errors name their lines.
     pub rule_files: Vec<RuleFile>,
     pub rules: Vec<RuleReference>,
-    /// Every other object, checked.
+    /// Every other object.
     pub entries: Vec<Entry>,
 }
 
@@ -41,8 +43,23 @@ impl Manifests {
             !all.rules.is_empty() || !all.entries.is_empty(),
             "the files hold no object; give rules or workloads in YAML or JSON"
         );
-        bind::check(&all.entries)?;
         Ok(all)
+    }
+
+    /// The objects' names, by type.
+    pub fn targets(&self) -> Result<Vec<Target>> {
+        let refusals: Vec<_> = self.entries.iter().filter_map(Entry::refusal_to_bind).collect();
+        ensure!(refusals.is_empty(), refusals.join("\n"));
+        let rules = self.rules.iter().map(|it| rule::full_name(&it.kind, &it.name));
+        let workloads = self.entries.iter().filter_map(|entry| match &entry.object {
+            Object::Workload(workload) => Some(workload.key.to_string()),
+            _ => None,
+        });
+        let mut targets: Vec<Target> =
+            vec![(&rule::RULES, rules.collect()), (&binding::BINDINGS, workloads.collect())];
+        targets.retain(|(_, names)| !names.is_empty());
+        ensure!(!targets.is_empty(), "the files hold no rule or workload");
+        Ok(targets)
     }
 }
 

@@ -4,7 +4,9 @@
 //! in the manual, which therefore cannot fall behind.
 
 use std::env;
+use std::error::Error;
 use std::io::{self, Write};
+use std::net::AddrParseError;
 
 use clap::error::{ContextKind, ContextValue};
 
@@ -41,14 +43,21 @@ pub fn warn_of_unknown_variables() {
     }
 }
 
-/// Adds the variable's name to a usage error about its value, for which clap names only the flag.
-pub fn name_the_variable(mut error: clap::Error) -> clap::Error {
+/// Adds what clap leaves out of an error about a value: the variable that gave it, and how to write
+/// an address.
+pub fn explain_bad_value(mut error: clap::Error) -> clap::Error {
     let Some(ContextValue::String(bad)) = error.get(ContextKind::InvalidValue) else {
         return error;
     };
     let holds_it = |value: &str| value == bad || value.split(',').any(|item| item == bad);
     let suspects = variables().filter(|(_, value)| holds_it(value));
-    let tips: Vec<_> = suspects.map(|(name, _)| format!("{name} has that value").into()).collect();
+    let mut tips: Vec<_> =
+        suspects.map(|(name, _)| format!("{name} has that value").into()).collect();
+    if error.source().is_some_and(|cause| cause.is::<AddrParseError>()) {
+        tips.push(
+            "write IP:PORT, such as 127.0.0.1:7447, or 0.0.0.0:7447 for every interface".into(),
+        );
+    }
     if !tips.is_empty() {
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
     }

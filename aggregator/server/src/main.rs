@@ -45,7 +45,7 @@ async fn main() -> ExitCode {
     let command = command.args_conflicts_with_subcommands(true).subcommand_negates_reqs(true);
     muster_settings::warn_of_unknown_variables();
     let matches =
-        command.try_get_matches().unwrap_or_else(|e| muster_settings::name_the_variable(e).exit());
+        command.try_get_matches().unwrap_or_else(|e| muster_settings::explain_bad_value(e).exit());
     let outcome = if matches.subcommand().is_some() {
         start_log(Level::WARN);
         administer::Command::from_arg_matches(&matches).unwrap_or_else(|e| e.exit()).run().await

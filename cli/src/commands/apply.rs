@@ -57,6 +57,7 @@ impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let Manifests { rule_files: files, entries, .. } =
             Manifests::read(&self.files, self.namespace.name())?;
+        bind::check(&entries)?;
         let is_dry_run = self.change.write.is_dry_run();
         if !files.is_empty() {
             let request = ApplyRulesRequest {

@@ -41,12 +41,7 @@ fn print(request: &CompareNodesRequest, answer: &CompareNodesResponse) {
         let mut table = Table::default();
         table.row(["PROPERTY", &request.first, &request.second]);
         for difference in &answer.differences {
-            add_sides(
-                &mut table,
-                &[&difference.property],
-                [&difference.first, &difference.second],
-                "",
-            );
+            table.sides(&[&difference.property], [&difference.first, &difference.second], "");
         }
         out!("{}", table.take_text(""));
     }
@@ -54,26 +49,4 @@ fn print(request: &CompareNodesRequest, answer: &CompareNodesResponse) {
         let properties = answer.unknown_properties.join(", ");
         console::note(format_args!("Known of only one, and not compared: {properties}."));
     }
-}
-
-/// Adds two lists side by side, wrapped over as many rows as they need.
-pub(super) fn add_sides(table: &mut Table, before: &[&str], sides: [&[String]; 2], after: &str) {
-    let [left, right] = sides.map(wrapped);
-    for row in 0..left.len().max(right.len()) {
-        let shown = |cell| if row == 0 { cell } else { "" };
-        let lines = [&left, &right].map(|lines| lines.get(row).map_or("", String::as_str));
-        table.row(before.iter().copied().map(shown).chain(lines).chain([shown(after)]));
-    }
-}
-
-fn wrapped(items: &[String]) -> Vec<String> {
-    const WIDTH: usize = 44;
-    let mut lines: Vec<String> = Vec::new();
-    for item in items {
-        match lines.last_mut() {
-            Some(line) if line.len() + item.len() < WIDTH => line.extend([", ", item]),
-            _ => lines.push(item.clone()),
-        }
-    }
-    if lines.is_empty() { vec!["<none>".into()] } else { lines }
 }

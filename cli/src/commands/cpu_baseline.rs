@@ -7,6 +7,7 @@ use crate::client::Client;
 use crate::console;
 use crate::flags::Report;
 use crate::output::Description;
+use crate::output::words::{cpu_level, join};
 use crate::resources::node::bare_name;
 
 /// Show the CPU that a pool can promise its virtual machines, and who holds it back
@@ -44,16 +45,12 @@ impl Args {
     }
 }
 
-fn level(level: Option<u32>) -> String {
-    level.filter(|level| *level > 0).map(|level| format!("x86-64-v{level}")).unwrap_or_default()
-}
-
 fn describe(answer: &GetCpuBaselineResponse, has_source: bool) -> String {
     let mut page = Description::default();
     page.field("Nodes", answer.node_count.to_string());
     page.words("Vendor", &answer.vendors);
     page.words("Architecture", &answer.architectures);
-    page.field("Level", level(answer.x86_64_level));
+    page.field("Level", cpu_level(answer.x86_64_level));
     page.words("Flags", &answer.flags);
     if !answer.unknown_nodes.is_empty() {
         page.words("Unknown CPUs", &answer.unknown_nodes);
@@ -67,12 +64,8 @@ fn describe(answer: &GetCpuBaselineResponse, has_source: bool) -> String {
     }
     for shortfall in &answer.shortfalls {
         page.words(title, &shortfall.nodes);
-        let about =
-            [shortfall.model_name.clone(), shortfall.vendor.clone(), level(shortfall.x86_64_level)];
-        page.field(
-            "  CPU",
-            about.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(", "),
-        );
+        let level = cpu_level(shortfall.x86_64_level);
+        page.field("  CPU", join(", ", [&shortfall.model_name, &shortfall.vendor, &level]));
         page.words("  Lacks", &shortfall.missing_flags);
     }
     page.into_text()

@@ -29,6 +29,9 @@ pub struct Args {
     files: Files,
     #[command(flatten)]
     pub namespace: Namespace,
+    /// With -l or --all, workloads of every namespace
+    #[arg(short = 'A', long, requires = "Choice")]
+    all_namespaces: bool,
     #[command(flatten)]
     choice: Choice,
     /// Count one that does not exist as deleted
@@ -50,7 +53,8 @@ impl Args {
         self.choice.check(&names)?;
         if self.choice.is_given() {
             let namespace = self.namespace.name().cloned().unwrap_or(Name::literal("default"));
-            names = resource.find(client, &self.choice.selector(), Some(&namespace))?;
+            let within = (!self.all_namespaces).then_some(&namespace);
+            names = resource.find(client, &self.choice.selector(), within)?;
             let count = names.len();
             let noun = if count == 1 { resource.singular() } else { resource.plural() };
             match count {
@@ -59,12 +63,7 @@ impl Args {
                 _ => console::confirm(&format!("Delete {count} {noun}?"), self.yes)?,
             }
         }
-        if let Some(outcome) = resource.delete_together(client, &names, &self) {
-            return outcome.map(|()| ExitCode::SUCCESS);
-        }
-        exit::for_each(&names, |name| {
-            self.report(resource.singular(), name, resource.delete(client, name, &self))
-        })
+        resource.delete(client, &names, &self)
     }
 
     fn delete_from_files(&self, client: &Client) -> anyhow::Result<ExitCode> {
@@ -72,12 +71,23 @@ impl Args {
             return Err(usage("-f says what to delete by itself; give no names, -l or --all"));
         }
         let Manifests { rules, entries, .. } = Manifests::read(&self.files, self.namespace.name())?;
+        bind::check(&entries)?;
         // Rules go first, for their deletion may be refused, and then nothing should be changed.
         resources::rule::delete(client, rules, self)?;
         exit::for_each(entries.iter().filter_map(bind::release_request), |request| {
             let (kind, name) = (request.kind.to_lowercase(), request.name.clone());
             self.report(&kind, &name, resources::binding::release(client, request, self))
         })
+    }
+
+    /// For a type that is deleted one at a time.
+    pub fn each(
+        &self,
+        kind: &str,
+        names: &[String],
+        delete: impl Fn(&str) -> anyhow::Result<()>,
+    ) -> anyhow::Result<ExitCode> {
+        exit::for_each(names, |name| self.report(kind, name, delete(name)))
     }
 
     fn report(&self, kind: &str, name: &str, outcome: anyhow::Result<()>) -> anyhow::Result<()> {

@@ -8,7 +8,10 @@ use muster_proto::v1::BindingFilter;
 use crate::client::Client;
 use crate::exit::usage;
 use crate::flags::Namespace;
+use crate::input::Files;
+use crate::manifests::Manifests;
 use crate::output::Format;
+use crate::resources::Target;
 use crate::{exit, moment, output, resources};
 
 /// List nodes, rules, bindings, violations, hardware classes or drift
@@ -22,13 +25,16 @@ Examples:
   muster get node kube04 --at 12h -o yaml
   muster get nodes --sort-by .status.capacity.memory
   muster get pods -l app=mysql -o wide
+  muster get -f manifests.yaml
   muster get nodes -o jsonpath='{.items[*].metadata.name}'")]
 #[command(group = ArgGroup::new("watching").args(["watch", "watch_only"]).multiple(true))]
 #[command(mut_group("watching", |it| it.conflicts_with_all(["at", "sort_by", "field_selector"])))]
 pub struct Args {
     /// TYPE [NAME]..., TYPE/NAME..., or TYPE,TYPE; `muster api-resources` lists the types
-    #[arg(value_name = "TYPE [NAME]")]
+    #[arg(value_name = "TYPE [NAME]", conflicts_with = "files")]
     target: Vec<String>,
+    #[command(flatten)]
+    files: Files,
     /// Only those whose labels match, such as 'size in (Large),!spare,cores>=32'
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
@@ -71,27 +77,39 @@ impl Args {
 
     pub fn run(mut self, client: &Client) -> Result<ExitCode> {
         self.watch |= self.watch_only;
-        let types = match self.target.as_slice() {
-            [word] if word == "all" => "nodes,rules,bindings",
-            [word] if word.contains(',') => word,
-            words => return self.get(client, words),
-        };
-        if self.watch
-            || !matches!(self.output.format(), Format::Table | Format::Wide | Format::Name)
-        {
+        let targets = self.targets()?;
+        if let [target] = &targets[..] {
+            return self.get(client, target);
+        }
+        let format = self.output.format();
+        if self.watch || !matches!(format, Format::Table | Format::Wide | Format::Name) {
             return Err(usage("with -w or this -o, get one type at a time"));
         }
-        let mut separator = "";
-        exit::for_each(types.split(','), |kind| {
-            if !matches!(self.output.format(), Format::Name) {
-                out!("{}", std::mem::replace(&mut separator, "\n"));
+        let mut code = ExitCode::SUCCESS;
+        for (index, target) in targets.iter().enumerate() {
+            if index > 0 && !matches!(format, Format::Name) {
+                outln!();
             }
-            self.get(client, &[kind.into()]).map(drop)
-        })
+            if self.get(client, target).or_else(exit::carry_on)? != ExitCode::SUCCESS {
+                code = ExitCode::FAILURE;
+            }
+        }
+        Ok(code)
     }
 
-    fn get(&self, client: &Client, words: &[String]) -> Result<ExitCode> {
-        let (resource, names) = resources::parse(words)?;
+    fn targets(&self) -> Result<Vec<Target>> {
+        let types = match self.target.as_slice() {
+            [] if !self.files.is_empty() => {
+                return Manifests::read(&self.files, self.namespace.name())?.targets();
+            }
+            [word] if word == "all" => "nodes,rules,bindings",
+            [word] if word.contains(',') => word,
+            words => return Ok(vec![resources::parse(words)?]),
+        };
+        types.split(',').map(|kind| resources::parse(&[kind.into()])).collect()
+    }
+
+    fn get(&self, client: &Client, (resource, names): &Target) -> Result<ExitCode> {
         if self.node.is_some() && !resource.is_bound() {
             return Err(usage("--node is for bindings; name a node as in: muster get node NAME"));
         }
@@ -101,6 +119,6 @@ impl Args {
         if self.at.is_some() && (names.is_empty() || resource.singular() != "node") {
             return Err(usage("--at needs nodes by name, as in: muster get node kube04 --at 12h"));
         }
-        resource.get(client, &names, self)
+        resource.get(client, names, self)
     }
 }

@@ -3,11 +3,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use muster_model::text::printable;
 use muster_proto::Timestamp;
-use muster_proto::v1::{ListNodeChangesRequest, ListNodeChangesResponse, NodeChange, ValueChange};
+use muster_proto::v1::{ListNodeChangesRequest, ListNodeChangesResponse, NodeChange};
 
 use crate::client::Client;
 use crate::flags::Report;
 use crate::output::units;
+use crate::output::words::difference;
 use crate::resources::node;
 use crate::{console, moment};
 
@@ -95,9 +96,9 @@ fn print(change: &NodeChange) {
             units::count(change.labels.len(), "label")
         )];
     } else {
-        lines.extend(change.labels.iter().map(|label| difference("label", label)));
+        lines.extend(change.labels.iter().map(|label| format!("label {}", difference("", label))));
     }
-    lines.extend(change.taints.iter().map(|taint| difference("taint", taint)));
+    lines.extend(change.taints.iter().map(|taint| format!("taint {}", difference("", taint))));
     if lines.is_empty() {
         return;
     }
@@ -106,12 +107,4 @@ fn print(change: &NodeChange) {
     let why = format!("{} by {}{reason}", change.cause, change.actor);
     outln!("{}  {}", units::moment(change.time), printable(&why));
     lines.iter().for_each(|line| outln!("    {}", printable(line)));
-}
-
-fn difference(noun: &str, ValueChange { key, old_value, new_value }: &ValueChange) -> String {
-    match (old_value, new_value) {
-        (Some(old), Some(new)) => format!("{noun} {key}: {old} -> {new}"),
-        (None, Some(new)) => format!("{noun} +{key}={new}"),
-        (_, None) => format!("{noun} -{key}"),
-    }
 }

@@ -3,15 +3,16 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use muster_client::login::{Login, read_token};
 use muster_model::text::printable;
-use muster_proto::v1::{GetCallerRequest, GetCallerResponse};
+use muster_proto::v1::GetCallerResponse;
 use muster_trust::Token;
 
 use crate::client::Client;
 use crate::console;
 use crate::exit::usage;
 use crate::flags::Report;
-use crate::login::{Login, read_token};
+use crate::output::words::join;
 
 /// Remember a secured aggregator and a token for it
 #[derive(clap::Args)]
@@ -43,15 +44,15 @@ pub struct WhoamiArgs {
 impl LoginArgs {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let token = client.options().given_token()?.map_or_else(ask_for_token, Ok)?;
-        let servers = crate::connection::servers(&self.url, Some(&token), |_| true)?;
+        let servers = muster_client::connection::servers(&self.url, Some(&token), |_| true)?;
         if servers.is_empty() || servers.iter().any(|server| server.is_plain()) {
             return Err(usage(
                 "give the aggregator as https://HOST:PORT; one that serves http:// needs no login",
             ));
         }
-        let server = servers.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let server = join(",", &servers);
         client.use_servers(servers);
-        let caller = fetch(client)?;
+        let caller = client.caller()?;
         if caller.role == "join" {
             bail!(
                 "that is a join token, for `muster-agent join`; ask an admin for one with a role"
@@ -79,7 +80,7 @@ impl LogoutArgs {
 
 impl WhoamiArgs {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
-        let caller = fetch(client)?;
+        let caller = client.caller()?;
         self.report.print(&caller, || outln!("{}", describe(&caller)))?;
         if caller.ca_certificate.is_empty() {
             console::note("This aggregator is not secured, so anyone who reaches it is an admin.");
@@ -93,10 +94,6 @@ fn ask_for_token() -> Result<Token> {
         return read_token(Path::new("-"));
     }
     rpassword::prompt_password("Token: ")?.parse().context("cannot use that token")
-}
-
-fn fetch(client: &Client) -> Result<GetCallerResponse> {
-    client.call(async |to| to.trust().get_caller(GetCallerRequest {}).await)
 }
 
 fn describe(caller: &GetCallerResponse) -> String {

@@ -1,7 +1,7 @@
 //! One file for each command, or family of them. Its `Args` carry its help, which must show an example.
 
-mod about;
 mod accept;
+mod api_resources;
 mod apply;
 mod bind;
 mod compare;
@@ -20,6 +20,7 @@ mod revoke;
 mod rollback;
 mod token;
 mod up;
+mod version;
 mod why;
 
 use std::process::ExitCode;
@@ -56,8 +57,8 @@ pub enum Command {
     Token(token::Args),
     Revoke(revoke::Args),
 
-    ApiResources(about::ResourcesArgs),
-    Version(about::VersionArgs),
+    ApiResources(api_resources::Args),
+    Version(version::Args),
     Completion(completion::Args),
 }
 
@@ -92,7 +93,7 @@ impl Command {
             Self::Revoke(args) => args.run(client),
 
             Self::ApiResources(args) => args.run(),
-            Self::Version(args) => args.run(),
+            Self::Version(args) => args.run(client),
             Self::Completion(args) => args.run(),
         }
     }

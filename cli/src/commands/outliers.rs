@@ -3,11 +3,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use muster_proto::v1::{ListOutliersRequest, ListOutliersResponse};
 
-use super::compare::add_sides;
 use crate::client::Client;
-use crate::console;
 use crate::flags::Report;
 use crate::output::{Table, units};
+use crate::{console, pages};
 
 /// Find the nodes that differ from most machines of their model
 #[derive(clap::Args)]
@@ -26,18 +25,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
-        let mut request =
+        let request =
             ListOutliersRequest { selector: self.selector, page_size: 5000, ..Default::default() };
-        let mut outliers = Vec::new();
-        let answer = loop {
-            let page =
-                client.call(async |to| to.hardware().list_outliers(request.clone()).await)?;
-            outliers.extend(page.outliers);
-            if page.next_page_token.is_empty() {
-                break ListOutliersResponse { outliers, ..page };
-            }
-            request.page_token = page.next_page_token;
-        };
+        let (mut outliers, mut last) = (Vec::new(), ListOutliersResponse::default());
+        pages::each(|page_token| {
+            let request = ListOutliersRequest { page_token, ..request.clone() };
+            last = client.call(async |to| to.hardware().list_outliers(request.clone()).await)?;
+            outliers.append(&mut last.outliers);
+            Ok(last.next_page_token.clone())
+        })?;
+        let answer = ListOutliersResponse { outliers, ..last };
         self.report.print(&answer, || print(&answer))
     }
 }
@@ -52,7 +49,7 @@ fn print(answer: &ListOutliersResponse) {
         for outlier in &answer.outliers {
             let share = format!("{} of {}", outlier.usual_count, outlier.peer_count);
             let names = [outlier.node.as_str(), &outlier.property];
-            add_sides(&mut table, &names, [&outlier.value, &outlier.usual], &share);
+            table.sides(&names, [&outlier.value, &outlier.usual], &share);
         }
         out!("{}", table.take_text(""));
     }

@@ -3,13 +3,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use muster_aggregator::place_offline;
+use muster_client::connection::LARGEST_ANSWER;
 use muster_placement::Index;
 use muster_placement::manifest::{Object, read_cluster};
 use muster_proto::v1::{PlaceRequest, PlaceResponse};
 use tonic::Code;
 
 use crate::client::{Client, refusal};
-use crate::connection::LARGEST_ANSWER;
 use crate::exit::usage;
 use crate::input::Input;
 use crate::workloads::{Outcome, QuestionFlags, Source, report};

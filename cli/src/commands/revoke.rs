@@ -7,6 +7,8 @@ use crate::exit::{self, usage};
 use crate::flags::Write;
 use crate::resources::{self, credentials};
 
+const USAGE: &str = "write `muster revoke node NAME` or `muster revoke token NAME`";
+
 /// Shut nodes' agents out, or revoke tokens
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -26,23 +28,22 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
-        let (resource, names) = resources::parse(&self.target)?;
-        let (kind, validate_only) = (resource.singular(), self.write.is_dry_run());
-        if names.is_empty() || !matches!(kind, "node" | "enrolment" | "token") {
-            return Err(usage("write `muster revoke node NAME` or `muster revoke token NAME`"));
-        }
-        exit::for_each(&names, |name| {
-            if kind == "token" {
-                credentials::delete_token(client, name, &self.write.reason, validate_only)?;
-            } else {
+        let (kind, names) = match resources::parse(&self.target) {
+            Ok((resource, names)) if !names.is_empty() => (resource.singular(), names),
+            _ => return Err(usage(USAGE)),
+        };
+        match kind {
+            "token" => credentials::revoke_tokens(client, &names, &self.write),
+            "node" | "enrolment" => exit::for_each(&names, |name| {
                 let request = RevokeNodeRequest {
                     name: name.clone(),
                     reason: self.write.reason.clone(),
-                    validate_only,
+                    validate_only: self.write.is_dry_run(),
                 };
                 client.call(async |to| to.trust().revoke_node(request.clone()).await)?;
-            }
-            self.write.report_one(kind, name, "revoked")
-        })
+                self.write.report_one(kind, name, "revoked")
+            }),
+            _ => Err(usage(USAGE)),
+        }
     }
 }

@@ -30,8 +30,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
-        let (resource, names) = resources::parse(&self.target)?;
-        let (Some(kind), [name]) = (rule::kind_of(resource), names.as_slice()) else {
+        let parsed = resources::parse(&self.target).ok();
+        let target =
+            parsed.as_ref().map(|(resource, names)| (rule::kind_of(*resource), &names[..]));
+        let Some((Some(kind), [name])) = target else {
             return Err(usage("name one rule or group: muster rollback rule NAME"));
         };
         let version = self.to_version.unwrap_or_default();

@@ -3,12 +3,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use muster_client::login;
 use muster_proto::v1::CreateTokenRequest;
 
 use crate::client::Client;
-use crate::flags::Write;
+use crate::flags::{Report, Write};
 use crate::resources::{credentials, node};
-use crate::{console, exit, login, output};
+use crate::{console, output};
 
 /// Make, list and revoke tokens for machines, people and schedulers
 #[derive(clap::Args)]
@@ -67,11 +68,13 @@ struct Create {
     #[arg(long, value_name = "NODE", value_delimiter = ',')]
     rejoin: Vec<String>,
     /// Write the token to this file, which only you can read, instead of printing it
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "output")]
     save: Option<PathBuf>,
     /// Why; kept in the change log
     #[arg(long, default_value = "", hide_default_value = true)]
     reason: String,
+    #[command(flatten)]
+    report: Report,
 }
 
 fn parse_ttl(text: &str) -> Result<Duration, &'static str> {
@@ -93,10 +96,7 @@ impl Args {
         match self.verb {
             Verb::Create(create) => create.run(client),
             Verb::List(output) => credentials::print_tokens(client, &[], &output),
-            Verb::Revoke { names, write } => exit::for_each(&names, |name| {
-                credentials::delete_token(client, name, &write.reason, write.is_dry_run())?;
-                write.report_one("token", name, "revoked")
-            }),
+            Verb::Revoke { names, write } => credentials::revoke_tokens(client, &names, &write),
         }
     }
 }
@@ -115,11 +115,11 @@ impl Create {
             reason: self.reason,
         };
         let answer = client.call(async |to| to.trust().create_token(request.clone()).await)?;
-        let token = answer.token.unwrap_or_default();
+        let token = answer.token.clone().unwrap_or_default();
         match self.save.filter(|path| *path != *"-") {
             Some(path) => login::save(&path, &format!("{}\n", answer.bearer))
                 .with_context(|| format!("token {} is lost; revoke it", token.name))?,
-            None => outln!("{}", answer.bearer),
+            None => _ = self.report.print(&answer, || outln!("{}", answer.bearer))?,
         }
         let until = token.expire_time.map_or("it is revoked".into(), |end| end.to_string());
         let machines = token.max_uses.map(|most| output::units::count(most as usize, "machine"));
@@ -133,7 +133,7 @@ impl Create {
         console::note(format_args!(
             "Token {} {allows} until {until}. Use it with:\n  {command} {} --token-file FILE",
             token.name,
-            client.servers()?.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+            output::words::join(",", client.servers()?),
         ));
         Ok(ExitCode::SUCCESS)
     }

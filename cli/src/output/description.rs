@@ -3,6 +3,7 @@
 use muster_model::text::printable;
 
 use super::Table;
+use super::words::wrap;
 
 const TITLE_WIDTH: usize = 16;
 const LINE_WIDTH: usize = 100;
@@ -22,15 +23,7 @@ impl Description {
 
     /// A field of many words, wrapped.
     pub fn words(&mut self, title: &str, words: &[String]) {
-        let mut lines: Vec<String> = Vec::new();
-        for word in words {
-            match lines.last_mut() {
-                Some(line) if TITLE_WIDTH + line.len() + word.len() < LINE_WIDTH => {
-                    line.extend([" ", word]);
-                }
-                _ => lines.push(word.clone()),
-            }
-        }
+        let lines = wrap(words, " ", LINE_WIDTH - TITLE_WIDTH);
         self.field(title, lines.first().map_or("", String::as_str));
         for line in lines.iter().skip(1) {
             self.0 += &format!("{:TITLE_WIDTH$}{}\n", "", printable(line));

@@ -62,7 +62,7 @@ pub struct Options {
     /// Order a list by this JSONPath, such as .status.capacity.memory
     #[arg(long, value_name = "PATH", value_parser = Template::relaxed)]
     pub(super) sort_by: Option<Template>,
-    /// Only those of a list whose fields match, such as spec.unschedulable=true or spec.nodeName!=a
+    /// Only those whose fields match, such as spec.unschedulable=true or spec.nodeName!=a
     #[arg(long, value_name = "SELECTOR", value_delimiter = ',')]
     pub(super) field_selector: Vec<FieldTest>,
     /// Pass over a name that does not exist

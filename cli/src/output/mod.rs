@@ -7,6 +7,7 @@ mod jsonpath;
 mod printer;
 mod table;
 pub mod units;
+pub mod words;
 
 use anyhow::Result;
 pub use description::Description;

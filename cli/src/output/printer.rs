@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arrange::SortKey;
+use super::words::pairs;
 use super::{Format, Options, Table, json, yaml};
 use crate::{console, exit};
 
@@ -48,7 +49,11 @@ pub fn print_named<T: Item>(
     let mut printer = Printer::new(options);
     let fetch = |name: &str| options.unless_ignored(fetch(name));
     if let [name] = names {
-        fetch(name)?.iter().try_for_each(|item| printer.add_alone(None, item))?;
+        match fetch(name)? {
+            Some(item) if printer.selects(&item)? => printer.add_alone(None, &item)?,
+            Some(_) => console::note(format_args!("No {} found.", T::PLURAL)),
+            None => {}
+        }
         printer.flush();
         return Ok(ExitCode::SUCCESS);
     }
@@ -87,23 +92,28 @@ impl<'a, T: Item> Printer<'a, T> {
 
     /// Adds an item to a list, which [`Printer::finish`] ends.
     pub fn add(&mut self, item: &T) -> Result<()> {
-        let Options { field_selector, sort_by, .. } = self.options;
         self.taken += 1;
         if self.taken.is_multiple_of(2000) {
             console::progress(format_args!("Read {} {}", self.taken, T::PLURAL));
         }
-        if field_selector.is_empty() && sort_by.is_none() {
-            return self.add_in_order(item);
+        match &self.options.sort_by {
+            _ if !self.selects(item)? => {}
+            Some(path) => self.unsorted.push((SortKey::of(&path_view(item)?, path)?, item.clone())),
+            None => self.add_in_order(item)?,
+        }
+        Ok(())
+    }
+
+    /// Applies `--field-selector`.
+    fn selects(&self, item: &T) -> Result<bool> {
+        if self.options.field_selector.is_empty() {
+            return Ok(true);
         }
         let view = path_view(item)?;
-        for test in field_selector {
-            if !test.passes(&view)? {
-                return Ok(());
-            }
-        }
-        let Some(path) = sort_by else { return self.add_in_order(item) };
-        self.unsorted.push((SortKey::of(&view, path)?, item.clone()));
-        Ok(())
+        self.options
+            .field_selector
+            .iter()
+            .try_fold(true, |all, test| Ok(all && test.passes(&view)?))
     }
 
     fn add_in_order(&mut self, item: &T) -> Result<()> {
@@ -221,8 +231,7 @@ impl<'a, T: Item> Printer<'a, T> {
         let label = |key| item.labels().and_then(|labels| labels.get(key)).cloned();
         cells.extend(self.options.label_columns.iter().map(|key| label(key).unwrap_or_default()));
         if self.options.show_labels {
-            let pairs = item.labels().into_iter().flatten().map(|(k, v)| format!("{k}={v}"));
-            cells.push(or_none(pairs.collect::<Vec<_>>().join(",")));
+            cells.push(or_none(item.labels().map(pairs).unwrap_or_default()));
         }
         Ok(cells)
     }

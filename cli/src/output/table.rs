@@ -5,7 +5,10 @@ use std::iter::repeat_n;
 use muster_model::text::printable;
 use unicode_width::UnicodeWidthStr;
 
+use super::words::wrap;
+
 const GAP: usize = 3;
+const SIDE_WIDTH: usize = 44;
 /// One huge cell must not pad every other row to its width.
 const WIDEST_PADDING: usize = 120;
 
@@ -24,6 +27,19 @@ impl Table {
             *width = cell.width().min(WIDEST_PADDING).max(*width);
         }
         self.rows.push(row);
+    }
+
+    /// Adds two lists side by side, wrapped over as many rows as they need.
+    pub fn sides(&mut self, before: &[&str], sides: [&[String]; 2], after: &str) {
+        let sides = sides.map(|items| match items {
+            [] => vec!["<none>".into()],
+            items => wrap(items, ", ", SIDE_WIDTH),
+        });
+        for row in 0..sides[0].len().max(sides[1].len()) {
+            let shown = |cell| if row == 0 { cell } else { "" };
+            let lines = sides.iter().map(|lines| lines.get(row).map_or("", String::as_str));
+            self.row(before.iter().copied().map(shown).chain(lines).chain([shown(after)]));
+        }
     }
 
     /// Takes the rows added so far, as lines that start with `indent`. Later rows keep the widths.

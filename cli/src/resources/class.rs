@@ -9,7 +9,7 @@ use super::Resource;
 use crate::client::{Client, Refused};
 use crate::commands::get;
 use crate::output::{self, Item, Printer, units};
-use crate::{console, exit};
+use crate::{console, exit, pages};
 
 pub struct Classes;
 
@@ -43,18 +43,16 @@ impl Resource for Classes {
 }
 
 fn list(client: &Client, selector: String) -> Result<ListHardwareClassesResponse> {
-    let mut request =
-        ListHardwareClassesRequest { selector, page_size: 5000, ..Default::default() };
-    let mut classes = Vec::new();
-    loop {
-        let page =
+    let request = ListHardwareClassesRequest { selector, page_size: 5000, ..Default::default() };
+    let (mut classes, mut last) = (Vec::new(), ListHardwareClassesResponse::default());
+    pages::each(|page_token| {
+        let request = ListHardwareClassesRequest { page_token, ..request.clone() };
+        last =
             client.call(async |to| to.hardware().list_hardware_classes(request.clone()).await)?;
-        classes.extend(page.classes);
-        if page.next_page_token.is_empty() {
-            return Ok(ListHardwareClassesResponse { classes, ..page });
-        }
-        request.page_token = page.next_page_token;
-    }
+        classes.append(&mut last.classes);
+        Ok(last.next_page_token.clone())
+    })?;
+    Ok(ListHardwareClassesResponse { classes, ..last })
 }
 
 impl Item for HardwareClass {

@@ -14,8 +14,10 @@ use serde_json::json;
 use super::Resource;
 use crate::client::{Client, request_id};
 use crate::commands::{delete, get};
-use crate::exit::usage;
+use crate::exit::{self, usage};
+use crate::flags::Write;
 use crate::output::{self, Item, Printer, units};
+use crate::pages;
 
 pub struct Tokens;
 pub struct Enrolments;
@@ -29,8 +31,8 @@ impl Resource for Tokens {
         print_tokens(client, names, plain_output(args)?)
     }
 
-    fn delete(&self, client: &Client, name: &str, args: &delete::Args) -> Result<()> {
-        delete_token(client, name, &args.write.reason, args.write.is_dry_run())
+    fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {
+        args.each(self.singular(), names, |name| delete_token(client, name, &args.write))
     }
 }
 
@@ -47,7 +49,7 @@ impl Resource for Enrolments {
         })
     }
 
-    fn delete(&self, _: &Client, _: &str, _: &delete::Args) -> Result<()> {
+    fn delete(&self, _: &Client, _: &[String], _: &delete::Args) -> Result<ExitCode> {
         Err(usage("use `muster revoke node NAME`, or `muster delete node NAME` to free the name"))
     }
 }
@@ -64,11 +66,18 @@ pub fn print_tokens(
     })
 }
 
-pub fn delete_token(client: &Client, name: &str, reason: &str, validate_only: bool) -> Result<()> {
+pub fn revoke_tokens(client: &Client, names: &[String], write: &Write) -> Result<ExitCode> {
+    exit::for_each(names, |name| {
+        delete_token(client, name, write)?;
+        write.report_one("token", name, "revoked")
+    })
+}
+
+fn delete_token(client: &Client, name: &str, write: &Write) -> Result<()> {
     let request = DeleteTokenRequest {
         name: name.into(),
-        reason: reason.into(),
-        validate_only,
+        reason: write.reason.clone(),
+        validate_only: write.is_dry_run(),
         request_id: request_id(),
     };
     client.call(async |to| to.trust().delete_token(request.clone()).await).map(drop)
@@ -91,15 +100,14 @@ fn print<T: Item>(
         let one = |name: &str| fetch(name, String::new())?.0.pop().context("the answer is empty");
         return output::print_named(output, names, one);
     }
-    let (mut printer, mut page_token) = (Printer::new(output), String::new());
-    loop {
+    let mut printer = Printer::new(output);
+    pages::each(|page_token| {
         let (items, next) = fetch("", page_token)?;
         items.iter().try_for_each(|item| printer.add(item))?;
-        if next.is_empty() {
-            return printer.finish(&json!({})).map(|()| ExitCode::SUCCESS);
-        }
-        page_token = next;
-    }
+        Ok(next)
+    })?;
+    printer.finish(&json!({}))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn is_past(time: Option<Timestamp>) -> bool {

@@ -11,7 +11,7 @@ use super::Resource;
 use crate::client::Client;
 use crate::commands::get;
 use crate::output::{Format, Item, Printer, units};
-use crate::{console, exit};
+use crate::{exit, pages};
 
 pub struct Drift;
 
@@ -36,17 +36,14 @@ impl Resource for Drift {
         let mut nodes = Vec::new();
         let every_node = [String::new()];
         let code = exit::for_each(if names.is_empty() { &every_node } else { names }, |name| {
-            let (name, selector) = (name.clone(), selector.clone());
-            let mut request = ListDriftRequest { name, selector, ..Default::default() };
-            loop {
+            pages::each(|page_token| {
+                let (name, selector) = (name.clone(), selector.clone());
+                let request = ListDriftRequest { name, selector, page_token, ..Default::default() };
                 let page =
                     client.call(async |to| to.hardware().list_drift(request.clone()).await)?;
                 nodes.extend(page.nodes);
-                if page.next_page_token.is_empty() || console::is_closed() {
-                    return Ok(());
-                }
-                request.page_token = page.next_page_token;
-            }
+                Ok(page.next_page_token)
+            })
         })?;
         if nodes.is_empty() && code != ExitCode::SUCCESS {
             return Ok(code);

@@ -17,8 +17,8 @@ use muster_model::text::{did_you_mean, quoted};
 
 use crate::client::Client;
 use crate::commands::{delete, get};
-use crate::console;
 use crate::exit::usage;
+use crate::habits;
 
 pub const ALL: &[&dyn Resource] = &[
     &node::Nodes,
@@ -42,7 +42,6 @@ pub const ALL: &[&dyn Resource] = &[
 
 const TYPES: &str =
     "start with a type such as nodes, rules or pods (`muster api-resources` lists them)";
-pub const STALE: &str = "the aggregator cannot reach its database, so this may be out of date";
 
 pub trait Resource {
     /// In lower case: the singular, the plural, then any other spellings.
@@ -51,9 +50,12 @@ pub trait Resource {
     /// Prints those named or, without names, all that match `args.selector`.
     fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode>;
 
-    /// The names of all that match `selector`, which may be empty.
+    /// The names of all that match `selector`, which may be empty, for `describe` and `delete`.
     fn find(&self, _: &Client, _selector: &str, _namespace: Option<&Name>) -> Result<Vec<String>> {
-        Err(usage(format!("give names; `muster get {}` lists them", self.plural())))
+        Err(usage(format!(
+            "this takes no list of {0}; `muster get {0} -o yaml` shows them all",
+            self.plural()
+        )))
     }
 
     /// Whether these are on nodes, so that `--node` can choose among them.
@@ -65,21 +67,12 @@ pub trait Resource {
         Err(usage(format!("use `muster get {} -o yaml`, which shows all", self.plural())))
     }
 
-    fn delete(&self, _client: &Client, _name: &str, _args: &delete::Args) -> Result<()> {
+    /// Deletes those named, and reports each.
+    fn delete(&self, _: &Client, _names: &[String], _: &delete::Args) -> Result<ExitCode> {
         Err(usage(format!(
             "{} cannot be deleted, since they follow from nodes and bindings",
             self.plural()
         )))
-    }
-
-    /// Deletes all of `names` in one step, and reports it, if this type is deleted so.
-    fn delete_together(
-        &self,
-        _client: &Client,
-        _names: &[String],
-        _args: &delete::Args,
-    ) -> Option<Result<()>> {
-        None
     }
 
     fn singular(&self) -> &'static str {
@@ -91,8 +84,11 @@ pub trait Resource {
     }
 }
 
+/// A type, and names of it if any were given.
+pub type Target = (&'static dyn Resource, Vec<String>);
+
 /// Reads `TYPE NAME...` or `TYPE/NAME...`.
-pub fn parse(words: &[String]) -> Result<(&'static dyn Resource, Vec<String>)> {
+pub fn parse(words: &[String]) -> Result<Target> {
     let Some((first, rest)) = words.split_first() else {
         return Err(usage(format!("say what: {TYPES}")));
     };
@@ -121,29 +117,11 @@ pub fn find(word: &str) -> Option<&'static dyn Resource> {
 
 fn named(kind: &str) -> Result<&'static dyn Resource> {
     find(kind).ok_or_else(|| {
-        let mut hint = did_you_mean(kind, ALL.iter().flat_map(|it| [it.singular(), it.plural()]));
-        if hint.is_empty() {
-            hint = format!("; {TYPES}");
-        }
+        let guess = did_you_mean(kind, ALL.iter().flat_map(|it| [it.singular(), it.plural()]));
+        let hint = match habits::instead_of_type(kind) {
+            None if !guess.is_empty() => guess,
+            advice => format!("; {}", advice.unwrap_or(TYPES)),
+        };
         usage(format!("unknown type {}{hint}", quoted(kind)))
     })
-}
-
-/// Calls `fetch` with each page's token and least revision. It gives back the next token, the
-/// page's revision and whether that is stale. Returns the first revision, and whether any was stale.
-fn each_page(
-    mut fetch: impl FnMut(String, u64) -> Result<(String, u64, bool)>,
-) -> Result<(u64, bool)> {
-    let (mut token, first_revision, mut any_stale) = fetch(String::new(), 0)?;
-    let mut revision = first_revision;
-    while !token.is_empty() && !console::is_closed() {
-        let stale;
-        // After a failover, the next page must not come from further back in time.
-        (token, revision, stale) = fetch(token, revision)?;
-        any_stale |= stale;
-    }
-    if any_stale {
-        console::warn(STALE);
-    }
-    Ok((first_revision, any_stale))
 }

@@ -12,6 +12,7 @@ use crate::client::Client;
 use crate::commands::get;
 use crate::exit::usage;
 use crate::output::{Item, Printer};
+use crate::pages;
 
 pub struct Violations;
 
@@ -32,7 +33,7 @@ impl Resource for Violations {
         }
         let filter = Some(BindingFilter { name: names.concat(), ..args.binding_filter() });
         let mut printer = Printer::new(&args.output);
-        let (revision, stale) = super::each_page(|page_token, min_revision| {
+        let (revision, stale) = pages::each_in_order(|page_token, min_revision| {
             let request = ListViolationsRequest {
                 filter: filter.clone(),
                 page_size: 0,

@@ -6,12 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use muster_client::connection::Connection;
 use muster_client::is_transient;
 use tonic::{Code, Response, Status, Streaming};
 
 use crate::client::{Client, Refused, refusal};
 use crate::commands::get;
-use crate::connection::Connection;
 use crate::console;
 use crate::output::{Item, Printer};
 

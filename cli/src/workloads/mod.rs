@@ -11,6 +11,7 @@ use muster_aggregator::manifest_context;
 use muster_model::Name;
 use muster_model::yaml::Field;
 use muster_placement::manifest::{self, Object};
+use muster_rules::Kind;
 use question::Hardware;
 pub use question::QuestionFlags;
 
@@ -89,7 +90,13 @@ impl Entry {
 
     pub fn note_if_skipped(&self) {
         if let Object::Other { kind, name } = &self.object {
-            console::note(format_args!("skipped {kind}/{name}: Muster has no use for this kind"));
+            let is_rule = [Kind::Rule, Kind::Group].iter().any(|it| it.as_str() == kind);
+            let why = if is_rule {
+                "`muster apply` stores it"
+            } else {
+                "Muster has no use for this kind"
+            };
+            console::note(format_args!("skipped {kind}/{name}: {why}"));
         }
     }
 }

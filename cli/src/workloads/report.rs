@@ -19,9 +19,7 @@ pub fn warn(answer: &PlaceResponse) {
     for warning in &answer.warnings {
         console::warn(format_args!("{}: {warning}", title(answer)));
     }
-    if answer.stale {
-        console::warn(crate::resources::STALE);
-    }
+    console::warn_if_stale(answer.stale);
 }
 
 pub fn describe(answer: &PlaceResponse, with_scores: bool) -> String {

@@ -3,11 +3,15 @@
 use std::io;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::harness::{Fleet, Up, offline, on_terminal, program, run};
 
 const PROGRAMS: [&str; 3] = ["muster", "muster-agent", "muster-aggregator"];
 const WEB: &str = "{kind: Deployment, metadata: {name: web, namespace: shop}, \
     spec: {replicas: 2, template: {spec: {containers: [{name: web}]}}}}";
+const RULE: &str = "{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeatureRule, \
+    metadata: {name: x}, spec: {rules: [{name: r, labels: {x: z}}]}}";
 
 /// The arguments that lead to each command of a program, as its help lists them, with that help.
 fn commands(name: &str, path: &str) -> Vec<(String, String)> {
@@ -88,11 +92,63 @@ fn what_muster_lacks_gets_advice() {
     offline("get nodes,rules -o json", "").fails(2, &["one type"]);
     offline("label node a size=“Large”", "").fails(1, &["typographic quotes"]);
     offline("compare a", "").fails(2, &["NODE NODE"]);
+    offline("get events", "").fails(2, &["muster history"]);
+    offline("list nodes", "").fails(2, &["muster get nodes"]);
+    offline("describe node a -o yaml", "").fails(2, &["muster get"]);
+    offline("describe classes", "").fails(2, &["muster get classes -o yaml"]);
+    offline("get nodes,typo", "").fails(2, &["unknown type"]);
+    offline("rollback nic-speed", "").fails(2, &["muster rollback rule NAME"]);
+    offline("revoke kube04", "").fails(2, &["muster revoke node NAME"]);
+    offline("eval --node kube04", "").fails(1, &["muster get node NAME -o json"]);
+    offline("place -f -", RULE).fails(1, &["`muster apply` stores it"]);
     assert!(offline("api-resources", "").ok().contains("nodefeaturerules"));
-    assert_eq!(
-        offline("version --client -o json", "").json()["version"],
-        env!("CARGO_PKG_VERSION")
+}
+
+#[test]
+fn a_set_server_does_not_show_in_usage() {
+    offline("", "").fails(2, &["Commands:"]);
+    offline("token", "").fails(2, &["Commands:"]);
+    offline("apply", "").fails(2, &["Usage: muster apply --filename <FILE>\n"]);
+}
+
+#[test]
+fn version_adds_the_aggregators_if_one_answers() {
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    let alone = offline("version", "").exits(0);
+    assert_eq!(alone.stdout, format!("muster {VERSION}\n"));
+    assert!(alone.stderr.contains("cannot reach"));
+    assert_eq!(offline("version --client", "").stderr, "");
+    let both = json!({"version": VERSION, "aggregatorVersion": VERSION});
+    assert_eq!(Fleet::start().muster("version -o json").json(), both);
+}
+
+#[test]
+fn the_sites_address_is_told_from_the_aggregators() {
+    let up = Up::demo("");
+    up.muster(&format!("get nodes --server {}", up.site)).fails(1, &["site", "--listen"]);
+}
+
+#[test]
+fn a_file_names_what_to_get_and_describe() {
+    let fleet = Fleet::of(&["a"]);
+    let both = format!("{RULE}\n---\n{WEB}");
+    fleet.muster_with("get -f -", &both).fails(1, &["\"x\" not found", "shop/Deployment/web"]);
+    fleet.muster_with("apply -f -", &both).ok();
+    fleet.muster_with("apply -f -", &WEB.replace("shop", "other")).ok();
+    assert_eq!(fleet.muster_with("get -f - -o name", &both).ok(), "x\nweb-0\nweb-1\n");
+    let pages = fleet.muster_with("describe -f -", &both).ok();
+    assert!(
+        pages.contains("NodeFeatureRule") && pages.contains("shop") && !pages.contains("other")
     );
+    fleet.muster_with("get nodes -f -", WEB).fails(2, &["--filename"]);
+
+    assert!(fleet.muster("describe pods -n shop -A").ok().contains("other"));
+    fleet.muster("delete deploy web -A").fails(2, &["--all"]);
+    assert_eq!(fleet.muster("delete deploy --all -A --yes").ok().lines().count(), 2);
+
+    let node = fleet.muster("get node a -o yaml").ok();
+    let labels = &offline("eval --node - -o json", &node).json()["labels"];
+    assert_eq!(labels["muster/cpu-cores"], "2");
 }
 
 #[test]
@@ -107,6 +163,7 @@ fn lists_are_sorted_filtered_and_combined() {
     assert_eq!(fleet.muster("cordon node b -o json").json()["nodes"][0]["name"], "b");
     assert_eq!(names("get nodes --field-selector spec.unschedulable=true"), "b ");
     assert_eq!(names("get no --field-selector spec.unschedulable==false,metadata.name!=a"), "c ");
+    assert_eq!(names("get node a --field-selector spec.unschedulable=true"), "");
     assert_eq!(names("get node x --ignore-not-found --request-timeout 0"), "");
     assert_eq!(names("get node x a --ignore-not-found --request-timeout 30"), "a ");
     fleet.muster("get node kube04").fails(1, &["not found; `muster get nodes`"]);

@@ -140,6 +140,20 @@ fn a_group_may_share_a_rules_name_and_settings_are_flags() {
 }
 
 #[test]
+fn a_selector_finds_the_group_and_not_the_rule_of_its_name() {
+    let fleet = Fleet::of(&["a"]);
+    let group = rule("x, labels: {old: 'yes'}", FOUR_THREADS)
+        .replace("Rule\n", "Group\n")
+        .replace("rules:", "featureGroupRules:");
+    fleet.muster_with("apply -f -", &(rule("x", "labels: {x: y}") + &group)).ok();
+    assert!(fleet.muster("describe rules -l old").ok().contains("NodeFeatureGroup"));
+    assert_eq!(fleet.muster_with("get -f - -o json", &group).json()["kind"], "NodeFeatureGroup");
+    assert_eq!(fleet.muster("delete rules --all --dry-run -o name").ok(), "x\nx\n");
+    fleet.muster("delete rules -l old --yes").ok();
+    assert_eq!(fleet.sql("SELECT kind FROM muster.rules"), "NodeFeatureRule");
+}
+
+#[test]
 fn a_rollout_survives_a_killed_aggregator_and_never_unlabels() {
     let mut fleet = Fleet::start();
     fleet.register((0..40).map(|n| format!("n{n}")), &json!({"cpu": {"threads": 4}}));

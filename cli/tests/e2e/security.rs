@@ -195,3 +195,12 @@ fn muster_up_can_be_secured_and_stays_so() {
         up.wait().ok();
     }
 }
+
+#[test]
+fn a_new_token_is_printed_for_programs() {
+    let site = Site::start("");
+    let made = site.muster("token create alice --role viewer -o json").json();
+    assert_eq!(made["token"]["name"], "alice");
+    let whoami = site.with_token(made["bearer"].as_str().unwrap(), "whoami");
+    assert_eq!(whoami.ok(), "alice (role viewer)\n");
+}

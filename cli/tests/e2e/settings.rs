@@ -31,5 +31,6 @@ fn an_unknown_or_bad_variable_names_itself() {
         assert!(stderr.contains(&format!("{variable} has that value")), "{stderr}");
         assert!(stderr.contains("did you mean MUSTER_HEARTBEAT?"), "{stderr}");
         assert!(!stderr.contains("MUSTER_TOKEN"), "{stderr}");
+        assert_eq!(stderr.contains("IP:PORT"), variable == "MUSTER_LISTEN", "{stderr}");
     }
 }

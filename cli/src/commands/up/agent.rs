@@ -9,13 +9,13 @@ use std::process::{self, Child, Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use muster_client::connection::{Connection, Server};
 use muster_proto::v1::GetNodeRequest;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
 
 use super::secure;
-use crate::connection::{Connection, Server};
 use crate::console;
 
 /// Longer than the agent waits for its slowest probe.

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use muster_aggregator::Aggregator;
 
-use crate::connection::DEFAULT_SERVER;
-use crate::login::Login;
+use muster_client::connection::DEFAULT_SERVER;
+use muster_client::login::Login;
 
 const DEMO_NOTICE: &str =
     "\nThis is a demo. Every machine is simulated, and your changes last until it stops.";

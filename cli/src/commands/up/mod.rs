@@ -13,14 +13,15 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 use muster_aggregator::{Aggregator, Config, StartError};
+use muster_client::connection;
 use muster_postgres::Cluster;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::{select, task, time};
 
 use self::agent::Agent;
+use crate::console;
 use crate::exit::usage;
-use crate::{connection, console};
 
 const TOKEN_FILE: &str = "admin.token";
 const SITE_PORT: u16 = 7480;

@@ -7,8 +7,8 @@ use muster_aggregator::Administration;
 use muster_proto::v1::{CreateTokenRequest, DeleteTokenRequest};
 use muster_trust::Token;
 
-use crate::connection::{Connection, Server};
-use crate::login::{read_token, save};
+use muster_client::connection::{Connection, Server};
+use muster_client::login::{read_token, save};
 
 /// Long enough for a join that follows at once.
 const JOIN_SECONDS: u64 = 120;

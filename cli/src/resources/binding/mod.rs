@@ -1,6 +1,8 @@
-//! `get` and `delete` for bound replicas, under the names that kubectl's users reach for.
+//! `get`, `describe` and `delete` for bound replicas, under the names that kubectl's users reach for.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod item;
+
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,17 +11,17 @@ use muster_model::text::quoted;
 use muster_placement::WorkloadKey;
 use muster_proto::v1::{
     Binding, BindingFilter, ListBindingsRequest, ListBindingsResponse, ReleaseRequest,
-    WatchBindingsRequest, WatchBindingsResponse,
+    WatchBindingsRequest,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use tonic::Status;
 
-use super::Resource;
-use super::watch::{self, Watched};
+use super::{Resource, watch};
 use crate::client::{Client, Refused, request_id};
 use crate::commands::{delete, get};
-use crate::exit;
-use crate::output::{Description, Item, Printer, units};
+use crate::output::words::pairs;
+use crate::output::{self, Description, Printer, units};
+use crate::{exit, pages};
 
 /// The replicas of one kind of workload or, if `kind` is empty, of all.
 pub struct Bindings {
@@ -57,7 +59,7 @@ impl Resource for Bindings {
                 [] | [_] => names.concat(),
                 _ => return Err(exit::usage("watch one workload, or choose several with -l")),
             };
-            let filter = Some(BindingFilter { name, ..filter });
+            let filter = Some(narrow(filter, &name));
             return watch::run::<Binding>(client, args, async |to, after_revision| {
                 to.placement()
                     .watch_bindings(WatchBindingsRequest { filter: filter.clone(), after_revision })
@@ -78,7 +80,7 @@ impl Resource for Bindings {
         match (names, &found[..]) {
             (_, []) => {}
             ([_], [only]) => {
-                return crate::output::print_named(&args.output, names, |_| Ok(only.clone()));
+                return output::print_named(&args.output, names, |_| Ok(only.clone()));
             }
             _ => {
                 found.iter().try_for_each(|binding| printer.add(binding))?;
@@ -106,51 +108,44 @@ impl Resource for Bindings {
 
     fn describe(&self, client: &Client, name: &str, within: Option<&Name>) -> Result<String> {
         let namespace = within.map(Name::to_string).unwrap_or_default();
-        let ReleaseRequest { namespace, mut kind, name, .. } = self.target(name, namespace);
-        // As in `get pods`, a pod may be a replica of any kind of workload.
-        if kind == "Pod" && self.kind.is_empty() {
-            kind.clear();
-        }
-        let filter = BindingFilter { namespace, kind, ..Default::default() };
-        let pages = self.named(client, &name, filter)?.into_iter().map(|binding| {
-            let mut page = Description::default();
-            page.field("Name", &binding.name);
-            page.field("Namespace", &binding.namespace);
-            page.field("Workload", workload(&binding));
-            page.field("Node", &binding.node);
-            page.field("Created", units::moment(binding.create_time));
-            page.field("Lease ends", lease_end(&binding));
-            page.field("Requests", pairs(&binding.requests));
-            page.field("Labels", pairs(&binding.labels));
-            page.into_text()
-        });
-        Ok(pages.collect::<Vec<_>>().join("\n"))
+        let replicas =
+            self.named(client, name, BindingFilter { namespace, ..Default::default() })?;
+        Ok(replicas.iter().map(item::describe).collect::<Vec<_>>().join("\n"))
     }
 
-    fn delete(&self, client: &Client, name: &str, args: &delete::Args) -> Result<()> {
-        release(client, self.target(name, args.namespace.text()), args)
+    fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {
+        // `get pods` lists replicas of any kind of workload, but only a Pod can be deleted as one.
+        let kind = if self.singular() == "pod" { "Pod" } else { self.kind };
+        let within = BindingFilter {
+            namespace: args.namespace.text(),
+            kind: kind.into(),
+            ..Default::default()
+        };
+        args.each(self.singular(), names, |name| {
+            let BindingFilter { namespace, kind, name, .. } = narrow(within.clone(), name);
+            release(client, ReleaseRequest { namespace, kind, name, ..Default::default() }, args)
+        })
     }
 }
 
 impl Bindings {
-    /// Reads a bare name, or one that [`Resource::find`] gave.
-    fn target(&self, name: &str, namespace: String) -> ReleaseRequest {
-        let (namespace, kind, name) = match name.parse::<WorkloadKey>() {
-            Ok(key) => (key.namespace.to_string(), key.kind.as_str(), key.name.to_string()),
-            Err(_) if self.singular() == "pod" => (namespace, "Pod", name.into()),
-            Err(_) => (namespace, self.kind, name.into()),
-        };
-        ReleaseRequest { namespace, kind: kind.into(), name, ..Default::default() }
-    }
-
-    fn named(&self, client: &Client, name: &str, filter: BindingFilter) -> Result<Vec<Binding>> {
-        let found = all(client, BindingFilter { name: name.into(), ..filter })?;
+    fn named(&self, client: &Client, name: &str, within: BindingFilter) -> Result<Vec<Binding>> {
+        let found = all(client, narrow(BindingFilter { kind: self.kind.into(), ..within }, name))?;
         if found.is_empty() {
             let message = format!("{} {} not found", self.singular(), quoted(name));
             return Err(Refused(Status::not_found(message)).into());
         }
         Ok(found)
     }
+}
+
+/// Narrows a filter to a bare name, or to `NAMESPACE/KIND/NAME`.
+fn narrow(filter: BindingFilter, name: &str) -> BindingFilter {
+    let Ok(key) = name.parse::<WorkloadKey>() else {
+        return BindingFilter { name: name.into(), ..filter };
+    };
+    let [namespace, kind, name] = [&key.namespace, key.kind.as_str(), &key.name].map(String::from);
+    BindingFilter { namespace, kind, name, ..filter }
 }
 
 pub fn release(client: &Client, target: ReleaseRequest, args: &delete::Args) -> Result<()> {
@@ -176,7 +171,7 @@ fn list(
 ) -> Result<ListBindingsResponse> {
     let request =
         ListBindingsRequest { filter: Some(filter), page_size: 5000, ..Default::default() };
-    let (revision, stale) = super::each_page(|page_token, min_revision| {
+    let (revision, stale) = pages::each_in_order(|page_token, min_revision| {
         let request = ListBindingsRequest { page_token, min_revision, ..request.clone() };
         let page = client.call(async |to| to.placement().list_bindings(request.clone()).await)?;
         page.bindings.into_iter().try_for_each(&mut visit)?;
@@ -193,68 +188,4 @@ pub fn describe_on_node(client: &Client, node: &str, page: &mut Description) -> 
     });
     page.table("Bindings", ["NAMESPACE", "NAME", "REQUESTS", "AGE"], rows);
     Ok(())
-}
-
-fn workload(binding: &Binding) -> String {
-    format!("{}/{}", binding.kind.to_lowercase(), binding.workload)
-}
-
-fn lease_end(binding: &Binding) -> String {
-    let to_the_second = |time| muster_proto::Timestamp { nanos: 0, ..time }.to_string();
-    binding.lease_expire_time.map(to_the_second).unwrap_or_default()
-}
-
-fn pairs(map: &BTreeMap<String, String>) -> String {
-    map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
-}
-
-impl Item for Binding {
-    const PLURAL: &str = "bindings";
-    const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "WORKLOAD", "AGE", "NODE"];
-    const WIDE_COLUMNS: &[&str] = &["REQUESTS", "LEASE-ENDS"];
-
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let age = units::age(self.create_time);
-        vec![self.name.clone(), self.namespace.clone(), workload(self), age, self.node.clone()]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![pairs(&self.requests), lease_end(self)]
-    }
-
-    fn labels(&self) -> Option<&BTreeMap<String, String>> {
-        Some(&self.labels)
-    }
-
-    fn kubernetes_fields(&self) -> Value {
-        json!({
-            "metadata": {
-                "name": self.name,
-                "namespace": self.namespace,
-                "labels": self.labels,
-                "creationTimestamp": self.create_time,
-            },
-            "spec": {"nodeName": self.node},
-        })
-    }
-}
-
-impl Watched for Binding {
-    type Message = WatchBindingsResponse;
-
-    fn unpack(message: WatchBindingsResponse) -> (String, Option<Self>, u64) {
-        (message.r#type, message.binding, message.revision)
-    }
-
-    fn key(&self) -> String {
-        format!("{}/{}/{}/{}", self.namespace, self.kind, self.workload, self.name)
-    }
-
-    fn is_unchanged_since(&self, old: &Self) -> bool {
-        (&self.node, &self.labels, &self.requests) == (&old.node, &old.labels, &old.requests)
-    }
 }

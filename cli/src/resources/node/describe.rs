@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange, Taint, ValueChange};
+use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange, Taint};
 
 use super::{hardware, item};
 use crate::client::Client;
+use crate::output::words::difference;
 use crate::output::{Description, units};
 use crate::resources::binding;
 
@@ -81,20 +82,15 @@ fn recent_changes(client: &Client, node: &Node, page: &mut Description) {
 }
 
 fn what(change: &NodeChange) -> String {
-    let detail = |kind: &str, ValueChange { key, old_value, new_value }: &ValueChange| match (
-        old_value, new_value,
-    ) {
-        (Some(old), Some(new)) => format!("{kind}{key}: {old} -> {new}"),
-        (None, Some(new)) => format!("+{kind}{key}={new}"),
-        (_, None) => format!("-{kind}{key}"),
-    };
     let mut details: Vec<_> = match change.events.split_at_checked(DETAILS_OF_A_CHANGE) {
         Some((_, [_, ..])) => vec![format!("inventory: {}", change.sections.join(" "))],
         _ => change.events.iter().map(|event| event.description.clone()).collect(),
     };
-    details.extend(change.taints.iter().map(|taint| detail("taint ", taint)));
+    details.extend(change.taints.iter().map(|taint| difference("taint ", taint)));
     match change.labels.len() {
-        0..=DETAILS_OF_A_CHANGE => details.extend(change.labels.iter().map(|it| detail("", it))),
+        0..=DETAILS_OF_A_CHANGE => {
+            details.extend(change.labels.iter().map(|it| difference("", it)))
+        }
         many => details.push(format!("{many} labels")),
     }
     let details = details.join(", ");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_proto::v1::{Cpu, Gpu, Inventory, Memory, Network, Storage, System};
 
+use crate::output::words::{cpu_level, join};
 use crate::output::{Description, units};
 
 /// Such as `2×25G,down`.
@@ -91,8 +92,7 @@ fn describe_system(system: &System, page: &mut Description) {
 
 fn describe_cpu(cpu: &Cpu, page: &mut Description) {
     let name = if cpu.model_name.is_empty() { &cpu.vendor } else { &cpu.model_name };
-    let level = cpu.x86_64_level.filter(|level| *level > 0).map(|level| format!("x86-64-v{level}"));
-    page.field("CPU", join(", ", [name, &cpu.architecture, &level.unwrap_or_default()]));
+    page.field("CPU", join(", ", [name, &cpu.architecture, &cpu_level(cpu.x86_64_level)]));
     let counts = [(cpu.sockets, "socket"), (cpu.cores, "core"), (cpu.threads, "thread")];
     let counts =
         counts.iter().filter_map(|(count, noun)| Some(units::count((*count)? as usize, noun)));
@@ -124,10 +124,4 @@ fn describe_network(network: &Network, page: &mut Description) {
         });
         page.table("RDMA", ["PORT", "LINK", "STATE", "RATE"], rows);
     }
-}
-
-/// Joins the parts that are known.
-fn join(separator: &str, parts: impl IntoIterator<Item = impl ToString>) -> String {
-    let parts = parts.into_iter().map(|part| part.to_string());
-    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
 }

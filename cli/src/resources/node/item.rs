@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use muster_model::Quantity;
-use muster_proto::v1::{Inventory, Node, Taint};
+use muster_proto::v1::{Inventory, Node, Taint, WatchNodesResponse};
 use serde_json::{Value, json};
 
 use super::hardware;
 use crate::output::{Item, units};
+use crate::resources::watch::Watched;
 
 impl Item for Node {
     const PLURAL: &str = "nodes";
@@ -93,6 +94,26 @@ impl Item for Node {
                 },
             },
         })
+    }
+}
+
+impl Watched for Node {
+    type Message = WatchNodesResponse;
+
+    fn unpack(message: WatchNodesResponse) -> (String, Option<Self>, u64) {
+        (message.r#type, message.node, message.revision)
+    }
+
+    fn key(&self) -> String {
+        self.name.clone()
+    }
+
+    fn is_unchanged_since(&self, old: &Self) -> bool {
+        (&old.uid, old.revision) == (&self.uid, self.revision)
+    }
+
+    fn without_bulk(self) -> Self {
+        Self { inventory: None, ..self }
     }
 }
 

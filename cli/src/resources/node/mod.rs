@@ -3,6 +3,7 @@
 mod describe;
 mod hardware;
 mod item;
+mod names;
 
 use std::process::ExitCode;
 
@@ -10,17 +11,16 @@ use anyhow::Result;
 use muster_model::Name;
 use muster_proto::Timestamp;
 use muster_proto::v1::{
-    DeleteNodeRequest, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node,
-    WatchNodesRequest, WatchNodesResponse,
+    DeleteNodeRequest, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node, WatchNodesRequest,
 };
+pub use names::{bare_name, exactly, names};
 
-use super::watch::{self, Watched};
-use super::{Resource, STALE};
+use super::{Resource, watch};
 use crate::client::{Client, request_id};
 use crate::commands::{delete, get};
 use crate::flags::Write;
 use crate::output::{self, Format, Printer};
-use crate::{console, exit};
+use crate::{console, exit, pages};
 
 pub struct Nodes;
 
@@ -31,7 +31,7 @@ impl Resource for Nodes {
 
     fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode> {
         let selector = args.selector.clone().unwrap_or_default();
-        let include_inventory = match &args.output.format() {
+        let include_inventory = match args.output.format() {
             Format::Json | Format::Yaml if !args.no_inventory => true,
             Format::Wide => true,
             _ => args.output.may_read("inventory") || args.output.may_read("nodeInfo"),
@@ -76,35 +76,17 @@ impl Resource for Nodes {
         describe::run(client, &fetch(client, name)?)
     }
 
-    fn delete(&self, client: &Client, name: &str, args: &delete::Args) -> Result<()> {
-        let request = DeleteNodeRequest {
-            name: name.into(),
-            reason: args.write.reason.clone(),
-            validate_only: args.write.is_dry_run(),
-            request_id: request_id(),
-        };
-        client.call(async |to| to.nodes().delete_node(request.clone()).await).map(drop)
+    fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {
+        args.each(self.singular(), names, |name| {
+            let request = DeleteNodeRequest {
+                name: name.into(),
+                reason: args.write.reason.clone(),
+                validate_only: args.write.is_dry_run(),
+                request_id: request_id(),
+            };
+            client.call(async |to| to.nodes().delete_node(request.clone()).await).map(drop)
+        })
     }
-}
-
-/// `NAME`, from that or from `node/NAME`.
-pub fn bare_name(word: &str) -> &str {
-    match word.split_once('/') {
-        Some((kind, name)) if Nodes.spellings().contains(&kind) => name,
-        _ => word,
-    }
-}
-
-/// Reads `NAME` and `node/NAME`. If there are more than `least` words, the first may be `node`, as
-/// the commands that take any type have it.
-pub fn names(words: &[String], least: usize) -> Vec<String> {
-    let has_type = words.len() > least && ["node", "nodes"].contains(&words[0].as_str());
-    words[usize::from(has_type)..].iter().map(|word| bare_name(word).into()).collect()
-}
-
-/// As [`names`], for a command whose `usage` has just `N` words.
-pub fn exactly<const N: usize>(words: &[String], usage: &str) -> Result<[String; N]> {
-    names(words, N).try_into().map_err(|_| exit::usage(format!("write it as: {usage}")))
 }
 
 /// Reports each node, which comes with whether it changed, as `changed` or `unchanged`.
@@ -130,9 +112,7 @@ pub fn fetch(client: &Client, name: &str) -> Result<Node> {
 fn fetch_at(client: &Client, name: &str, at_time: Option<Timestamp>) -> Result<Node> {
     let request = GetNodeRequest { name: name.into(), at_time, ..Default::default() };
     let answer = client.call(async |to| to.nodes().get_node(request.clone()).await)?;
-    if answer.stale {
-        console::warn(STALE);
-    }
+    console::warn_if_stale(answer.stale);
     Ok(answer.node.unwrap_or_default())
 }
 
@@ -143,7 +123,7 @@ fn list(
     mut visit: impl FnMut(Node) -> Result<()>,
 ) -> Result<ListNodesResponse> {
     let mut alarms = Vec::new();
-    let (revision, stale) = super::each_page(|page_token, min_revision| {
+    let (revision, stale) = pages::each_in_order(|page_token, min_revision| {
         let request = ListNodesRequest { page_token, min_revision, ..request.clone() };
         let page = client.call(async |to| to.nodes().list_nodes(request.clone()).await)?;
         alarms = page.alarms;
@@ -152,24 +132,4 @@ fn list(
     })?;
     alarms.iter().for_each(console::warn);
     Ok(ListNodesResponse { revision, stale, alarms, ..Default::default() })
-}
-
-impl Watched for Node {
-    type Message = WatchNodesResponse;
-
-    fn unpack(message: WatchNodesResponse) -> (String, Option<Self>, u64) {
-        (message.r#type, message.node, message.revision)
-    }
-
-    fn key(&self) -> String {
-        self.name.clone()
-    }
-
-    fn is_unchanged_since(&self, old: &Self) -> bool {
-        (&old.uid, old.revision) == (&self.uid, self.revision)
-    }
-
-    fn without_bulk(self) -> Self {
-        Self { inventory: None, ..self }
-    }
 }

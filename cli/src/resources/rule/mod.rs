@@ -2,25 +2,26 @@
 
 mod change;
 mod describe;
+mod item;
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
 pub use change::Change;
+use item::Shown;
 use muster_model::Name;
 use muster_proto::v1::{
     ApplyRulesRequest, DeleteRulesRequest, GetRuleRequest, GetRuleResponse, ListRulesRequest,
-    ListRulesResponse, Rule, RuleReference,
+    ListRulesResponse, RuleReference,
 };
 use muster_rules::Kind;
-use serde::{Serialize, Serializer, ser};
 
 use super::Resource;
 use crate::client::Client;
 use crate::commands::{delete, get};
 use crate::exit::usage;
-use crate::output::{self, Item, Printer, units};
+use crate::output::{self, Item, Printer};
+use crate::pages;
 
 /// Rules and groups together or, with a kind, groups alone.
 pub struct Rules {
@@ -42,6 +43,11 @@ pub fn kind_of(resource: &dyn Resource) -> Option<&'static str> {
 
 fn noun(kind: &str) -> &'static str {
     if kind == Kind::Group.as_str() { GROUPS.singular() } else { RULES.singular() }
+}
+
+/// `rule/NAME` or `group/NAME`, since a rule and a group may share a name.
+pub fn full_name(kind: &str, name: &str) -> String {
+    format!("{}/{name}", noun(kind))
 }
 
 impl Resource for Rules {
@@ -67,7 +73,8 @@ impl Resource for Rules {
     }
 
     fn find(&self, client: &Client, selector: &str, _: Option<&Name>) -> Result<Vec<String>> {
-        Ok(self.list(client, selector)?.rules.into_iter().map(|rule| Shown(rule).name()).collect())
+        let rules = self.list(client, selector)?.rules.into_iter().map(Shown);
+        Ok(rules.map(|rule| full_name(&rule.0.kind, &rule.name())).collect())
     }
 
     fn describe(&self, client: &Client, name: &str, _: Option<&Name>) -> Result<String> {
@@ -75,39 +82,40 @@ impl Resource for Rules {
     }
 
     /// All at once, so that the aggregator's guard sees their whole effect.
-    fn delete_together(
-        &self,
-        client: &Client,
-        names: &[String],
-        args: &delete::Args,
-    ) -> Option<Result<()>> {
-        let reference = |name: &String| RuleReference {
-            name: name.clone(),
-            kind: self.kind.into(),
-            etag: String::new(),
-        };
-        Some(delete(client, names.iter().map(reference).collect(), args))
+    fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {
+        delete(client, names.iter().map(|name| self.reference(name)).collect(), args)?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
 impl Rules {
+    /// Reads a bare name, or a [`full_name`].
+    fn reference(&self, name: &str) -> RuleReference {
+        let full = [Kind::Rule, Kind::Group].into_iter().find_map(|kind| {
+            Some((kind.as_str(), name.strip_prefix(&full_name(kind.as_str(), ""))?))
+        });
+        let (kind, name) = full.unwrap_or((self.kind, name));
+        RuleReference { name: name.into(), kind: kind.into(), etag: String::new() }
+    }
+
     fn fetch(&self, client: &Client, name: &str) -> Result<GetRuleResponse> {
-        let request = GetRuleRequest { name: name.into(), kind: self.kind.into(), min_revision: 0 };
+        let RuleReference { name, kind, .. } = self.reference(name);
+        let request = GetRuleRequest { name, kind, min_revision: 0 };
         client.call(async |to| to.rules().get_rule(request.clone()).await)
     }
 
     fn list(&self, client: &Client, selector: &str) -> Result<ListRulesResponse> {
-        let (selector, kind) = (selector.into(), self.kind.into());
-        let mut request = ListRulesRequest { selector, kind, ..Default::default() };
         let mut all = ListRulesResponse::default();
-        loop {
+        pages::each(|page_token| {
+            let (selector, kind, min_revision) = (selector.into(), self.kind.into(), all.revision);
+            let request =
+                ListRulesRequest { selector, kind, page_token, min_revision, ..Default::default() };
             let page = client.call(async |to| to.rules().list_rules(request.clone()).await)?;
             all.rules.extend(page.rules);
-            if page.next_page_token.is_empty() {
-                return Ok(ListRulesResponse { revision: page.revision, ..all });
-            }
-            (request.page_token, request.min_revision) = (page.next_page_token, page.revision);
-        }
+            all.revision = page.revision;
+            Ok(page.next_page_token)
+        })?;
+        Ok(all)
     }
 }
 
@@ -130,42 +138,4 @@ pub fn delete(client: &Client, rules: Vec<RuleReference>, args: &delete::Args) -
         Ok(client.call(async |to| to.rules().delete_rules(request.clone()).await)?.change)
     })?;
     flags.finish(client, &change, |rule| rule.action.clone())
-}
-
-#[derive(Clone)]
-struct Shown(Rule);
-
-impl Serialize for Shown {
-    /// Through a JSON value, which sorts the keys of the spec.
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::to_value(&self.0).map_err(ser::Error::custom)?.serialize(serializer)
-    }
-}
-
-impl Item for Shown {
-    const PLURAL: &str = "rules";
-    const COLUMNS: &[&str] = &["NAME", "KIND", "RULES", "NODES", "PROBLEMS", "VERSION", "CHANGED"];
-    const WIDE_COLUMNS: &[&str] = &["AUTHOR"];
-
-    fn name(&self) -> String {
-        self.0.metadata.as_ref().map(|metadata| metadata.name.clone()).unwrap_or_default()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let status = self.0.status.clone().unwrap_or_default();
-        let numbers =
-            [status.rule_count, status.node_count, status.problem_node_count, status.version];
-        let mut cells = vec![self.name(), noun(&self.0.kind).into()];
-        cells.extend(numbers.map(|number| number.to_string()));
-        cells.push(units::age(status.update_time));
-        cells
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        self.0.status.iter().map(|status| status.author.clone()).collect()
-    }
-
-    fn labels(&self) -> Option<&BTreeMap<String, String>> {
-        self.0.metadata.as_ref().map(|metadata| &metadata.labels)
-    }
 }
