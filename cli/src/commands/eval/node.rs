@@ -7,6 +7,7 @@ use muster_model::Name;
 use muster_model::yaml::{self, Field};
 use muster_proto::v1::Inventory;
 use muster_rules::SectionFacts;
+use serde_json::Value;
 
 use crate::input::{Input, LARGEST_MANIFEST};
 
@@ -29,9 +30,13 @@ pub fn read(path: &Path) -> Result<(Name, SectionFacts)> {
     if object.get("kind").map_err(|e| input.locate(&e))?.is_some() {
         return read_node_feature(object).map_err(|e| input.locate(&e));
     }
-    let not_scan =
-        || format!("{} is neither a NodeFeature nor JSON from `muster-agent scan`", input.name);
-    let json = object.to_json();
+    let not_scan = || {
+        format!(
+            "{} is neither a NodeFeature nor the `-o json` of `muster-agent scan` or `muster get node`",
+            input.name
+        )
+    };
+    let json: Value = serde_json::from_str(&input.text).with_context(not_scan)?;
     let inventory: Inventory = match json.get("inventory") {
         Some(inventory) => serde_json::from_value(inventory.clone()),
         // From the text, so that an error has its line.
