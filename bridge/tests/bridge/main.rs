@@ -1,5 +1,5 @@
 //! The real `muster-kube`, aggregator and agent. `faults` and `usage` need no cluster; the others
-//! share one real control plane, and skip if its programs are not on PATH.
+//! use a real control plane, and skip if its programs are not on PATH.
 #![allow(clippy::unwrap_used)]
 
 mod fake;
@@ -8,6 +8,7 @@ mod faults;
 #[path = "../../../cli/tests/e2e/harness/mod.rs"]
 mod harness;
 mod kubernetes;
+mod manual;
 mod nfd;
 mod placing;
 mod site;

@@ -103,22 +103,3 @@ fn each_command_has_an_example_and_outlasts_a_closed_pipe() {
         assert_eq!(site.count("muster/cpu-cores"), labelled);
     }
 }
-
-#[test]
-fn the_manuals_commands_run() {
-    let fake = Fake::start();
-    let site = Site::new(&fake.kubernetes, "n", 2);
-    let blocks = include_str!("../../../docs/kubernetes.md").split("```").skip(1).step_by(2);
-    let lines = blocks.flat_map(str::lines).filter_map(|it| it.trim().strip_prefix("muster-kube "));
-    let lines: Vec<_> = lines.filter_map(|line| line.split('#').next()).map(str::trim).collect();
-    assert!(lines.len() > 5);
-    for line in lines {
-        match line {
-            "sync" => drop(site.sync("")),
-            // The fake has no custom kinds. A real API server imports rules in `nfd`.
-            _ if line.contains("--import-rules") => site.run(line).fails(1, &["NodeFeatureRule"]),
-            _ => drop(site.run(line).ok()),
-        }
-    }
-    assert_eq!(site.count("muster/cpu-cores"), 2);
-}

@@ -5,23 +5,13 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Fleet, Up, offline, on_terminal, program, run};
+use crate::harness::{Fleet, Up, helps, offline, on_terminal, program, run};
 
 const PROGRAMS: [&str; 3] = ["muster", "muster-agent", "muster-aggregator"];
 const WEB: &str = "{kind: Deployment, metadata: {name: web, namespace: shop}, \
     spec: {replicas: 2, template: {spec: {containers: [{name: web}]}}}}";
 const RULE: &str = "{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeatureRule, \
     metadata: {name: x}, spec: {rules: [{name: r, labels: {x: z}}]}}";
-
-/// The arguments that lead to each command of a program, as its help lists them, with that help.
-fn commands(name: &str, path: &str) -> Vec<(String, String)> {
-    let help = run(&mut program(name, &format!("{path} --help")), "").ok();
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let listed = listed.map_while(|line| line.split_whitespace().next()).filter(|it| *it != "help");
-    let mut all: Vec<_> = listed.flat_map(|it| commands(name, &format!("{path} {it}"))).collect();
-    all.push((path.into(), help));
-    all
-}
 
 /// The exit code, when nobody reads standard output or standard error.
 fn unread(command: &mut Command) -> Option<i32> {
@@ -32,11 +22,11 @@ fn unread(command: &mut Command) -> Option<i32> {
 #[test]
 fn every_help_of_every_program_has_an_example() {
     for name in PROGRAMS {
-        let commands = commands(name, "");
-        assert!(commands.len() > 2, "{name}");
-        for (path, help) in commands {
-            let (_, examples) = help.split_once("\nExample").expect(&path);
-            assert!(examples.contains(&format!("{name}{path}")), "{help}");
+        let helps = helps(name);
+        assert!(helps.len() > 2, "{name}");
+        for (command, help) in helps {
+            let (_, examples) = help.split_once("\nExample").expect(&command);
+            assert!(examples.contains(&command), "{help}");
         }
     }
 }
@@ -44,9 +34,9 @@ fn every_help_of_every_program_has_an_example() {
 #[test]
 fn a_closed_pipe_changes_no_exit_code() {
     for name in PROGRAMS {
-        for (path, _) in commands(name, "") {
-            let mut help = program(name, &format!("{path} --help"));
-            assert_eq!(unread(help.env("MUSTER_TYPO", "1")), Some(0), "{name}{path}");
+        for command in helps(name).into_keys() {
+            let mut help = program(name, &format!("{} --help", &command[name.len()..]));
+            assert_eq!(unread(help.env("MUSTER_TYPO", "1")), Some(0), "{command}");
         }
     }
     assert_eq!(unread(&mut program("muster-agent", "scan -o json")), Some(0));
@@ -100,6 +90,7 @@ fn what_muster_lacks_gets_advice() {
     offline("rollback nic-speed", "").fails(2, &["muster rollback rule NAME"]);
     offline("revoke kube04", "").fails(2, &["muster revoke node NAME"]);
     offline("eval --node kube04", "").fails(1, &["muster get node NAME -o json"]);
+    offline("eval --node -", "name: a\ninventory: {}").fails(1, &["-o json"]);
     offline("place -f -", RULE).fails(1, &["`muster apply` stores it"]);
     assert!(offline("api-resources", "").ok().contains("nodefeaturerules"));
 }
@@ -145,10 +136,6 @@ fn a_file_names_what_to_get_and_describe() {
     assert!(fleet.muster("describe pods -n shop -A").ok().contains("other"));
     fleet.muster("delete deploy web -A").fails(2, &["--all"]);
     assert_eq!(fleet.muster("delete deploy --all -A --yes").ok().lines().count(), 2);
-
-    let node = fleet.muster("get node a -o yaml").ok();
-    let labels = &offline("eval --node - -o json", &node).json()["labels"];
-    assert_eq!(labels["muster/cpu-cores"], "2");
 }
 
 #[test]

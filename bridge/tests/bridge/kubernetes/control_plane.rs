@@ -1,5 +1,5 @@
-//! etcd, kube-apiserver and kube-scheduler on loopback, with the shipped RBAC. No kubelet or
-//! controller manager runs, so objects stay as they are written.
+//! etcd, kube-apiserver and kube-scheduler on loopback. No kubelet runs, and no controller but the
+//! one that fills in tokens, so objects stay as they are written.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,17 +11,20 @@ use serde_json::{Value, json};
 use super::{Kubernetes, write_kubeconfig};
 use crate::harness::{Background, eventually, free_address, peer};
 
-const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-scheduler", "kubectl"];
+const PROGRAMS: [&str; 5] =
+    ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
 /// These would wait for controllers.
 const ADMISSION_OFF: &str = "ServiceAccount,TaintNodesByCondition";
 
-/// Starting takes seconds, so a process has just one. None if the test must be skipped.
+/// The one that tests share, since starting takes seconds. It has the shipped RBAC. None if the test
+/// must be skipped.
 pub fn control_plane() -> Option<&'static Kubernetes> {
     static SHARED: LazyLock<Kubernetes> = LazyLock::new(|| {
         let (sender, started) = mpsc::channel();
         // The programs end with the thread that started them, so it lasts as long as the process.
         thread::spawn(move || {
-            let (kubernetes, _programs) = start();
+            let (mut kubernetes, _programs) = start("shared");
+            use_shipped_account(&mut kubernetes);
             sender.send(kubernetes).unwrap();
             loop {
                 thread::park();
@@ -29,12 +32,21 @@ pub fn control_plane() -> Option<&'static Kubernetes> {
         });
         started.recv().expect("the control plane starts")
     });
-    PROGRAMS.iter().all(|name| peer(name).is_some()).then(|| &*SHARED)
+    is_installed().then(|| &*SHARED)
 }
 
-fn start() -> (Kubernetes, [Background; 3]) {
+/// A new one, with nothing of Muster's in it. It lasts as long as its programs are kept.
+pub fn empty_control_plane(name: &str) -> Option<(Kubernetes, [Background; 4])> {
+    is_installed().then(|| start(name))
+}
+
+fn is_installed() -> bool {
+    PROGRAMS.iter().all(|name| peer(name).is_some())
+}
+
+fn start(name: &str) -> (Kubernetes, [Background; 4]) {
     let home = Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join(concat!("control-plane-", env!("CARGO_CRATE_NAME")));
+        .join(format!("control-plane-{}-{name}", env!("CARGO_CRATE_NAME")));
     let _ = fs::remove_dir_all(&home);
     fs::create_dir_all(&home).unwrap();
     let launch = |line: &str| {
@@ -69,17 +81,24 @@ fn start() -> (Kubernetes, [Background; 3]) {
 
     let cluster = json!({"server": format!("https://{address}"), "certificate-authority": home.join("server.crt")});
     write_kubeconfig(&home.join("admin.kubeconfig"), &cluster, &token);
-    let mut kubernetes = Kubernetes::open(&home.join("admin.kubeconfig"));
+    let kubernetes = Kubernetes::open(&home.join("admin.kubeconfig"));
     eventually("kube-apiserver is ready", || {
         // Its answer is not JSON.
         matches!(kubernetes.call("GET", "/readyz", &Value::Null), Err(kube::Error::SerdeError(_)))
     });
     let scheduler =
         launch("kube-scheduler --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0");
+    let tokens = launch(
+        "kube-controller-manager --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 \
+         --controllers=serviceaccount-token --service-account-private-key-file=server.key",
+    );
+    (kubernetes, [tokens, scheduler, api_server, etcd])
+}
 
+fn use_shipped_account(kubernetes: &mut Kubernetes) {
     kubernetes.kubectl("apply -f deploy/kubernetes/rbac.yaml", "").ok();
     let token = kubernetes.kubectl("create token muster-kube -n muster --duration 2h", "").ok();
-    kubernetes.kubeconfig = home.join("bridge.kubeconfig");
-    write_kubeconfig(&kubernetes.kubeconfig, &cluster, token.trim());
-    (kubernetes, [scheduler, api_server, etcd])
+    let admin = kubernetes.kubectl("config view --flatten -o json", "").json();
+    kubernetes.kubeconfig.set_file_name("bridge.kubeconfig");
+    write_kubeconfig(&kubernetes.kubeconfig, &admin["clusters"][0]["cluster"], token.trim());
 }

@@ -12,7 +12,7 @@ use kube::{Client, Config};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-pub use control_plane::control_plane;
+pub use control_plane::{control_plane, empty_control_plane};
 
 use crate::harness::{Outcome, program, run};
 

@@ -1,141 +1,207 @@
-//! The manual's commands work on the demo fleet.
+//! Each page's examples work, most of them on the demo fleet.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use muster_postgres::Cluster;
+use serde_json::json;
 
-use crate::harness::{Background, Fleet, Up, eventually, free_address, peer, program, run};
+use crate::harness::manual::{Desk, examples};
+use crate::harness::{Background, Fleet, Machine, Up, eventually, free_address, peer, run};
 
-fn top() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
+const GPU_LABEL: &str = "feature.node.kubernetes.io/training";
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(top().join(page)).unwrap();
-    let fence = format!("```{language}\n");
-    text.split(&fence).skip(1).filter_map(|rest| Some(rest.split("```").next()?.into())).collect()
-}
-
-/// A shell for `script`, in which the programs are on PATH and the manual's addresses are `address`.
-fn shell(script: &str, address: &str) -> Command {
-    let hosts = ["127.0.0.1", "0.0.0.0", "hub", "HOST"];
-    let script = hosts
+fn has_tools_for(script: &str) -> bool {
+    ["grpcurl", "jq", "buf"]
         .iter()
-        .fold(script.into(), |it: String, host| it.replace(&format!("{host}:7447"), address));
-    let muster = program("muster", "");
-    let directory = Path::new(muster.get_program()).parent().unwrap();
-    let mut shell = Command::new("sh");
-    shell.arg("-exc").arg(script).current_dir(top()).env("MUSTER_SERVER", address);
-    shell.env("PATH", format!("{}:{}", directory.display(), std::env::var("PATH").unwrap()));
-    shell
+        .all(|name| !script.contains(&format!("{name} ")) || peer(name).is_some())
 }
 
-/// Runs each `sh` block of a page that starts with one of the programs that use a fleet.
-fn follow(page: &str) -> Up {
-    let mut blocks = blocks(page, "sh");
-    blocks.retain(|it| {
-        ["muster ", "grpcurl ", "psql ", "jq "].iter().any(|name| it.starts_with(name))
-    });
-    assert!(!blocks.is_empty());
-
-    let up = Up::demo("");
+/// Runs scripts in turn, and gives all that they print.
+fn follow(up: &Up, desk: &Desk, scripts: &[String]) -> String {
     let psql = format!("PATH='{}':$PATH", up.psql().parent().unwrap().display());
-    for block in blocks {
-        if ["grpcurl", "jq"].iter().any(|name| block.contains(name) && peer(name).is_none()) {
-            continue;
-        }
-        let mut shell = shell(&format!("{psql}\n{block}"), up.server.trim_start_matches("http://"));
-        run(shell.env("SQL_URL", &up.sql_url), "").ok();
-    }
-    up
+    let outputs = scripts.iter().filter(|script| has_tools_for(script)).map(|script| {
+        run(desk.shell(&format!("{psql}\n{script}")).env("SQL_URL", &up.sql_url), "").ok()
+    });
+    outputs.collect()
+}
+
+fn demo(flags: &str) -> (Up, Desk) {
+    let up = Up::demo(flags);
+    let desk = Desk::new(&up.server);
+    (up, desk)
+}
+
+/// Expects a page to have just so many examples, for a test that treats each in its own way.
+fn exactly<const N: usize>(examples: Vec<String>) -> [String; N] {
+    examples.try_into().expect("this test must learn of the page's new block")
 }
 
 #[test]
 fn the_readme() {
-    follow("README.md");
+    let (up, desk) = demo("");
+    follow(&up, &desk, &examples("README.md", "sh"));
 }
 
 #[test]
 fn the_page_on_the_command() {
-    follow("docs/cli.md");
+    let (up, desk) = demo("");
+    follow(&up, &desk, &examples("docs/cli.md", "sh"));
 }
 
 #[test]
 fn the_page_on_the_fleet() {
-    follow("docs/fleet.md");
+    let (up, desk) = demo("");
+    let printed = follow(&up, &desk, &examples("docs/fleet.md", "sh"));
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let [_, outliers] = exactly(examples("docs/fleet.md", "text"));
+    assert!(words(&printed).contains(&words(&outliers)), "{printed}");
 }
 
 #[test]
 fn the_page_on_placement() {
-    let up = follow("docs/placement.md");
-    let found = up.muster_with(
-        "place -f - -o name",
-        &blocks("docs/placement.md", "yaml")[0]
-            .replace("spec:", "spec:\n  tolerations: [{operator: Exists}]"),
-    );
-    assert!(found.ok().starts_with("gpu"));
+    let (up, desk) = demo("");
+    follow(&up, &desk, &examples("docs/placement.md", "sh"));
+
+    let [pod] = exactly(examples("docs/placement.md", "yaml"));
+    let pod = pod.replace("spec:", "spec:\n  tolerations: [{operator: Exists}]");
+    assert!(up.muster_with("place -f - -o name", &pod).ok().starts_with("gpu"));
+
+    desk.write("web.yaml", "{kind: Pod, metadata: {name: web}, spec: {containers: [{name: web}]}}");
+    let node = json!({"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"pods": "9"}}});
+    desk.write("export.json", &json!({"kind": "List", "items": [node]}).to_string());
+    for line in examples("docs/placement.md", "table") {
+        assert!(follow(&up, &desk, &[line.replace("SELECTOR", "pool")]).contains(" fit"), "{line}");
+    }
 }
 
 #[test]
 fn the_page_on_rules() {
-    let up = follow("docs/rules.md");
-    up.muster_with("apply -f - --yes", &blocks("docs/rules.md", "yaml")[0]).ok();
-    assert!(
-        up.muster("why gpu01 feature.node.kubernetes.io/training").ok().contains("two-large-gpus")
-    );
+    let (up, desk) = demo("--confirm-above 100");
+    follow(&up, &desk, &examples("docs/rules.md", "sh"));
+
+    let [rule] = exactly(examples("docs/rules.md", "yaml"));
+    desk.write("rule.yaml", &rule);
+    desk.write("node.json", &up.muster("get node gpu01 -o json").ok());
+    let placeholders = [
+        ("--node FILE", "--node node.json"),
+        ("FILE", "rule.yaml"),
+        ("NODE", "gpu01"),
+        ("KEY", GPU_LABEL),
+        ("NAME", "training"),
+    ];
+    for line in examples("docs/rules.md", "table") {
+        // There is always a rule to delete, and a version to go back to.
+        for version in [&rule.replace("1T", "2T"), &rule] {
+            up.muster_with("apply -f -", version).ok();
+        }
+        let line = placeholders.iter().fold(line, |line, (word, value)| line.replace(word, value));
+        let line = format!("muster {}", line.trim_start_matches("muster "));
+        let printed = run(&mut desk.shell(&line), "").ok();
+        let expected = match line.split(' ').nth(1) {
+            Some("eval" | "why" | "describe") => "two-large-gpus",
+            _ if line.ends_with("groups") => "",
+            _ => "training",
+        };
+        assert!(printed.contains(expected), "{line}: {printed}");
+    }
 }
 
 #[test]
 fn the_pages_on_the_agent_and_on_reliability() {
     let fleet = Fleet::start();
-    let start = |line: &str| Background::start(&mut shell(&format!("exec {line}"), &fleet.address));
-    let mut watch = start(&blocks("docs/reliability.md", "sh")[0]);
-    let [by_agent, by_script] = &blocks("docs/agent.md", "sh")[..] else { panic!("a new block") };
+    let desk = Desk::new(&fleet.address);
+    let start = |line: &str| Background::start(&mut desk.shell(&format!("exec {line}")));
+    let [watch] = exactly(examples("docs/reliability.md", "sh"));
+    let mut watch = start(&watch);
+    let [by_agent, by_script] = exactly(examples("docs/agent.md", "sh"));
     let (scans, daemon) = by_agent.trim().rsplit_once('\n').unwrap();
-    run(&mut shell(scans, &fleet.address), "").ok();
+    run(&mut desk.shell(scans), "").ok();
     let _agent = start(daemon);
     watch.wait_for("Ready");
-    if peer("grpcurl").is_some() {
-        run(&mut shell(by_script, &fleet.address), "").ok();
+    if has_tools_for(&by_script) {
+        run(&mut desk.shell(&by_script), "").ok();
         watch.wait_for("win01");
     }
+
+    let ([features], machine) = (exactly(examples("docs/agent.md", "ini")), Machine::new());
+    // The example's expiry must not be this test's.
+    machine.write("etc/muster/features.d/example", features.replace("=20", "=29"));
+    let _agent = fleet.join("a", &machine);
+    let selector = "feature.node.kubernetes.io/rack=r12,example.com/burn-in=true,\
+        example.com/on-loan,!feature.node.kubernetes.io/seen-by-rules-only";
+    eventually("the file's labels arrive", || fleet.select(selector) == "a");
 }
 
 #[test]
 fn the_page_on_security() {
-    let (postgres, home) = (Cluster::temporary().unwrap(), tempfile::tempdir().unwrap());
-    let address = free_address();
-    let at_home = |script: &str| {
-        let mut shell = shell(script, &address);
-        shell.current_dir(&home).env("HOME", home.path()).env_remove("XDG_CONFIG_HOME");
+    let (postgres, desk) = (Cluster::temporary().unwrap(), Desk::new(&free_address()));
+    let shell = |script: &str| {
+        let mut shell = desk.shell(script);
         shell.env("MUSTER_DATABASE_URL", postgres.url()).env("MUSTER_STATE_DIR", "state");
         shell
     };
-    let [set_up, other_client] = &blocks("docs/security.md", "sh")[..] else {
-        panic!("a new block")
-    };
+    let [set_up, other_client] = exactly(examples("docs/security.md", "sh"));
     let mut daemons = Vec::new();
     for line in set_up.lines().filter(|line| line.starts_with("muster")) {
         if line.starts_with("muster-aggregator --") || line.starts_with("muster-agent run") {
-            daemons.push(Background::start(&mut at_home(&format!("exec {line}"))));
+            daemons.push(Background::start(&mut shell(&format!("exec {line}"))));
             daemons[0].wait_for("serving on");
         } else {
-            run(&mut at_home(line), "").ok();
+            run(&mut shell(line), "").ok();
         }
     }
-    let list = || run(&mut at_home("muster get nodes -l rack=r7"), "").ok();
+    let list = || run(&mut shell("muster get nodes -l rack=r7"), "").ok();
     eventually("the machine reports", || list().contains(" Ready"));
-    if peer("grpcurl").is_some() {
-        assert!(run(&mut at_home(other_client), "").ok().contains("r7"));
+    if has_tools_for(&other_client) {
+        assert!(run(&mut shell(&other_client), "").ok().contains("r7"));
     }
 }
 
 #[test]
-fn each_question_in_sql_has_an_answer() {
-    let up = Up::demo("");
-    for query in blocks("docs/sql.md", "sql") {
+fn the_page_on_sql() {
+    let (up, desk) = demo("");
+    for query in examples("docs/sql.md", "sql") {
         assert_ne!(up.sql(&query).ok(), "", "{query}");
+    }
+
+    let [install] = exactly(examples("docs/sql.md", "sh"));
+    fs::create_dir_all(desk.path().join("etc/grafana/provisioning")).unwrap();
+    run(&mut desk.shell(&install.replace("sudo ", "").replace(" /", " ./")), "").ok();
+    let installed = |path: &str| fs::read_to_string(desk.path().join(path)).unwrap();
+    let provider = installed("etc/grafana/provisioning/dashboards/muster.yaml");
+    let dashboards = provider.split_once("path: /").unwrap().1.lines().next().unwrap();
+    assert!(installed(&format!("{dashboards}/fleet.json")).contains("muster.nodes"));
+    let datasource = installed("etc/grafana/provisioning/datasources/muster.yaml");
+    let [settings] = exactly(examples("docs/sql.md", "ini"));
+    assert_eq!(settings.lines().count(), datasource.matches('$').count());
+    for (variable, _) in settings.lines().filter_map(|line| line.split_once('=')) {
+        assert!(datasource.contains(&format!("${variable}\n")), "{variable}");
+    }
+}
+
+#[test]
+fn the_page_on_contributing() {
+    let fleet = Fleet::start();
+    fleet.register(["a"], &json!({"kernel": {"release": "6.1.0"}}));
+    let [view] = exactly(examples("CONTRIBUTING.md", "sql"));
+    assert_eq!(fleet.sql(&format!("{view} TABLE muster.kernels")), "a|6.1.0");
+
+    let (desk, [release]) = (Desk::new(&fleet.address), exactly(examples("CONTRIBUTING.md", "sh")));
+    let descriptor = desk.path().join("proto/released.binpb");
+    if has_tools_for(&release) {
+        fs::remove_file(&descriptor).unwrap();
+        run(&mut desk.shell(&release), "").ok();
+        assert!(descriptor.exists());
+    }
+}
+
+/// The crate `pci-ids` fetches with curl, which must refuse before it connects.
+#[test]
+fn the_page_on_running() {
+    let [go_offline] = exactly(examples("docs/running.md", "sh"));
+    let desk = Desk::new(&free_address());
+    if peer("curl").is_some() {
+        let script = format!("{go_offline}CURL_HOME=$offline curl https://127.0.0.1:7447");
+        run(desk.shell(&script).env("TMPDIR", desk.path()), "").fails(1, &["\"https\""]);
     }
 }

@@ -10,6 +10,7 @@
 mod browser;
 mod fleet;
 mod machine;
+pub mod manual;
 mod process;
 mod programs;
 mod up;
@@ -23,7 +24,7 @@ pub use browser::Browser;
 pub use fleet::Fleet;
 pub use machine::Machine;
 pub use process::{Background, Outcome, run};
-pub use programs::{on_terminal, peer, program};
+pub use programs::{helps, is_built, on_terminal, peer, program};
 pub use up::Up;
 
 /// Only a failing test waits this long.

@@ -1,9 +1,12 @@
 //! Finds the programs under test, and their peers.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+
+use super::run;
 
 /// Cargo builds only a package's own binary for its tests, so the others are built here.
 static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -27,15 +30,42 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
     directory.into()
 });
 
+pub fn directory() -> &'static Path {
+    &DIRECTORY
+}
+
 /// One of Muster's programs, with `arguments` split as a shell would.
 pub fn program(name: &str, arguments: &str) -> Command {
-    let mut command = Command::new(DIRECTORY.join(name));
+    let mut command = without_settings(Command::new(DIRECTORY.join(name)));
     command.args(shlex::split(arguments).unwrap());
-    remove_variables(
-        &mut command,
-        &["MUSTER_SERVER", "MUSTER_TOKEN", "MUSTER_LISTEN", "MUSTER_DATA", "PG"],
-    );
     command
+}
+
+/// Keeps a command from the fleet of whoever runs the tests.
+pub fn without_settings(mut command: Command) -> Command {
+    let settings = ["MUSTER_SERVER", "MUSTER_TOKEN", "MUSTER_LISTEN", "MUSTER_DATA", "PG"];
+    remove_variables(&mut command, &settings);
+    command
+}
+
+/// For the programs that only a build of the whole workspace makes. Without one, a check is skipped.
+pub fn is_built(name: &str) -> bool {
+    let found = DIRECTORY.join(name).is_file();
+    if !found {
+        println!("skipped: {name} is not built");
+    }
+    found
+}
+
+/// The help of a command, such as `muster`, and of each under it, such as `muster token create`.
+pub fn helps(command: &str) -> BTreeMap<String, String> {
+    let (name, verbs) = command.split_once(' ').unwrap_or((command, ""));
+    let help = run(&mut program(name, &format!("{verbs} --help")), "").ok();
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = listed.map_while(|line| line.split_whitespace().next()).filter(|it| *it != "help");
+    let mut all: BTreeMap<_, _> = listed.flat_map(|it| helps(&format!("{command} {it}"))).collect();
+    all.insert(command.into(), help);
+    all
 }
 
 /// A program such as grpcurl, or None if the check must be skipped.
