@@ -15,13 +15,7 @@ enum Clue {
 }
 use Clue::*;
 
-/// A serial alone comes late: serials are reported by name in a section of their own, so when
-/// disks swap names and that section lags, only the model tells that they are attached wrongly.
-const BY_SERIAL_IN_PLACE: &[&[Clue]] = &[&[Serial, Model, Name], &[Serial, Model, Place]];
 const BY_PLACE: &[&[Clue]] = &[&[Place, Model, Name], &[Place, Model]];
-const BY_SERIAL: &[&[Clue]] = &[&[Serial, Model]];
-const BY_LIKENESS: &[&[Clue]] = &[&[Name, Model, Role], &[Model, Role], &[Serial], &[Place, Role]];
-const AS_A_LAST_RESORT: &[&[Clue]] = &[&[Name, Model], &[Model]];
 
 /// For each of `old`, the index in `new` of itself or its replacement. All are of one kind, and
 /// where several are equally likely the earlier wins.
@@ -34,11 +28,13 @@ pub fn pair(old: &[Part], new: &[Part]) -> Vec<Option<usize>> {
         pairing.by(&[&[Serial, Model, Place]]);
         pairing.by(BY_PLACE);
     }
-    for clues in [BY_SERIAL_IN_PLACE, BY_SERIAL, BY_PLACE, BY_LIKENESS] {
-        pairing.by(clues);
-    }
+    pairing.by(&[&[Serial, Model, Name], &[Serial, Model, Place], &[Serial, Model]]);
+    pairing.by(BY_PLACE);
+    // A serial alone comes late: serials are reported by name in a section of their own, so when
+    // disks swap names and that section lags, only the model tells that they are attached wrongly.
+    pairing.by(&[&[Name, Model, Role], &[Model, Role], &[Serial], &[Place, Role]]);
     pairing.by_size();
-    pairing.by(AS_A_LAST_RESORT);
+    pairing.by(&[&[Name, Model], &[Model]]);
     pairing.partners
 }
 
@@ -86,6 +82,7 @@ impl Pairing<'_> {
         (0..self.new.len()).filter(|index| !self.taken[*index]).collect()
     }
 
+    /// In each round, joins the single parts that agree in all of its clues.
     fn by(&mut self, rounds: &[&[Clue]]) {
         for clues in rounds {
             let mut waiting = HashMap::<_, Vec<usize>>::new();

@@ -87,6 +87,7 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
     Some(parts)
 }
 
+/// A part that is there to stay, and can be replaced by any other of its section.
 fn fixed(kind: Kind, name: &str) -> Part {
     Part { kind, name: clean(name), role: kind.section().into(), ..Part::default() }
 }
@@ -119,15 +120,18 @@ fn or_none(text: &str) -> String {
     if text.is_empty() { "none".into() } else { clean(text) }
 }
 
+/// A device that is asleep, as one that waits for a guest is, reports no true width.
+pub fn lanes(function: &PciDevice) -> Option<u32> {
+    function.link_width.filter(|lanes| (1..=32).contains(lanes) && !is_lent(function))
+}
+
 fn function(device: &PciDevice) -> Part {
-    // A device that is asleep, as one that waits for a guest is, reports no true width.
-    let lanes = device.link_width.filter(|lanes| (1..=32).contains(lanes) && !is_lent(device));
     Part {
         place: clean(&device.address),
         model: ids(&device.vendor_id, &device.device_id),
         product: function_product(device),
         role: clean(&device.class_id),
-        rate: lanes.map(u64::from),
+        rate: lanes(device).map(u64::from),
         lent: is_lent(device),
         details: vec![("driver", or_none(&device.driver))],
         ..fixed(Kind::Pci, &device.address)

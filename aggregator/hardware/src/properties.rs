@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use crate::Machine;
 use crate::drift::memory_tolerance;
-use crate::parts::{function_product, gpu_product, is_fixed_disk, is_fixed_port, link_speed};
+use crate::parts::{
+    function_product, gpu_product, is_fixed_disk, is_fixed_port, lanes, link_speed,
+};
 use crate::words::{binary, clean, counted, decimal, joined};
 
 /// The sections that have properties, in the order in which they are shown.
@@ -93,9 +95,10 @@ impl Properties {
     }
 
     fn text(&mut self, name: &'static str, text: &str) {
-        self.0.extend(
-            Some(clean(text)).filter(|it| !it.is_empty()).map(|it| (name, Value::Text(it))),
-        );
+        let text = clean(text);
+        if !text.is_empty() {
+            self.0.push((name, Value::Text(text)));
+        }
     }
 
     fn number(&mut self, name: &'static str, number: Option<impl ToString>) {
@@ -199,8 +202,8 @@ impl Properties {
         self.set("PCI devices", counted(cards.clone().map(function_product)));
         let gpus = functions.filter(|it| it.class_id.starts_with("03") || it.class_id == "1200");
         let narrow = cards.chain(gpus).filter_map(|device| {
-            let (lanes, most) = device.link_width.zip(device.max_link_width)?;
-            (1..most).contains(&lanes).then(|| format!("{} x{lanes}", function_product(device)))
+            let (lanes, most) = lanes(device).zip(device.max_link_width)?;
+            (lanes < most).then(|| format!("{} x{lanes}", function_product(device)))
         });
         self.set("narrow PCIe links", counted(narrow));
     }

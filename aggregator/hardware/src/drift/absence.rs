@@ -8,7 +8,7 @@ use muster_proto::v1::PciDevice;
 use super::{Baseline, Entry, LossKind};
 use crate::Machine;
 use crate::part::{Kind, Part};
-use crate::parts::is_lent;
+use crate::parts::{is_lent, parts};
 
 const NVME_CLASS: &str = "0108";
 const USB_CLASS: &str = "0c03";
@@ -25,6 +25,7 @@ pub enum Absence {
     Lost,
 }
 
+/// Explains the absences of one kind of part.
 pub struct Whereabouts<'a> {
     baseline: &'a Baseline,
     old: &'a Machine<'a>,
@@ -36,7 +37,18 @@ pub struct Whereabouts<'a> {
     has_lent_disk_controller: bool,
     /// The controllers, by serial or name, whose namespaces have been excused.
     excused_nvme: HashSet<String>,
+    /// The serial and size of each disk that is present.
     paths: OnceCell<HashSet<(String, Option<u64>)>>,
+    /// The parts that are present, but may come and go.
+    passing: OnceCell<HashSet<Likeness>>,
+}
+
+/// A part's name or serial, with its make.
+type Likeness = (String, String, Option<u64>);
+
+fn likenesses(part: &Part) -> impl Iterator<Item = Likeness> {
+    let ids = [&part.name, &part.serial].into_iter().filter(|id| !id.is_empty());
+    ids.map(|id| (id.clone(), part.model.clone(), part.build_size()))
 }
 
 impl<'a> Whereabouts<'a> {
@@ -57,6 +69,7 @@ impl<'a> Whereabouts<'a> {
             has_lent_disk_controller: false,
             excused_nvme: HashSet::new(),
             paths: OnceCell::new(),
+            passing: OnceCell::new(),
         };
         // A controller that has always been a guest's explains none of the host's disks.
         for Entry { expected, present_as, .. } in judged {
@@ -80,12 +93,23 @@ impl<'a> Whereabouts<'a> {
         match part.kind {
             Kind::Pci if was_lost => Absence::Lost,
             Kind::Pci => self.of_function(part, entry.present_as.is_some()),
+            Kind::Nic | Kind::Disk if self.has_become_passing(part) => Absence::Immaterial,
             Kind::Nic => self.of_port(part),
             // Its driver may load late. If the card is gone, its PCI function tells.
             Kind::Infiniband => Absence::Excused,
             Kind::Disk => self.of_disk(part, present, was_lost),
             _ => Absence::Lost,
         }
+    }
+
+    /// A new kernel or agent may call a disk removable, or find that it is on a SAN, on every
+    /// machine at once. It is still there.
+    fn has_become_passing(&self, part: &Part) -> bool {
+        let passing = self.passing.get_or_init(|| {
+            let all = parts(self.new, part.kind).unwrap_or_default();
+            all.iter().filter(|it| it.role.is_empty()).flat_map(likenesses).collect()
+        });
+        likenesses(part).any(|likeness| passing.contains(&likeness))
     }
 
     fn functions(&self) -> &HashMap<&'a str, &'a PciDevice> {
@@ -163,6 +187,6 @@ impl<'a> Whereabouts<'a> {
     }
 }
 
-fn is_storage(class_id: &str) -> bool {
+pub fn is_storage(class_id: &str) -> bool {
     class_id.starts_with("01")
 }

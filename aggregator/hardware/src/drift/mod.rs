@@ -9,7 +9,7 @@ use muster_proto::Timestamp;
 use muster_proto::v1::HardwareLoss;
 use serde::{Deserialize, Serialize};
 
-use self::absence::{Absence, Whereabouts};
+use self::absence::{Absence, Whereabouts, is_storage};
 pub(crate) use self::shortfall::memory_tolerance;
 use crate::Machine;
 use crate::pairing::pair;
@@ -57,7 +57,7 @@ impl LossKind {
             Kind::Cpu => Self::Cpu,
             Kind::Memory | Kind::Dimm => Self::Memory,
             Kind::Gpu => Self::Gpu,
-            Kind::Pci if part.role.starts_with("01") => Self::Disk,
+            Kind::Pci if is_storage(&part.role) => Self::Disk,
             Kind::Disk | Kind::Usb => Self::Disk,
             Kind::Nic | Kind::Infiniband | Kind::Pci => Self::Nic,
         }

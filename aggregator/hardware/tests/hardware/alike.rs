@@ -181,3 +181,15 @@ fn a_destination_has_the_vendor_and_every_flag() {
     assert_eq!(baseline(Some(1)).unwrap().compatible_nodes, ["n01"]);
     assert_eq!(baseline(Some(3)), None);
 }
+
+#[test]
+fn a_card_that_waits_for_a_guest_has_no_narrow_link() {
+    let narrow = |driver: &str| {
+        let other = Server::with(|s| {
+            (s.functions()[4].link_width, s.functions()[4].driver) = (Some(1), driver.into());
+        });
+        compare(&Server::default().encoded().machine(), &other.encoded().machine()).differences
+    };
+    assert_eq!(narrow("mpt3sas")[0].second, ["1 x HBA x1"]);
+    assert_eq!(narrow("vfio-pci"), []);
+}

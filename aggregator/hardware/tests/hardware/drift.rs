@@ -161,3 +161,12 @@ fn a_baseline_stays_small_whatever_is_reported() {
     let mut node = Watched::new(Server::with(many));
     assert_eq!(node.after(|s| s.disks().clear()).len(), 256);
 }
+
+#[test]
+fn a_usb_stick_that_takes_a_dead_disks_name_does_not_excuse_it() {
+    let losses = Watched::default().after(|s| {
+        s.disks().truncate(3);
+        s.add_disk("sdb", "usb", TB);
+    });
+    assert_eq!(losses, ["disk: disk S5B (sdb, Big, 8 TB) is missing"]);
+}

@@ -34,6 +34,9 @@ fn what_may_come_and_go_is_never_a_loss() {
             s.add_disk("sdx", "sata", TB);
             s.disks()[4].removable = true;
         }),
+        ("a kernel takes a hot-swap bay for removable", |s| s.disks()[2].removable = true),
+        ("a disk turns out to be a SAN volume", |s| s.disks()[3].transport = "iscsi".into()),
+        ("a port turns out to be Wi-Fi", |s| s.ports()[0].kind = "wireless".into()),
         ("a second path", |s| {
             let mut path = s.disks()[3].clone();
             path.name = "sdc".into();
