@@ -47,13 +47,16 @@ impl Page {
 
 impl From<Status> for Page {
     fn from(status: Status) -> Self {
-        let code = match status.code() {
-            Code::InvalidArgument | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
-            Code::NotFound | Code::OutOfRange => StatusCode::NOT_FOUND,
-            Code::Unavailable | Code::ResourceExhausted => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self::refusal(code, status.message())
+        Self::refusal(http_status(&status), status.message())
+    }
+}
+
+pub fn http_status(status: &Status) -> StatusCode {
+    match status.code() {
+        Code::InvalidArgument | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
+        Code::NotFound | Code::OutOfRange => StatusCode::NOT_FOUND,
+        Code::Unavailable | Code::ResourceExhausted => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }
 
@@ -63,7 +66,7 @@ impl From<Error> for Page {
     }
 }
 
-/// It travels out as an extension, to be framed once the layers have had their say.
+/// It travels as an extension until [`frame`], by when it is known who has signed in.
 impl IntoResponse for Page {
     fn into_response(self) -> Response {
         (self.status, Extension(self)).into_response()
@@ -171,4 +174,14 @@ pub fn bar(part: f64, whole: f64) -> Markup {
 
 pub fn node_link(name: &str) -> Markup {
     html! { a href={ "/nodes/" (name) } { (name) } }
+}
+
+pub fn badge(status: &str) -> Markup {
+    let tone = match status {
+        "Ready" => "good",
+        "Unreachable" | "Drift" => "bad",
+        "Cordoned" => "warn",
+        _ => "",
+    };
+    html! { span.badge.(tone) { (status) } " " }
 }

@@ -1,6 +1,7 @@
 //! The read-only site. Its pages have no script, and ask the gRPC handlers for what they show.
 
 mod census;
+mod facet;
 mod form;
 mod guard;
 mod hardware;
@@ -10,6 +11,7 @@ mod nodes;
 mod overview;
 mod place;
 mod session;
+mod survey;
 mod timeline;
 mod words;
 
@@ -37,6 +39,8 @@ const STYLE: &str = include_str!("style.css");
 const ICON: &str = include_str!("icon.svg");
 /// As much as a gRPC request may hold.
 const LARGEST_FORM: usize = 4 << 20;
+/// Anyone may send one. It holds a token and an address.
+const LARGEST_SIGN_IN: usize = 32 << 10;
 const REQUESTS_AT_ONCE: usize = 64;
 
 struct Site {
@@ -78,6 +82,7 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         requests: Semaphore::new(REQUESTS_AT_ONCE),
         sign_ins: Semaphore::new(REQUESTS_AT_ONCE),
     });
+    let sign_in = get(async || Redirect::to("/")).post(session::sign_in);
     let pages = Router::new()
         .route("/", get(overview::page))
         .route("/nodes", get(nodes::page))
@@ -86,7 +91,7 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .route("/place", get(place::blank).post(place::explained))
         .fallback(async || Page::refusal(StatusCode::NOT_FOUND, "there is no such page"))
         .layer(from_fn_with_state(site.clone(), session::require_viewer))
-        .route("/sign-in", get(async || Redirect::to("/")).post(session::sign_in))
+        .route("/sign-in", sign_in.layer(DefaultBodyLimit::max(LARGEST_SIGN_IN)))
         .route("/sign-out", post(session::sign_out))
         .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
         .route("/icon.svg", get(async || ([(CONTENT_TYPE, "image/svg+xml")], ICON)))

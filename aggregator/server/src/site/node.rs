@@ -17,8 +17,7 @@ use muster_proto::v1::{
 use tonic::{Code, Request};
 
 use super::form::{Form, link};
-use super::layout::{Page, alert, bar, card, table, text_table};
-use super::nodes::badge;
+use super::layout::{Page, alert, badge, bar, card, table, text_table};
 use super::words::{ago, moment};
 use super::{Answer, Context, Site, hardware, timeline};
 use crate::error::Error;
@@ -138,8 +137,8 @@ fn labels(node: &Node) -> Markup {
 async fn work(site: &Site, node: &Node) -> Result<Markup, Page> {
     let filter = Some(BindingFilter { node: node.name.clone(), ..Default::default() });
     let request = Request::new(ListBindingsRequest { filter, ..Default::default() });
-    let bindings = site.api.list_bindings(request).await?.into_inner().bindings;
-    let bindings = bindings.into_iter().map(|it| [it.namespace, it.name, it.kind]);
+    let page = site.api.list_bindings(request).await?.into_inner();
+    let bindings = page.bindings.into_iter().map(|it| [it.namespace, it.name, it.kind]);
     let requests = html! {
         ul.chart {
             @for (resource, allocatable) in &node.allocatable {
@@ -156,6 +155,9 @@ async fn work(site: &Site, node: &Node) -> Result<Markup, Page> {
     Ok(html! {
         (card("Requested", requests))
         (text_table("Bound here", ["Namespace", "Name", "Kind"], bindings))
+        @if !page.next_page_token.is_empty() {
+            p.notice { "These are the first. " code { "muster get bindings" } " lists them all." }
+        }
     })
 }
 

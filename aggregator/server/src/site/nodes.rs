@@ -9,10 +9,10 @@ use muster_hardware::words::binary;
 use muster_model::Selector;
 use muster_model::text::printable;
 
-use super::census::{Facet, Sorter, statuses, survey};
+use super::facet::{Facet, Sorter, statuses};
 use super::form::{Form, link};
-use super::layout::{Page, alert, node_link, table};
-use super::overview::caption;
+use super::layout::{Page, alert, badge, node_link, table};
+use super::survey::survey;
 use super::words::{count, number};
 use super::{Answer, Context};
 use crate::api;
@@ -30,7 +30,7 @@ struct Filter {
 
 impl Filter {
     fn read(fields: &Form) -> Self {
-        let facets = Facet::ALL.map(|facet| (facet, fields.get(facet.names().0).to_owned()));
+        let facets = Facet::ALL.map(|facet| (facet, fields.get(facet.field()).to_owned()));
         Self {
             selector: fields.get("selector").trim().into(),
             name: fields.get("name").trim().to_lowercase(),
@@ -41,16 +41,14 @@ impl Filter {
     fn link(&self, page: usize, without: Option<Facet>) -> String {
         let page = if page > 1 { page.to_string() } else { String::new() };
         let facets = self.facets.iter().filter(|(facet, _)| Some(*facet) != without);
-        let facets = facets.map(|(facet, group)| (facet.names().0, &**group));
+        let facets = facets.map(|(facet, group)| (facet.field(), &**group));
         let typed = [("selector", &*self.selector), ("name", &self.name), ("page", &page)];
         link("/nodes", facets.chain(typed))
     }
 
     fn admits(&self, node: &Node, selector: &Selector, sorter: &mut Sorter) -> bool {
         let is_in = |(facet, wanted): &(Facet, String)| {
-            let mut is_in = false;
-            sorter.each_group(node, *facet, |group| is_in |= group.name == *wanted);
-            is_in
+            sorter.groups(node, *facet).iter().any(|group| group.name == *wanted)
         };
         node.name.contains(&self.name) && self.facets.iter().all(is_in) && node.matches(selector)
     }
@@ -84,7 +82,7 @@ fn search(filter: &Filter) -> Markup {
                 input name="name" value=(filter.name) spellcheck="false" autocapitalize="off";
             }
             @for (facet, group) in &filter.facets {
-                input type="hidden" name=(facet.names().0) value=(group);
+                input type="hidden" name=(facet.field()) value=(group);
             }
             button { "Filter" }
         }
@@ -92,7 +90,7 @@ fn search(filter: &Filter) -> Markup {
             p.chips {
                 @for (facet, group) in &filter.facets {
                     a.badge href=(filter.link(1, Some(*facet))) title="Remove this filter" {
-                        (facet.names().1) ": " (printable(caption(*facet, group))) " ×"
+                        (facet.title()) ": " (printable(facet.caption(group))) " ×"
                     }
                 }
             }
@@ -125,17 +123,13 @@ fn list(nodes: &[Arc<Node>], filter: &Filter, selector: &Selector, page: usize) 
 }
 
 fn row(node: &Node, sorter: &mut Sorter) -> Markup {
-    let mut groups = |facet| {
-        let mut groups = Vec::new();
-        sorter.each_group(node, facet, |group| groups.push(group.clone()));
-        groups
-    };
+    let mut groups = |facet| sorter.groups(node, facet).into_owned();
     let memory = node.sections.iter().find(|section| section.id.kind == "memory");
     let memory = memory.and_then(|section| section.inventory().memory?.total_bytes);
     html! {
         tr {
             th scope="row" { (node_link(&node.name)) }
-            td.nowrap { @for status in statuses(node) { (badge(&status)) } }
+            td.nowrap { @for status in statuses(node) { (badge(status)) } }
             td { @for group in groups(Facet::Model) { (group.name) } }
             td {
                 @for group in groups(Facet::Cpu) {
@@ -148,14 +142,4 @@ fn row(node: &Node, sorter: &mut Sorter) -> Markup {
             td.nowrap { @for group in groups(Facet::Link) { (group.name) } }
         }
     }
-}
-
-pub fn badge(status: &str) -> Markup {
-    let tone = match status {
-        "Ready" => "good",
-        "Unreachable" | "Drift" => "bad",
-        "Cordoned" => "warn",
-        _ => "",
-    };
-    html! { span.badge.(tone) { (status) } " " }
 }

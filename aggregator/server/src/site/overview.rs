@@ -6,13 +6,15 @@ use axum::extract::State;
 use maud::{Markup, html};
 use muster_model::text::printable;
 
-use super::census::{Census, Facet, Group};
+use super::census::{Census, Tally};
+use super::facet::Facet;
 use super::form::link;
 use super::layout::{Page, bar, card, node_link};
 use super::words::{ago, count, number};
 use super::{Answer, Context};
 
 const BARS: usize = 8;
+const LOSSES_SHOWN: usize = 8;
 
 pub async fn page(State(site): Context) -> Answer {
     let census = Census::current(&site).await?;
@@ -40,7 +42,7 @@ pub async fn page(State(site): Context) -> Answer {
 }
 
 fn tiles(census: &Census) -> Markup {
-    let total = |facet| number(census.groups(facet).map(|group| group.amount).sum::<u64>());
+    let total = |facet| number(census.tallies(facet).map(|it| it.group.amount).sum::<u64>());
     let statuses = [
         ("Unreachable", "Unreachable", "bad"),
         ("Drift", "With drift", "bad"),
@@ -63,48 +65,34 @@ fn tiles(census: &Census) -> Markup {
 
 /// Each bar leads to the list of its nodes.
 fn chart(census: &Census, facet: Facet, title: &str, if_empty: &str) -> Markup {
-    let size = |group: &Group| if facet == Facet::Gpu { group.amount } else { group.nodes as u64 };
-    let mut groups: Vec<_> = census.groups(facet).collect();
-    groups.sort_by_key(|group| (Reverse(size(group)), &group.name));
-    let rest = groups.split_off(BARS.min(groups.len()));
-    groups.sort_by_key(|group| Reverse(group.rank));
-    let longest = groups.iter().map(|group| size(group)).max().unwrap_or(0);
-    let field = facet.names().0;
+    let size = |it: &Tally| if facet == Facet::Gpu { it.group.amount } else { it.nodes as u64 };
+    let mut bars: Vec<_> = census.tallies(facet).map(|it| (&it.group, size(it))).collect();
+    bars.sort_by_key(|(group, size)| (Reverse(*size), &group.name));
+    let longest = bars.first().map_or(0, |(_, size)| *size);
+    let rest = bars.split_off(BARS.min(bars.len()));
+    bars.sort_by_key(|(group, _)| Reverse(group.rank));
+    let field = facet.field();
     let body = html! {
-        @if groups.is_empty() { p.muted { (if_empty) } }
+        @if bars.is_empty() { p.muted { (if_empty) } }
         ul.chart.(field) {
-            @for group in groups {
+            @for (group, size) in bars {
                 li {
                     a href=(link("/nodes", [(field, &*group.name)])) {
-                        span { (caption(facet, &group.name)) }
-                        " " strong { (number(size(group))) }
-                        (bar(size(group) as f64, longest as f64))
+                        span { (facet.caption(&group.name)) }
+                        " " strong { (number(size)) }
+                        (bar(size as f64, longest as f64))
                     }
                 }
             }
         }
         @if !rest.is_empty() {
             p.muted {
-                (number(rest.iter().map(|group| size(group)).sum::<u64>()))
+                (number(rest.iter().map(|(_, size)| size).sum::<u64>()))
                 " more, in " (count(rest.len(), "smaller group"))
             }
         }
     };
     card(title, body)
-}
-
-pub fn caption(facet: Facet, name: &str) -> &str {
-    match name {
-        _ if facet != Facet::Drift => name,
-        "cpu" => "Fewer CPUs",
-        "memory" => "Less memory",
-        "gpu" => "Lost a GPU",
-        "nic" => "Lost a NIC",
-        "disk" => "Lost a disk",
-        "link" => "Slower link",
-        "pcie" => "Narrower PCIe link",
-        _ => name,
-    }
 }
 
 fn troubles(census: &Census) -> Markup {
@@ -116,12 +104,13 @@ fn troubles(census: &Census) -> Markup {
                     (node_link(&node.name))
                     div {
                         @if node.unreachable { p { "Its agent has gone silent" } }
-                        @for loss in node.baseline.losses().take(BARS) {
+                        @for loss in node.baseline.losses().take(LOSSES_SHOWN) {
                             p {
                                 (printable(&loss.message))
                                 @if let Some(since) = loss.since_time { " " span.muted { (ago(since)) } }
                             }
                         }
+                        @if node.baseline.loss_kinds().count() > LOSSES_SHOWN { p.muted { "and more" } }
                     }
                 }
             }

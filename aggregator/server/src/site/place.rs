@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
-use axum::http::StatusCode;
 use maud::{Markup, html};
 use muster_model::text::printable;
 use muster_proto::v1::placement_service_server::PlacementService;
@@ -13,7 +12,7 @@ use muster_proto::v1::{BatchPlaceRequest, BatchPlaceResponse, PlaceResponse, Rej
 use tonic::Request;
 
 use super::form::Form;
-use super::layout::{Page, alert, node_link, table};
+use super::layout::{Page, alert, http_status, node_link, table};
 use super::words::{count, number};
 use super::{Answer, Context, LARGEST_FORM};
 
@@ -59,9 +58,7 @@ pub async fn explained(State(site): Context, body: Result<Bytes, BytesRejection>
         BatchPlaceRequest { manifest: manifest.clone(), explain: true, ..Default::default() };
     Ok(match site.api.batch_place(Request::new(request)).await {
         Ok(answers) => page(&manifest, results(answers.get_ref())),
-        Err(status) => {
-            page(&manifest, alert(status.message())).with_status(StatusCode::BAD_REQUEST)
-        }
+        Err(status) => page(&manifest, alert(status.message())).with_status(http_status(&status)),
     })
 }
 

@@ -49,6 +49,7 @@ async fn a_session_holds_no_token_works_on_any_aggregator_and_ends_with_its_toke
         visitor.send(Request::post("/sign-in"), &[("token", token), ("next", next)]).await
     };
     sign_in("guess", "/").await.says(401, &["cannot read the token"]);
+    sign_in(&"x".repeat(40_000), "/").await.says(413, &[]);
     for elsewhere in ["//other.test", "/\\other.test", "https://other.test", "/\t/other.test"] {
         assert_eq!(sign_in(&token.reveal(), elsewhere).await.headers["location"], "/");
     }
