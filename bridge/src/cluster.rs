@@ -13,6 +13,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher;
 use kube::{Api, Client, Config};
 use muster_client::root_cause;
+use muster_model::text::printable;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 
@@ -28,6 +29,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(70);
 const NODES_PER_PAGE: u32 = 250;
 /// It includes the pauses that `Retry-After` asks for, which the client makes by itself.
 pub const REQUEST_TIME: Duration = Duration::from_secs(90);
+/// Keeps the pause before listing again under 13 s.
+const MOST_DOUBLINGS: u32 = 6;
 const MOST_CONFLICTS: usize = 20;
 /// One for the Node, and one for its status.
 const PATCHES_PER_TASK: usize = 2;
@@ -130,7 +133,7 @@ impl Cluster {
             };
             events.send(Event::Down(format!("{}: {cause}", self.address))).await?;
             failures = if start.elapsed() > LONGEST_SILENCE { 0 } else { failures + 1 };
-            sleep(pause(failures.min(6))).await;
+            sleep(pause(failures.min(MOST_DOUBLINGS))).await;
         }
     }
 
@@ -172,6 +175,7 @@ impl Cluster {
             };
             match outcome {
                 Ok(()) => {}
+                // The Node has been deleted, as the watch is about to say.
                 Err(kube::Error::Api(status)) if status.code == 404 => break,
                 Err(error) => bail!(explain(&error)),
             }
@@ -189,13 +193,15 @@ pub fn watch_config() -> watcher::Config {
 }
 
 pub fn explain(error: &kube::Error) -> String {
-    match error {
+    let cause = match error {
         kube::Error::Api(status) if status.code == 403 => {
             format!("{} (deploy/kubernetes/rbac.yaml has the permissions)", status.message)
         }
         kube::Error::Api(status) => format!("{} (HTTP {})", status.message, status.code),
         error => root_cause(error),
-    }
+    };
+    // A refusal can quote an annotation, or whatever an admission webhook said.
+    printable(&cause).into_owned()
 }
 
 fn explain_watch(error: &watcher::Error) -> String {

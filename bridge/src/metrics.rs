@@ -19,7 +19,6 @@ use tokio::net::TcpListener;
 use crate::decide::{Census, Mirror};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const SIDES: [&str; 2] = ["muster", "cluster"];
 
 type Gauges = Family<[(&'static str, &'static str); 1], Gauge>;
 
@@ -35,17 +34,21 @@ pub struct Metrics {
 impl Metrics {
     pub fn show(&self, census: Census, mirror: &Mirror) {
         let Census { synced, waiting, failing, held, reregistered, unknown } = census;
-        let counts = [synced, waiting, failing, held + reregistered, unknown];
-        for (state, count) in
-            ["synced", "waiting", "failing", "held", "unknown"].into_iter().zip(counts)
-        {
+        for (state, count) in [
+            ("synced", synced),
+            ("waiting", waiting),
+            ("failing", failing),
+            ("held", held + reregistered),
+            ("unknown", unknown),
+        ] {
             self.nodes.get_or_create(&[("state", state)]).set(count as i64);
         }
-        for (side, is_live) in
-            SIDES.into_iter().zip([mirror.muster.is_live, mirror.cluster.is_live])
-        {
-            self.connected.get_or_create(&[("side", side)]).set(is_live.into());
-        }
+        self.connected("muster").set(mirror.muster.is_live.into());
+        self.connected("cluster").set(mirror.cluster.is_live.into());
+    }
+
+    fn connected(&self, side: &'static str) -> Gauge {
+        self.connected.get_or_create(&[("side", side)]).clone()
     }
 
     /// Returns the server, once the address is taken.
@@ -68,10 +71,7 @@ impl Metrics {
 }
 
 async fn readiness(metrics: State<Arc<Metrics>>) -> impl IntoResponse {
-    match SIDES
-        .into_iter()
-        .find(|side| metrics.connected.get_or_create(&[("side", *side)]).get() == 0)
-    {
+    match ["muster", "cluster"].into_iter().find(|side| metrics.connected(side).get() == 0) {
         None => (StatusCode::OK, "ready\n".into()),
         Some(side) => (StatusCode::SERVICE_UNAVAILABLE, format!("not connected: {side}\n")),
     }

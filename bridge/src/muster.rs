@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use muster_client::connection::{Connection, Server};
 use muster_client::{cause_of, is_transient, root_cause};
-use muster_proto::v1::{ListNodesRequest, WatchNodesRequest};
+use muster_proto::v1::{GetNodeRequest, ListNodesRequest, Node, WatchNodesRequest};
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Status};
@@ -83,7 +83,7 @@ struct Watch {
 impl Watch {
     async fn follow(&mut self, aggregators: &Aggregators) -> Result<Infallible, Status> {
         let connection = aggregators.connect().await?;
-        let mut nodes = connection.clone().nodes();
+        let mut nodes = connection.nodes();
         let mut stream = aggregators.call(nodes.watch_nodes(self.request.clone())).await?;
         let is_resumed = self.request.after_revision.is_some();
         self.send(if is_resumed { Event::Live } else { Event::Listing }).await;
@@ -92,8 +92,11 @@ impl Watch {
             let message = message.ok_or_else(|| Status::unavailable("it ended the watch"))?;
             let is_listing = self.request.after_revision.is_none();
             match (message.r#type.as_str(), message.node) {
-                ("DELETED", Some(node)) => self.send(Event::Deleted(node.into())).await,
+                ("DELETED", Some(node)) => {
+                    self.send(self.departure(&connection, node).await?).await
+                }
                 (_, Some(node)) if is_listing => {
+                    // The opening list has no revisions to resume from.
                     self.send(Event::Put(node.into())).await;
                     continue;
                 }
@@ -108,6 +111,26 @@ impl Watch {
         }
     }
 
+    /// A watch says DELETED of a node that stops matching its selector too, which withdraws nothing.
+    async fn departure(
+        &self,
+        connection: &Connection,
+        node: Node,
+    ) -> Result<Event<Desired>, Status> {
+        if self.request.selector.is_empty() {
+            return Ok(Event::Deleted(node.into()));
+        }
+        let request = GetNodeRequest { name: node.name.clone(), ..Default::default() };
+        let present = match within(LONGEST_SILENCE, connection.nodes().get_node(request)).await {
+            Err(status) if status.code() == Code::NotFound => None,
+            answer => answer?.into_inner().node,
+        };
+        Ok(match present {
+            Some(present) if present.uid == node.uid => Event::Deselected(node.into()),
+            _ => Event::Deleted(node.into()),
+        })
+    }
+
     async fn send(&self, event: Event<Desired>) {
         // Nobody listens only when the program is ending.
         let _ = self.events.send(event).await;
@@ -116,15 +139,14 @@ impl Watch {
 
 /// An aggregator that answers from memory may lack labels that another has given since.
 async fn check(connection: &Connection) -> Result<(), Status> {
-    let mut nodes = connection.clone().nodes();
-    let page = nodes.list_nodes(ListNodesRequest { page_size: 1, ..Default::default() });
-    match within(LONGEST_SILENCE, page).await?.get_ref().stale {
+    let request = ListNodesRequest { page_size: 1, ..Default::default() };
+    match within(LONGEST_SILENCE, connection.nodes().list_nodes(request)).await?.get_ref().stale {
         true => Err(Status::unavailable("it cannot reach its database")),
         false => Ok(()),
     }
 }
 
-async fn within<T>(
+pub async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, Status>>,
 ) -> Result<T, Status> {

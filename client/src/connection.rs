@@ -166,24 +166,24 @@ impl Connection {
         Ok(Self(Channel::new(channel, Bearer(server.token.as_ref().map(Token::header)))))
     }
 
-    pub fn trust(self) -> TrustServiceClient<Channel> {
-        TrustServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
+    pub fn trust(&self) -> TrustServiceClient<Channel> {
+        TrustServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 
-    pub fn rules(self) -> RuleServiceClient<Channel> {
-        RuleServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
+    pub fn rules(&self) -> RuleServiceClient<Channel> {
+        RuleServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 
-    pub fn placement(self) -> PlacementServiceClient<Channel> {
-        PlacementServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
+    pub fn placement(&self) -> PlacementServiceClient<Channel> {
+        PlacementServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 
-    pub fn hardware(self) -> HardwareServiceClient<Channel> {
-        HardwareServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
+    pub fn hardware(&self) -> HardwareServiceClient<Channel> {
+        HardwareServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 
-    pub fn nodes(self) -> NodeServiceClient<Channel> {
-        NodeServiceClient::new(self.0).max_decoding_message_size(LARGEST_ANSWER)
+    pub fn nodes(&self) -> NodeServiceClient<Channel> {
+        NodeServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 }
 

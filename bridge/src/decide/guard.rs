@@ -46,14 +46,15 @@ impl FromStr for Limit {
 
 #[derive(Default)]
 pub struct Guard {
+    /// The Nodes that wait for a disruptive change.
     asking: BTreeSet<ArcStr>,
     /// When the first and the latest of those asked.
     asked: Option<(Instant, Instant)>,
+    /// Those that were admitted within the window, and when.
     disrupted: BTreeMap<ArcStr, Instant>,
     /// How many of `asking` are not in `disrupted`.
     newcomers: usize,
     last_over_limit: Option<Instant>,
-    pub is_tripped: bool,
 }
 
 impl Guard {
@@ -71,6 +72,10 @@ impl Guard {
         }
     }
 
+    pub fn is_tripped(&self) -> bool {
+        self.last_over_limit.is_some()
+    }
+
     pub fn asking(&self) -> &BTreeSet<ArcStr> {
         &self.asking
     }
@@ -81,7 +86,6 @@ impl Guard {
             self.last_over_limit = Some(now);
         }
         self.last_over_limit.take_if(|time| self.asking.is_empty() || now > *time + RECOVERY);
-        self.is_tripped = self.last_over_limit.is_some();
         if self.due().is_none_or(|due| now < due) {
             return BTreeSet::new();
         }
@@ -91,7 +95,7 @@ impl Guard {
     }
 
     pub fn due(&self) -> Option<Instant> {
-        let (first, latest) = self.asked.filter(|_| !self.is_tripped)?;
+        let (first, latest) = self.asked.filter(|_| !self.is_tripped())?;
         let lull = if self.asking.len() > FEW { LULL_AFTER_MANY } else { LULL_AFTER_FEW };
         Some((latest + lull).min(first + LONGEST_WAIT))
     }

@@ -13,6 +13,7 @@ use super::plan::{Consent, Task};
 
 /// An agent that still runs registers its deleted node again within this time.
 const DELETION_GRACE: Duration = Duration::from_secs(10);
+/// How long the guard, or an outage, may delay a withdrawal. After that the Node keeps what it has.
 const DELETION_MEMORY: Duration = Duration::from_secs(3600);
 
 /// What a watch reports.
@@ -22,6 +23,8 @@ pub enum Event<T> {
     Listing,
     Put(T),
     Deleted(T),
+    /// It still exists, but no longer matches the watch's selector.
+    Deselected(T),
     /// The list is whole, or the watch has resumed.
     Live,
     /// The connection is lost, for this reason.
@@ -42,11 +45,7 @@ impl<T> Default for Side<T> {
 }
 
 impl<T> Side<T> {
-    pub fn count(&self) -> usize {
-        self.items.len()
-    }
-
-    /// Returns the names that have gone.
+    /// Takes an event about the watch itself. Returns the names that a finished list has left out.
     fn follow(&mut self, event: &Event<T>) -> BTreeSet<ArcStr> {
         self.is_live = matches!(event, Event::Live);
         match event {
@@ -61,12 +60,17 @@ impl<T> Side<T> {
     }
 }
 
+struct Deletion {
+    name: ArcStr,
+    time: Instant,
+}
+
 #[derive(Default)]
 pub struct Mirror {
     pub muster: Side<Desired>,
     pub cluster: Side<Node>,
-    /// When Muster deleted the node with each uid. A node that is merely absent was not deleted.
-    deletions: BTreeMap<ArcStr, Instant>,
+    /// By the node's uid. A node that is merely absent was not deleted.
+    deletions: BTreeMap<ArcStr, Deletion>,
     /// The Nodes whose task may have changed.
     pub(super) changed: BTreeSet<ArcStr>,
     pool: Pool,
@@ -89,10 +93,14 @@ impl Mirror {
                     self.touch(&name);
                 }
             }
-            Event::Deleted(desired) => {
-                self.muster.items.remove(&desired.name);
-                self.deletions.insert(desired.uid, now);
-                self.touch(&desired.name);
+            Event::Deleted(Desired { name, uid, .. }) => {
+                self.muster.items.remove(&name);
+                self.touch(&name);
+                self.deletions.insert(uid, Deletion { name, time: now });
+            }
+            Event::Deselected(Desired { name, .. }) => {
+                self.muster.items.remove(&name);
+                self.touch(&name);
             }
             event => self.muster.follow(&event).iter().for_each(|name| self.touch(name)),
         }
@@ -111,7 +119,7 @@ impl Mirror {
                 }
                 self.store(node);
             }
-            Event::Deleted(node) => {
+            Event::Deleted(node) | Event::Deselected(node) => {
                 self.cluster.items.remove(node.name());
                 self.touch(&node.name().into());
             }
@@ -119,7 +127,8 @@ impl Mirror {
         }
     }
 
-    /// Takes a Node whose record has just been found right, or made so.
+    /// Takes a Node whose record has just been found right, or made so, and forgets the lost one.
+    /// The watch may have brought a later version meanwhile.
     pub(super) fn settle(&mut self, node: &Node) {
         let Some(known) = self.cluster.items.get(node.name()) else { return };
         let mut settled = node.clone();
@@ -137,10 +146,11 @@ impl Mirror {
         let node = self.cluster.items.get(name)?.clone();
         let desired = names::counterpart(name, &self.cluster.items, &self.muster.items).cloned();
         let mut task = Task { node, desired, consent: Consent::FULL };
-        let deleted = task.recorded_uid().and_then(|uid| self.deletions.get(uid));
-        task.consent.to_new_uid = deleted.is_some();
-        let is_withdrawn = task.desired.is_none() && self.muster.count() > 0;
-        let due = deleted.filter(|_| is_withdrawn).map(|time| *time + DELETION_GRACE);
+        let deletion = task.recorded_uid().and_then(|uid| self.deletions.get(uid));
+        task.consent.to_new_uid = deletion.is_some();
+        // A Muster that has been emptied is more likely a mistake than the end of the fleet.
+        let is_withdrawn = task.desired.is_none() && !self.muster.items.is_empty();
+        let due = deletion.filter(|_| is_withdrawn).map(|it| it.time + DELETION_GRACE);
         if due.is_some_and(|due| due <= now) {
             task.desired = Some(Arc::default());
         }
@@ -152,7 +162,10 @@ impl Mirror {
     }
 
     pub fn tidy(&mut self, now: Instant) {
-        self.deletions.retain(|_, time| now < *time + DELETION_MEMORY);
+        let forgotten = self.deletions.extract_if(.., |_, it| now >= it.time + DELETION_MEMORY);
+        for (_, deletion) in Vec::from_iter(forgotten) {
+            self.touch(&deletion.name);
+        }
         self.pool.drop_unused();
     }
 
@@ -165,6 +178,7 @@ impl Mirror {
         }
     }
 
+    /// Marks every Node that may have gained or lost its match because `name` came or went.
     fn touch(&mut self, name: &ArcStr) {
         let affected = names::affected(name, &self.cluster.items, &self.muster.items);
         self.changed.extend(affected.into_iter().chain([name]).cloned());

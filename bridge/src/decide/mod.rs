@@ -1,5 +1,6 @@
 //! Decides what to write, and when. Nothing here does I/O or reads a clock.
 
+mod change;
 mod entries;
 mod guard;
 mod mirror;
@@ -13,11 +14,12 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
+pub use change::Change;
 pub use entries::Desired;
 pub use guard::Limit;
 pub use mirror::{Event, Mirror};
 pub use node::Node;
 pub use patch::Patch;
-pub use plan::{Change, Consent, Plan, Task};
+pub use plan::{Consent, Plan, Task};
 pub use policy::Policy;
 pub use schedule::{Census, Schedule};

@@ -3,9 +3,10 @@
 use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
+use super::change::Change;
 use super::entries::{Subject, taint_slot};
 use super::node::Node;
-use super::plan::{Change, Plan};
+use super::plan::Plan;
 
 /// It names the version that was planned for, so it fails with 409 if anyone has written since.
 #[derive(Debug)]
@@ -20,12 +21,13 @@ impl Patch {
     /// The next write of a plan. Resources need one of their own, and go last, so that a taint is in
     /// place before there is anything to attract work.
     pub fn next(node: &Node, plan: Plan) -> Option<Self> {
-        let has_resources = plan.changes.iter().any(|it| it.subject == Subject::Resource);
-        let needs_status = |it: &Change| has_resources && it.subject == Subject::Resource;
-        let is_status = plan.changes.iter().chain(&plan.bookkeeping).all(needs_status);
         if plan.is_empty() {
             return None;
         }
+        // The list of resources travels with them, or with the rest if none of them changes.
+        let has_resources = plan.changes.iter().any(|it| it.subject == Subject::Resource);
+        let needs_status = |it: &Change| has_resources && it.subject == Subject::Resource;
+        let is_status = plan.changes.iter().chain(&plan.bookkeeping).all(needs_status);
         let is_due = |change: &Change| needs_status(change) == is_status;
         let changes: Vec<_> = plan.changes.into_iter().filter(is_due).collect();
 

@@ -1,12 +1,11 @@
-//! What Muster says, the Node and its record give the changes to make.
+//! Works out the changes to one Node, from what Muster says and from who owns each entry.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use muster_model::ArcStr;
-use muster_model::text::printable;
 
+use super::change::Change;
 use super::entries::{Desired, Subject};
 use super::node::Node;
 use super::policy::{GFD_SIGNS, Policy};
@@ -32,54 +31,6 @@ pub struct Consent {
 
 impl Consent {
     pub const FULL: Self = Self { to_disrupt: true, to_new_uid: true };
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub(super) subject: Subject,
-    pub key: ArcStr,
-    pub(super) old: Option<ArcStr>,
-    pub(super) new: Option<ArcStr>,
-}
-
-impl Change {
-    fn disrupts(&self) -> bool {
-        let repels = self.subject == Subject::Taint && !self.key.ends_with(":PreferNoSchedule");
-        self.new.is_none() || repels
-    }
-
-    pub fn is_addition(&self) -> bool {
-        self.old.is_none()
-    }
-
-    fn is_removal(&self) -> bool {
-        self.new.is_none()
-    }
-
-    /// Such as `label size=Large`, with the value that the Node has or else the one it gets.
-    pub fn entry(&self) -> String {
-        let value = self.old.as_ref().or(self.new.as_ref()).map_or("", ArcStr::as_str);
-        let equals = if value.is_empty() && self.subject == Subject::Taint { "" } else { "=" };
-        let text = match self.key.rsplit_once(':') {
-            Some((key, effect)) => format!("{} {key}{equals}{value}:{effect}", self.subject),
-            None => format!("{} {}{equals}{value}", self.subject, self.key),
-        };
-        printable(&text).into_owned()
-    }
-
-    pub fn new_value(&self) -> String {
-        printable(self.new.as_deref().unwrap_or_default()).into_owned()
-    }
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.old, &self.new) {
-            (None, _) => write!(f, "+ {}", self.entry()),
-            (_, None) => write!(f, "- {}", self.entry()),
-            _ => write!(f, "~ {} -> {}", self.entry(), self.new_value()),
-        }
-    }
 }
 
 #[derive(Debug, Default)]
@@ -154,6 +105,7 @@ impl Task {
         let mut plan = Plan::default();
         let owned: usize =
             Subject::ALL.map(|subject| self.plan_subject(subject, policy, &mut plan)).iter().sum();
+        // The old uid stays on record while anything is withheld, or the next plan would allow it.
         let uid = match &self.desired {
             _ if owned == 0 => None,
             Some(desired) if plan.withheld.is_empty() => Some(&desired.uid),
@@ -184,13 +136,13 @@ impl Task {
         let (mut owned, mut inherited) = (Vec::new(), Vec::new());
         for key in keys {
             let (old, new) = (actual.get(key).cloned(), wanted.and_then(|it| it.get(key)).cloned());
-            // An entry that is absent belongs to whoever next writes it.
+            // An entry that is absent belongs to whoever next writes it, unless NFD is about to.
             let owner =
                 Some(lists.owner(key, policy)).filter(|it| old.is_some() || *it == Owner::Nfd);
             let owner = match policy.leaves_alone(subject, key, has_gfd) {
                 true => owner.filter(|owner| *owner == Owner::Inherited),
                 false => {
-                    self.settle(Change { subject, key: key.clone(), old, new }, owner, policy, plan)
+                    self.file(Change { subject, key: key.clone(), old, new }, owner, policy, plan)
                 }
             };
             match owner {
@@ -212,7 +164,7 @@ impl Task {
     }
 
     /// Files one difference in `plan`, and returns the entry's owner afterwards.
-    fn settle(
+    fn file(
         &self,
         change: Change,
         owner: Option<Owner>,

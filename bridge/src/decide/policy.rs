@@ -36,7 +36,7 @@ pub struct Policy {
     /// Remove what was adopted from NFD, and Muster does not give
     #[arg(long)]
     pub drop_inherited: bool,
-    /// Stops listing it instead, and leaves it in place.
+    /// For `prune`: what was adopted from NFD stays on the Node, but leaves the record.
     #[arg(skip)]
     pub forget_inherited: bool,
     /// Leave alone the keys that start with one of these

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use muster_model::ArcStr;
 
+use super::change::Change;
 use super::entries::Desired;
 use super::guard::{Guard, Limit};
 use super::mirror::Mirror;
 use super::node::Node;
-use super::plan::{Change, Task};
+use super::plan::Task;
 use super::policy::Policy;
 use crate::backoff::pause;
 
@@ -25,9 +26,11 @@ struct Progress {
     needs_write: bool,
     is_queued: bool,
     is_being_written: bool,
+    /// The guard lets its next write disrupt it.
     is_admitted: bool,
     has_new_uid: bool,
     has_failed: bool,
+    /// Writes since Muster last said something new.
     streak: u32,
     rests_until: Option<Instant>,
 }
@@ -56,6 +59,7 @@ pub struct Schedule {
     /// How many of those Muster knows.
     matched: usize,
     queue: VecDeque<ArcStr>,
+    /// When to look at a Node again, though nothing has been heard of it.
     alarms: BTreeSet<(Instant, ArcStr)>,
 }
 
@@ -109,6 +113,7 @@ impl Schedule {
                 progress.streak = 0;
             }
             (progress.is_being_written, progress.has_failed) = (false, written.is_none());
+            // A failure has no free tries.
             let least = if progress.has_failed { FREE_WRITES } else { 0 };
             progress.streak = progress.streak.max(least).saturating_add(1);
             let rest = progress.streak.checked_sub(FREE_WRITES + 1).map(pause);
@@ -138,7 +143,7 @@ impl Schedule {
         for (name, progress) in &self.nodes {
             *match progress {
                 Progress { has_failed: true, .. } => &mut census.failing,
-                _ if self.guard.is_tripped && self.guard.asking().contains(name) => {
+                _ if self.guard.is_tripped() && self.guard.asking().contains(name) => {
                     &mut census.held
                 }
                 Progress { needs_write: true, .. } => &mut census.waiting,
@@ -151,12 +156,12 @@ impl Schedule {
     }
 
     fn consult_guard(&mut self, now: Instant) {
-        let was_tripped = self.guard.is_tripped;
+        let was_tripped = self.guard.is_tripped();
         for name in self.guard.admit(self.most_disrupted(), now) {
             self.nodes.entry(name.clone()).or_default().is_admitted = true;
             self.mirror.changed.insert(name);
         }
-        if self.guard.is_tripped && !was_tripped {
+        if self.guard.is_tripped() && !was_tripped {
             // The harmless parts of their changes need wait no longer.
             self.mirror.changed.extend(self.guard.asking().iter().cloned());
         }
@@ -197,9 +202,10 @@ impl Schedule {
 
         let mut can_go = progress.needs_write;
         if plan.disrupts() && !progress.is_admitted {
+            // A change that the guard is about to admit goes whole. Of a held one, the rest goes.
             self.guard.ask(name, now);
             task.consent.to_disrupt = false;
-            can_go = self.guard.is_tripped && !task.plan(&self.policy).is_empty();
+            can_go = self.guard.is_tripped() && !task.plan(&self.policy).is_empty();
         } else {
             self.guard.withdraw(name);
         }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod import;
+mod session;
 
 use std::convert::Infallible;
 use std::io::Write;
@@ -13,16 +14,19 @@ use futures_util::{FutureExt, StreamExt};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use muster_client::cause_of;
 use muster_model::text::printable;
 use tokio::time::{sleep, timeout};
+use tonic::Status;
 use tracing::{info, warn};
 
 use crate::backoff::pause;
 use crate::cluster::{Cluster, REQUEST_TIME, explain, watch_config};
 use crate::metrics::Metrics;
-use crate::muster::Aggregators;
+use crate::muster::{Aggregators, within};
 use compare::{Snapshot, Source};
 use import::Importer;
+use session::Session;
 
 const KIND: &str = "NodeFeatureRule";
 const API_GROUP: &str = "nfd.k8s-sigs.io";
@@ -32,6 +36,8 @@ const DEFINITION: &str = "nodefeaturerules.nfd.k8s-sigs.io";
 const LOOK_PERIOD: Duration = Duration::from_secs(30);
 /// Objects that are applied together may depend on each other, so they are imported together.
 const LULL: Duration = Duration::from_millis(300);
+/// A rollout to 100,000 nodes takes under a minute.
+const LONGEST_ROLLOUT: Duration = Duration::from_secs(600);
 
 pub async fn import_once(
     aggregators: &Aggregators,
@@ -39,14 +45,20 @@ pub async fn import_once(
     is_dry_run: bool,
 ) -> Result<()> {
     let snapshot = read(&cluster.client).await?;
-    let outcome = Importer::new(aggregators.clone(), is_dry_run).import(&snapshot).await?;
-    for line in &outcome.changes {
+    let mut session = Session::open(aggregators, is_dry_run).await.map_err(failure)?;
+    let problems = Importer::default().import(&snapshot, &mut session).await;
+    for line in &session.changes {
         let _ = writeln!(std::io::stdout(), "{}", printable(line));
     }
-    for line in outcome.warnings.iter().chain(&outcome.problems) {
+    let problems = problems.map_err(failure)?;
+    for line in session.warnings.iter().chain(&problems) {
         note!("warning: {}", printable(line));
     }
-    if !is_dry_run && !outcome.problems.is_empty() {
+    // The Nodes are written next, and only once.
+    within(LONGEST_ROLLOUT, session.await_rollout()).await.map_err(|status| {
+        anyhow!("the rules are stored, but their rollout is not done: {}", cause_of(&status))
+    })?;
+    if !is_dry_run && !problems.is_empty() {
         bail!("some rules were not imported");
     }
     Ok(())
@@ -59,16 +71,13 @@ pub async fn keep_importing(
     metrics: Arc<Metrics>,
 ) -> Result<Infallible> {
     let mut news = watcher(objects(&cluster.client), watch_config()).default_backoff().boxed();
-    let mut importer = Importer::new(aggregators, false);
+    let mut importer = Importer::default();
     let (mut known_problems, mut failures) = (Vec::new(), 0);
     loop {
-        let outcome = async { importer.import(&read(&cluster.client).await?).await }.await;
-        let (problems, wait) = match outcome {
-            Ok(outcome) => {
-                outcome.changes.iter().for_each(|line| info!("{}", printable(line)));
-                outcome.warnings.iter().for_each(|line| warn!("{}", printable(line)));
+        let (problems, wait) = match look(&mut importer, &aggregators, &cluster).await {
+            Ok(problems) => {
                 failures = 0;
-                (outcome.problems, LOOK_PERIOD)
+                (problems, LOOK_PERIOD)
             }
             Err(error) => {
                 failures += 1;
@@ -85,6 +94,24 @@ pub async fn keep_importing(
             while news.next().now_or_never().flatten().is_some() {}
         }
     }
+}
+
+/// Imports, and logs what it changed even if it then fails. Returns the problems.
+async fn look(
+    importer: &mut Importer,
+    aggregators: &Aggregators,
+    cluster: &Cluster,
+) -> Result<Vec<String>> {
+    let snapshot = read(&cluster.client).await?;
+    let mut session = Session::open(aggregators, false).await.map_err(failure)?;
+    let problems = importer.import(&snapshot, &mut session).await;
+    session.changes.iter().for_each(|line| info!("{}", printable(line)));
+    session.warnings.iter().for_each(|line| warn!("{}", printable(line)));
+    problems.map_err(failure)
+}
+
+fn failure(status: Status) -> anyhow::Error {
+    anyhow!("cannot import rules into Muster: {}", cause_of(&status))
 }
 
 async fn read(client: &Client) -> Result<Snapshot> {

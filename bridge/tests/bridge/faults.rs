@@ -81,3 +81,16 @@ fn half_a_list_writes_nothing_and_shows_in_the_metrics() {
     bridge.signal(Signal::SIGTERM);
     bridge.wait().ok();
 }
+
+#[test]
+fn a_node_that_leaves_the_selector_is_left_alone_and_a_deleted_one_is_withdrawn() {
+    let fake = Fake::start();
+    let site = Site::new(&fake.kubernetes, "n", 3);
+    site.muster("label nodes --all pool=a");
+    let _bridge = site.sync("-l pool=a");
+    site.muster("label node n-0 pool=b --overwrite");
+    site.muster("delete node n-1");
+    let pool = |name| fake.kubernetes.node(name)["metadata"]["labels"]["pool"].clone();
+    eventually("the deleted node is withdrawn", || pool("n-1").is_null());
+    assert_eq!(pool("n-0"), "a");
+}

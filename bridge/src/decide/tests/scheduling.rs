@@ -211,3 +211,16 @@ fn a_node_that_joins_later_is_matched_by_its_short_name() {
     world.pass(1);
     world.nodes[1].has("label:b=1");
 }
+
+#[test]
+fn a_hold_on_deleted_nodes_ends_when_their_deletion_is_forgotten() {
+    let mut world = World::of(8);
+    (0..7).for_each(|index| world.hear(Event::Deleted(desired(&index.to_string(), ""))));
+    world.pass(60);
+    assert_eq!(world.schedule.census().held, 7);
+    world.pass(3600);
+    assert_eq!((world.count("a"), world.schedule.census().unknown), (8, 7));
+    world.say(7..8, "");
+    world.pass(1);
+    assert_eq!(world.count("a"), 7);
+}
