@@ -13,7 +13,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut compiler = protox::Compiler::new(["."])?;
     compiler.include_source_info(true).include_imports(true).open_files(files)?;
     let descriptors = compiler.encode_file_descriptor_set();
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &descriptors)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), &descriptors)?;
+
+    // Each field of `Inventory` is a kind of section.
+    let mut messages = compiler.file_descriptor_set().file.into_iter().flat_map(|f| f.message_type);
+    let inventory = messages.find(|message| message.name() == "Inventory").ok_or("no Inventory")?;
+    let kinds: Vec<_> = inventory.field.iter().map(|field| field.name()).collect();
+    fs::write(out.join("sections.rs"), format!("sections!({});", kinds.join(", ")))?;
 
     tonic_prost_build::configure()
         .build_client(env::var_os("CARGO_FEATURE_CLIENT").is_some())

@@ -49,22 +49,7 @@ macro_rules! sections {
     };
 }
 
-sections!(
-    cpu,
-    memory,
-    pci,
-    gpu,
-    network,
-    storage,
-    usb,
-    kernel,
-    kernel_config,
-    modules,
-    system,
-    local,
-    identity,
-    probes
-);
+include!(concat!(env!("OUT_DIR"), "/sections.rs"));
 
 #[cfg(test)]
 mod tests {

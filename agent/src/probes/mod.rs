@@ -15,6 +15,8 @@ mod storage;
 mod system;
 mod usb;
 
+use std::time::Duration;
+
 pub use cpu::CpuidDump;
 pub use local::FEATURE_DIRS;
 use muster_proto::v1::Inventory;
@@ -31,6 +33,13 @@ pub struct Probe {
     pub pace: u32,
     /// The subsystems whose uevents call for a run.
     pub subsystems: &'static [&'static str],
+    /// Whether it adds to `identity`, which is then incomplete until it has answered.
+    pub gives_identity: bool,
+    /// How long to let related events gather. Editors replace a file in several steps, and a new
+    /// device announces itself before its driver is ready.
+    pub debounce: Duration,
+    /// The longest that events wait after a slow run.
+    pub longest_rest: Duration,
 }
 
 impl Probe {
@@ -40,7 +49,18 @@ impl Probe {
         pace: u32,
         subsystems: &'static [&'static str],
     ) -> Self {
-        Self { kind, run, pace, subsystems }
+        let (debounce, longest_rest) = (Duration::from_millis(50), Duration::from_secs(5));
+        Self { kind, run, pace, subsystems, gives_identity: false, debounce, longest_rest }
+    }
+
+    pub const fn with_identity(self) -> Self {
+        Self { gives_identity: true, ..self }
+    }
+
+    /// For links. Their state is final when it is announced, and a run that waited for the kernel's
+    /// lock on them is no reason to delay the next change.
+    const fn urgent(self) -> Self {
+        Self { debounce: Duration::from_millis(5), longest_rest: Duration::from_millis(30), ..self }
     }
 }
 
@@ -51,21 +71,21 @@ const RARE: u32 = 60;
 
 pub const PROBES: &[Probe] = &[
     Probe::new("cpu", cpu::probe, DEAR, &["cpu", "module"]),
-    Probe::new("memory", memory::probe, CHEAP, &["memory", "node", "nd"]),
+    Probe::new("memory", memory::probe, CHEAP, &["memory", "node", "nd"]).with_identity(),
     Probe::new("pci", pci::probe, RARE, &["pci"]),
-    Probe::new("gpu", gpu::probe, RARE, &["pci", "drm", "accel"]),
-    Probe::new("network", network::probe, CHEAP, &["pci", "infiniband"]),
-    Probe::new("storage", storage::probe, DEAR, &["block", "nvme"]),
-    Probe::new("usb", usb::probe, DEAR, &["usb"]),
+    Probe::new("gpu", gpu::probe, RARE, &["pci", "drm", "accel"]).with_identity(),
+    Probe::new("network", network::probe, CHEAP, &["pci", "infiniband"]).with_identity().urgent(),
+    Probe::new("storage", storage::probe, DEAR, &["block", "nvme"]).with_identity(),
+    Probe::new("usb", usb::probe, DEAR, &["usb"]).with_identity(),
     Probe::new("kernel", kernel::probe, CHEAP, &["misc"]),
     Probe::new("kernel_config", kernel_config::probe, RARE, &[]),
     Probe::new("modules", modules::probe, DEAR, &["module"]),
-    Probe::new("system", system::probe, DEAR, &[]),
+    Probe::new("system", system::probe, DEAR, &[]).with_identity(),
     Probe::new("local", local::probe, CHEAP, &[]),
 ];
 
-/// The probes that add to `identity`.
-pub const IDENTITY_SOURCES: &[&str] = &["memory", "gpu", "network", "storage", "usb", "system"];
+// The scanner keeps a bit for each.
+const _: () = assert!(PROBES.len() <= u32::BITS as usize);
 
 /// The value of the first line of the form `key: value`.
 fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {

@@ -25,7 +25,7 @@ use crate::state::StateDir;
 /// Long enough for NVML to start eight sleeping GPUs, and short enough for a scan to end in ten.
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 /// After a run, events wait this many times as long as it took, so that a storm of them costs
-/// little CPU, up to the probe's [`longest_rest`].
+/// little CPU, up to [`Probe::longest_rest`].
 const REST_FACTOR: u32 = 4;
 
 pub fn scan_once(target: &Target) -> Result<Inventory, Error> {
@@ -162,7 +162,7 @@ impl Scanner {
         let wanted = self.waker.wanted.swap(0, Ordering::AcqRel);
         for (index, slot) in self.slots.iter_mut().enumerate() {
             if wanted >> index & 1 == 1 {
-                slot.due = slot.due.min(now + debounce(slot.probe));
+                slot.due = slot.due.min(now + slot.probe.debounce);
             }
         }
     }
@@ -198,7 +198,7 @@ impl Scanner {
     fn record(&mut self, index: usize, outcome: Result<Finding, String>) {
         let (slot, now) = (&mut self.slots[index], Instant::now());
         let took = slot.running_since.take().map_or(Duration::ZERO, |start| now - start);
-        slot.rested = now + (took * REST_FACTOR).min(longest_rest(slot.probe));
+        slot.rested = now + (took * REST_FACTOR).min(slot.probe.longest_rest);
         match outcome {
             Ok(finding) => {
                 if let Some(wait) = finding.rescan_after {
@@ -215,18 +215,6 @@ impl Scanner {
             }
         }
     }
-}
-
-/// How long to let related events gather. Editors replace a file in several steps, and a new
-/// device announces itself before its driver is ready; a link's state is final when announced.
-fn debounce(probe: &Probe) -> Duration {
-    Duration::from_millis(if probe.kind == "network" { 5 } else { 50 })
-}
-
-/// A run of the network probe is slow when it waits for the kernel's lock on links, which is no
-/// reason to delay the next change.
-fn longest_rest(probe: &Probe) -> Duration {
-    Duration::from_millis(if probe.kind == "network" { 30 } else { 5000 })
 }
 
 #[cfg(test)]

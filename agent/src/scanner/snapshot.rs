@@ -8,7 +8,6 @@ use muster_proto::v1::{Identity, Inventory, Probes};
 use prost::Message;
 
 use super::Slot;
-use crate::probes::IDENTITY_SOURCES;
 
 /// A section as it travels. Bytes take a fraction of the memory of the decoded form.
 #[derive(Clone, PartialEq)]
@@ -41,7 +40,7 @@ impl Snapshot {
         let mut identity_gap = None;
         let mut notes = BTreeSet::new();
         for Slot { probe, finding, failure, .. } in slots {
-            if finding.is_none() && IDENTITY_SOURCES.contains(&probe.kind) {
+            if finding.is_none() && probe.gives_identity {
                 identity_gap = Some(format!("the {} probe has not answered", probe.kind));
             }
             if let Some(failure) = failure {

@@ -28,7 +28,7 @@ fn healthy(_: &Look) -> Result<Inventory, Fault> {
 #[test]
 fn a_stuck_or_crashing_probe_holds_one_thread_and_stops_no_other() {
     const PROBES: &[Probe] = &[
-        Probe::new("usb", stuck, 1, &[]),
+        Probe::new("usb", stuck, 1, &[]).with_identity(),
         Probe::new("kernel", healthy, 1, &[]),
         Probe::new("cpu", |_| panic!("on purpose"), 1000, &[]),
     ];
