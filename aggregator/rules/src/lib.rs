@@ -6,20 +6,24 @@
 mod budget;
 mod builtin;
 mod derive;
+mod difference;
 mod explain;
 mod facts;
 mod language;
 mod outputs;
 mod pattern;
 mod preview;
+mod rule_set;
 mod settings;
 mod template;
 
-pub use derive::{RuleSet, derive};
+pub use derive::derive;
+pub use difference::{Difference, Subject};
 pub use explain::{Explanation, Holding, RuleReport, explain};
 pub use facts::SectionFacts;
 pub use language::{Finding, HardwareMatcher, Kind, Loaded, Miss, RuleObject, TermReport};
-pub use preview::{Difference, Nodes, Preview, Subject};
+pub use preview::{Nodes, Preview};
+pub use rule_set::RuleSet;
 pub use settings::LabelSettings;
 
 /// Raised whenever [`derive`] may give another result for the same inputs, so that an upgraded

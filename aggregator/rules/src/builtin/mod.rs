@@ -6,15 +6,17 @@ mod nfd;
 mod value;
 
 pub(crate) use gpu::usable_gpus;
-pub(crate) use machine::{fastest_link, hostname_label};
+pub(crate) use machine::fastest_link;
+use muster_hardware::CLASS_LABEL;
 use muster_model::{LabelKey, LabelValue, Quantity};
 use muster_proto::v1::Inventory;
-pub(crate) use nfd::feature_labels;
+use nfd::feature_labels;
 pub(crate) use value::label_value;
 
 use crate::LabelSettings;
-use crate::facts::Feature;
+use crate::facts::{Feature, NodeView};
 use crate::outputs::Entry;
+use crate::settings::LabelFilter;
 
 pub(crate) type Label = (LabelKey, LabelValue);
 
@@ -49,6 +51,26 @@ impl BuiltIns {
             capacity: machine::capacity(inventory),
         }
     }
+}
+
+/// The built-in labels of a whole node, as far as the settings allow them.
+pub(crate) fn labels(node: &NodeView, filter: &LabelFilter) -> Vec<Label> {
+    let mut labels = Vec::new();
+    if filter.settings.has_source("gpu") {
+        labels.extend(node.built_ins().flat_map(|section| &section.gpu).cloned());
+    }
+    if filter.is_default {
+        labels.extend(node.built_ins().flat_map(|section| &section.nfd).cloned());
+    } else {
+        let reported = node.sections.iter().flat_map(|section| &section.features);
+        let features = reported.filter_map(|feature| node.feature(&feature.name));
+        labels.extend(features.flat_map(|feature| feature_labels(feature, &filter.settings)));
+        labels.retain(|(key, _)| filter.admit(key).is_ok());
+    }
+    labels.extend(node.built_ins().flat_map(|section| &section.machine).cloned());
+    labels.extend(node.hardware_class().map(|class| (LabelKey::literal(CLASS_LABEL), class)));
+    labels.push(machine::hostname_label(node.name));
+    labels
 }
 
 /// Collects labels, leaving out those whose key cannot be one, as NFD does.

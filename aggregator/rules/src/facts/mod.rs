@@ -53,7 +53,7 @@ impl SectionFacts {
 
 /// All features of one node, with what earlier rules gave.
 pub(crate) struct NodeView<'a> {
-    name: &'a Name,
+    pub name: &'a Name,
     pub sections: &'a [&'a SectionFacts],
     /// Absent until a rule has ended without an error.
     back_references: Option<Feature>,
@@ -66,6 +66,10 @@ impl<'a> NodeView<'a> {
     pub fn new(name: &'a Name, sections: &'a [&'a SectionFacts]) -> Self {
         let (system_name, hardware_info, usb_with_serials) = Default::default();
         Self { name, sections, back_references: None, system_name, hardware_info, usb_with_serials }
+    }
+
+    pub fn built_ins(&self) -> impl Iterator<Item = &'a BuiltIns> + use<'a> {
+        self.sections.iter().filter_map(|section| section.built_ins.as_deref())
     }
 
     pub fn feature(&self, name: &str) -> Option<&Feature> {

@@ -3,35 +3,20 @@
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
 
-use muster_model::Quantity;
-use muster_model::text::{did_you_mean, lookalike, quoted};
+use muster_model::text::{lookalike, quoted};
 use muster_model::yaml::{self, Field};
 use serde::Serialize;
 
+use super::operator::Operator::{self, *};
 use super::reader::Reader;
+use super::scale::{Magnitude, Scale};
 use crate::budget::Failure;
 use crate::facts::{Sketch, same};
 use crate::pattern::Pattern;
 
-const OPERATORS: [&str; 13] = [
-    "In",
-    "NotIn",
-    "InRegexp",
-    "Exists",
-    "DoesNotExist",
-    "Gt",
-    "Ge",
-    "Lt",
-    "Le",
-    "GtLt",
-    "GeLe",
-    "IsTrue",
-    "IsFalse",
-];
-
 #[derive(Debug, Serialize)]
 pub(crate) struct Expression {
-    op: &'static str,
+    op: Operator,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     value: Vec<String>,
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
@@ -65,24 +50,16 @@ impl Expression {
     /// Reads the full form, or a shorthand for `In`: one value, or a list.
     pub(super) fn read(field: &Field, reader: &mut Reader) -> yaml::Result<Self> {
         if !field.is_map() {
-            return Self::new("In", read_values(field)?, "", field, reader);
+            return Self::new(In, read_values(field)?, "", field, reader);
         }
         field.allow_only(&["op", "value", "type"])?;
-        let op = field.require("op")?;
-        let typed = op.text()?;
-        let op = OPERATORS.into_iter().find(|known| *known == typed).ok_or_else(|| {
-            let mut hint = did_you_mean(typed, OPERATORS);
-            if hint.is_empty() {
-                hint = format!("; use one of {}", OPERATORS.join(", "));
-            }
-            op.error(format!("unknown operator {}{hint}", quoted(typed)))
-        })?;
+        let op = Operator::read(&field.require("op")?)?;
         let value = field.get("value")?.map_or(Ok(Vec::new()), |value| read_values(&value))?;
         Self::new(op, value, field.text_of("type")?.unwrap_or_default(), field, reader)
     }
 
     pub(super) fn new(
-        op: &'static str,
+        op: Operator,
         value: Vec<String>,
         value_type: &str,
         at: &Field,
@@ -92,15 +69,15 @@ impl Expression {
             reader.suspect(at, format_args!("a value has {cause}"));
         }
         let test = match op {
-            "Exists" | "DoesNotExist" => Ok(Test::Exists(op == "Exists")),
-            "IsTrue" => Ok(Test::Among(true, vec!["true".into()])),
-            "IsFalse" => Ok(Test::Among(true, vec!["false".into()])),
-            "In" | "NotIn" => {
+            Exists | DoesNotExist => Ok(Test::Exists(op == Exists)),
+            IsTrue => Ok(Test::Among(true, vec!["true".into()])),
+            IsFalse => Ok(Test::Among(true, vec!["false".into()])),
+            In | NotIn => {
                 let mut sorted = value.clone();
                 sorted.sort();
-                Ok(Test::Among(op == "In", sorted))
+                Ok(Test::Among(op == In, sorted))
             }
-            "InRegexp" => {
+            InRegexp => {
                 let mut patterns = Vec::new();
                 for text in &value {
                     let bad = |why| format!("invalid pattern {}: {why}", quoted(text));
@@ -108,9 +85,9 @@ impl Expression {
                 }
                 patterns.into_iter().collect::<Result<_, _>>().map(Test::Patterns)
             }
-            _ => comparison(op, &value, value_type),
+            Gt | Ge | Lt | Le | GtLt | GeLe => comparison(op, &value, value_type),
         };
-        let test = check_count(op, value.len()).and(test).unwrap_or_else(|why| {
+        let test = op.check_count(value.len()).and(test).unwrap_or_else(|why| {
             reader.never_works(at, &why);
             Test::Broken(why)
         });
@@ -136,13 +113,15 @@ impl Expression {
                 range.contains(&scale.read(value)?)
             }
             (Test::Broken(why), Input::Value(_)) => return Err(why.clone()),
-            (Test::Broken(why), _) if self.op.contains("Exist") => return Err(why.clone()),
+            (Test::Broken(why), _) if matches!(self.op, Exists | DoesNotExist) => {
+                return Err(why.clone());
+            }
             _ => false,
         })
     }
 
     pub fn wants_absence(&self) -> bool {
-        self.op == "DoesNotExist"
+        self.op == DoesNotExist
     }
 
     pub fn can_fail(&self) -> bool {
@@ -161,7 +140,7 @@ impl Expression {
 impl fmt::Display for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST_SHOWN: usize = 8;
-        f.write_str(self.op)?;
+        write!(f, "{}", self.op)?;
         if !self.value.is_empty() {
             let shown: Vec<_> = self.value.iter().take(MOST_SHOWN).map(|v| quoted(v)).collect();
             let more = if self.value.len() > MOST_SHOWN { ", ..." } else { "" };
@@ -179,17 +158,7 @@ fn read_values(field: &Field) -> yaml::Result<Vec<String>> {
     }
 }
 
-fn check_count(op: &str, count: usize) -> Result<(), Failure> {
-    let (is_right, wanted) = match op {
-        "In" | "NotIn" | "InRegexp" => (count > 0, "at least one value"),
-        "Gt" | "Ge" | "Lt" | "Le" => (count == 1, "exactly one value"),
-        "GtLt" | "GeLe" => (count == 2, "exactly two values"),
-        _ => (count == 0, "no value"),
-    };
-    if is_right { Ok(()) } else { Err(format!("{op} takes {wanted}, and has {count}")) }
-}
-
-fn comparison(op: &str, values: &[String], value_type: &str) -> Result<Test, Failure> {
+fn comparison(op: Operator, values: &[String], value_type: &str) -> Result<Test, Failure> {
     let scale = match value_type {
         "" => Scale::Integer,
         "version" => Scale::Version,
@@ -203,7 +172,9 @@ fn comparison(op: &str, values: &[String], value_type: &str) -> Result<Test, Fai
     };
     let read = |text: &String| {
         scale.read(text).map_err(|why| match scale {
-            Scale::Integer if version(text).is_some() => format!("{why}; add \"type: version\""),
+            Scale::Integer if Scale::Version.read(text).is_ok() => {
+                format!("{why}; add \"type: version\"")
+            }
             Scale::Integer if Scale::Quantity.read(text).is_ok() => {
                 format!("{why}; add \"type: quantity\"")
             }
@@ -211,56 +182,15 @@ fn comparison(op: &str, values: &[String], value_type: &str) -> Result<Test, Fai
         })
     };
     let bounds = values.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let edge = if op.contains('e') { Bound::Included } else { Bound::Excluded };
+    let edge = if matches!(op, Ge | Le | GeLe) { Bound::Included } else { Bound::Excluded };
     let range = match bounds[..] {
         [low, high] if low >= high && scale != Scale::Version => {
             return Err(format!("the first value of {op} must be less than the second"));
         }
         [low, high] => (edge(low), edge(high)),
-        [low] if op.starts_with('G') => (edge(low), Bound::Unbounded),
+        [low] if matches!(op, Gt | Ge) => (edge(low), Bound::Unbounded),
         [high] => (Bound::Unbounded, edge(high)),
         _ => return Err(format!("{op} has the wrong number of values")),
     };
     Ok(Test::Within(scale, range))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Scale {
-    Integer,
-    Version,
-    Quantity,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Magnitude {
-    Integer(i64),
-    Version([u64; 3]),
-    Quantity(Quantity),
-}
-
-impl Scale {
-    fn read(self, text: &str) -> Result<Magnitude, Failure> {
-        let (magnitude, what) = match self {
-            Self::Integer => (text.parse().ok().map(Magnitude::Integer), "an integer"),
-            Self::Version => (version(text).map(Magnitude::Version), "a version"),
-            Self::Quantity => (text.parse().ok().map(Magnitude::Quantity), "a quantity like 40Gi"),
-        };
-        magnitude.ok_or_else(|| format!("{} is not {what}", quoted(text)))
-    }
-}
-
-/// One to three numbers, and a suffix that is ignored. Unlike NFD's, the suffix may hold `_`, as in
-/// `5.14.0-427.el9.x86_64`, and may start with it, as `kernel.version` spells `6.6.31+rpt`.
-fn version(text: &str) -> Option<[u64; 3]> {
-    let text = text.strip_prefix('v').unwrap_or(text);
-    let (numbers, suffix) = text.split_at(text.find(['-', '+', '_']).unwrap_or(text.len()));
-    let mut parts = numbers.split('.');
-    let mut version = [0; 3];
-    for (slot, part) in version.iter_mut().zip(&mut parts) {
-        *slot = part.parse().ok()?;
-    }
-    let is_suffix = suffix.len() != 1
-        && suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-+_.".contains(c))
-        && (!suffix.starts_with('_') || numbers.split('.').count() == 3);
-    (parts.next().is_none() && is_suffix).then_some(version)
 }

@@ -3,8 +3,9 @@
 use muster_model::Name;
 use muster_model::yaml::{self, Field};
 
+use super::Term;
+use super::matching::all_match;
 use super::reader::Reader;
-use super::term::{Term, all_match};
 use crate::SectionFacts;
 use crate::budget::Budget;
 use crate::facts::NodeView;

@@ -2,15 +2,20 @@
 
 mod expression;
 mod hardware;
+mod matching;
 mod object;
+mod operator;
 mod reader;
 mod report;
 mod rule;
+mod run;
+mod scale;
 mod term;
 
 pub use hardware::HardwareMatcher;
 pub use object::{Kind, Loaded, RuleObject};
 pub use reader::Finding;
 pub use report::{Miss, TermReport};
-pub(crate) use rule::{Expanded, Rule};
+pub(crate) use rule::Rule;
+pub(crate) use run::Expanded;
 pub(crate) use term::Term;

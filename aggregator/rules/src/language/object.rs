@@ -32,6 +32,13 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// In running order.
+    pub const ALL: [Self; 2] = [Self::Rule, Self::Group];
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Rule => "NodeFeatureRule",
@@ -43,8 +50,8 @@ impl Kind {
     pub fn read(object: &Field) -> yaml::Result<Self> {
         let field = object.require("kind")?;
         let typed = field.text()?;
-        Self::of(object).ok_or_else(|| {
-            let [rule, group] = [Self::Rule.as_str(), Self::Group.as_str()];
+        Self::from_name(typed).ok_or_else(|| {
+            let [rule, group] = Self::ALL.map(Self::as_str);
             let hint = did_you_mean(typed, [rule, group]);
             field.error(format!("expected {rule} or {group}, found {}{hint}", quoted(typed)))
         })
@@ -56,13 +63,8 @@ impl Kind {
         let text = |key| object.text_of(key).ok().flatten().unwrap_or_default();
         match text("kind") {
             "" => API_VERSIONS.contains(&text("apiVersion")),
-            kind => nearest(kind, [Self::Rule.as_str(), Self::Group.as_str()]).is_some(),
+            kind => nearest(kind, Self::ALL.map(Self::as_str)).is_some(),
         }
-    }
-
-    fn of(object: &Field) -> Option<Self> {
-        let kind = object.text_of("kind").ok()??;
-        [Self::Rule, Self::Group].into_iter().find(|known| known.as_str() == kind)
     }
 
     fn list_field(self) -> &'static str {

@@ -3,8 +3,9 @@
 use arcstr::ArcStr;
 use muster_model::text::{did_you_mean, printable, quoted};
 
+use super::Term;
 use super::expression::Expression;
-use super::term::{Term, input, passes_in_pool};
+use super::matching::{input, passes_in_pool};
 use crate::budget::Budget;
 use crate::facts::{Device, Feature, NodeView, catalog};
 

@@ -1,4 +1,4 @@
-//! One rule: what it matches, and what it gives.
+//! One rule, as it is read and stored: what it matches, and what it gives.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,12 @@ use muster_model::yaml::{self, Field};
 use muster_model::{Name, Source};
 use serde::{Serialize, Serializer};
 
-use super::Kind;
 use super::reader::Reader;
-use super::term::{Term, all_match};
-use crate::budget::{Budget, Failure};
-use crate::facts::{NodeView, catalog};
+use super::{Kind, Term};
+use crate::facts::catalog;
 use crate::outputs::{Entry, TaintEntry, split_reference};
 use crate::settings::check_namespace;
-use crate::template::{Selections, Template};
+use crate::template::Template;
 
 const GROUP_FIELDS: [&str; 5] = ["name", "vars", "varsTemplate", "matchFeatures", "matchAny"];
 const OUTPUT_FIELDS: [&str; 5] =
@@ -56,13 +54,6 @@ pub(crate) struct Branch {
 
 fn as_map<S: Serializer>(entries: &[Entry], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(entries.iter().map(|entry| (&entry.written_key, &entry.written_value)))
-}
-
-/// What the templates of a matching rule gave, in order.
-#[derive(Default)]
-pub(crate) struct Expanded {
-    pub labels: Vec<(ArcStr, ArcStr)>,
-    pub vars: Vec<(ArcStr, ArcStr)>,
 }
 
 impl Rule {
@@ -127,63 +118,8 @@ impl Rule {
         Ok(rule)
     }
 
-    fn has_template(&self) -> bool {
+    pub(super) fn has_template(&self) -> bool {
         self.labels_template.is_some() || self.vars_template.is_some()
-    }
-
-    /// `None` if the rule does not match.
-    pub fn run(&self, node: &NodeView, budget: &mut Budget) -> Result<Option<Expanded>, Failure> {
-        budget.start_rule();
-        let mut expanded = Expanded::default();
-        let mut is_match = self.match_any.is_empty();
-        for branch in &self.match_any {
-            is_match |= self.run_terms(&branch.match_features, node, &mut expanded, budget)?;
-            if is_match && !self.has_template() {
-                break;
-            }
-        }
-        if is_match && !self.match_features.is_empty() {
-            is_match = self.run_terms(&self.match_features, node, &mut expanded, budget)?;
-        }
-        Ok(is_match.then_some(expanded))
-    }
-
-    fn run_terms(
-        &self,
-        terms: &[Term],
-        node: &NodeView,
-        expanded: &mut Expanded,
-        budget: &mut Budget,
-    ) -> Result<bool, Failure> {
-        if !self.has_template() {
-            return all_match(terms, node, budget);
-        }
-        let mut selections = Selections::default();
-        for term in terms {
-            if !term.matches(node, Some(selections.of(&term.feature)), budget)? {
-                return Ok(false);
-            }
-        }
-        let data = selections.into_value();
-        for (field, template, pairs) in [
-            ("labelsTemplate", &self.labels_template, &mut expanded.labels),
-            ("varsTemplate", &self.vars_template, &mut expanded.vars),
-        ] {
-            if let Some(template) = template {
-                template.expand(&data, pairs, budget).map_err(|why| format!("{field}: {why}"))?;
-            }
-        }
-        Ok(true)
-    }
-
-    /// What later rules see of this one in `rule.matched`; later pairs win.
-    pub fn back_references<'a>(
-        &'a self,
-        expanded: &'a Expanded,
-    ) -> impl Iterator<Item = (&'a ArcStr, &'a ArcStr)> {
-        let pairs = |list: &'a [(ArcStr, ArcStr)]| list.iter().map(|(key, value)| (key, value));
-        let labels = self.labels.iter().map(|entry| (&entry.written_key, &entry.written_value));
-        pairs(&expanded.labels).chain(labels).chain(pairs(&expanded.vars)).chain(&self.vars)
     }
 }
 

@@ -139,8 +139,8 @@ pub fn find<'a, T>(
     name: &Name,
     kind: Option<muster_rules::Kind>,
 ) -> Result<(muster_rules::Kind, &'a Arc<T>)> {
-    let kinds = [muster_rules::Kind::Rule, muster_rules::Kind::Group];
-    let mut wanted = kinds.into_iter().filter(|other| kind.is_none_or(|kind| kind == *other));
+    let mut wanted =
+        muster_rules::Kind::ALL.into_iter().filter(|other| kind.is_none_or(|kind| kind == *other));
     wanted.find_map(|kind| Some((kind, stored.get(&Rule::key(kind, name))?))).ok_or_else(|| {
         let names = stored.keys().filter_map(|key| key.rsplit('/').next());
         let hint = did_you_mean(name, names.filter(|other| *other != name.as_str()));

@@ -20,14 +20,14 @@ use crate::writer::{Draft, RequestId};
 const MOST_TRIES: usize = 10;
 const MOST_LISTED: usize = 8;
 
-pub struct Change {
+pub struct Proposal {
     shared: Arc<Shared>,
     options: RuleChangeOptions,
     origin: Origin,
     id: Arc<RequestId>,
 }
 
-impl Change {
+impl Proposal {
     pub fn new<T: serde::Serialize>(
         shared: &Arc<Shared>,
         request: &Request<T>,

@@ -22,7 +22,7 @@ use super::{Answer, Api};
 use crate::commands::edit_rules::{RuleEdit, earlier_version, find};
 use crate::error::{Error, Result};
 use crate::state::State;
-use change::Change;
+use change::Proposal;
 use status::Census;
 
 pub const LARGEST_REQUEST: usize = 16 << 20;
@@ -40,7 +40,7 @@ async fn in_background<T: Send + 'static>(
 }
 
 fn read_kind(text: &str) -> Result<Option<Kind>> {
-    match [Kind::Rule, Kind::Group].into_iter().find(|kind| kind.as_str() == text) {
+    match Kind::from_name(text) {
         None if !text.is_empty() => {
             Err(Error::invalid("kind", "use NodeFeatureRule or NodeFeatureGroup"))
         }
@@ -69,8 +69,8 @@ fn deletions(request: &DeleteRulesRequest, state: &State) -> Result<Vec<RuleEdit
 #[tonic::async_trait]
 impl RuleService for Api {
     async fn apply_rules(&self, request: Request<ApplyRulesRequest>) -> Answer<ApplyRulesResponse> {
-        let change = Change::new(&self.0, &request, &request.get_ref().options)?;
-        if let Some(response) = change.earlier_answer()? {
+        let proposal = Proposal::new(&self.0, &request, &request.get_ref().options)?;
+        if let Some(response) = proposal.earlier_answer()? {
             return Ok(Response::new(response));
         }
         let settings = self.0.view.read().rollout.settings.clone();
@@ -79,28 +79,28 @@ impl RuleService for Api {
         let respond = move |change| ApplyRulesResponse {
             change: Some(RuleChange { warnings: warnings.clone(), ..change }),
         };
-        Ok(Response::new(change.make(edits, None, respond).await?))
+        Ok(Response::new(proposal.make(edits, None, respond).await?))
     }
 
     async fn delete_rules(
         &self,
         request: Request<DeleteRulesRequest>,
     ) -> Answer<DeleteRulesResponse> {
-        let change = Change::new(&self.0, &request, &request.get_ref().options)?;
-        if let Some(response) = change.earlier_answer()? {
+        let proposal = Proposal::new(&self.0, &request, &request.get_ref().options)?;
+        if let Some(response) = proposal.earlier_answer()? {
             return Ok(Response::new(response));
         }
         let edits = deletions(request.get_ref(), &self.0.view.read())?;
         let respond = |change| DeleteRulesResponse { change: Some(change) };
-        Ok(Response::new(change.make(edits, None, respond).await?))
+        Ok(Response::new(proposal.make(edits, None, respond).await?))
     }
 
     async fn rollback_rule(
         &self,
         request: Request<RollbackRuleRequest>,
     ) -> Answer<RollbackRuleResponse> {
-        let change = Change::new(&self.0, &request, &request.get_ref().options)?;
-        if let Some(response) = change.earlier_answer()? {
+        let proposal = Proposal::new(&self.0, &request, &request.get_ref().options)?;
+        if let Some(response) = proposal.earlier_answer()? {
             return Ok(Response::new(response));
         }
         let request = request.into_inner();
@@ -116,7 +116,7 @@ impl RuleService for Api {
         let edit = RuleEdit::store(Arc::new(in_background(compile).await?), request.etag);
         let respond = move |change| RollbackRuleResponse { change: Some(change), restored_version };
         // "The version before" would mean another one after a concurrent change.
-        Ok(Response::new(change.make(vec![edit], Some(generation), respond).await?))
+        Ok(Response::new(proposal.make(vec![edit], Some(generation), respond).await?))
     }
 
     async fn list_rules(&self, request: Request<ListRulesRequest>) -> Answer<ListRulesResponse> {

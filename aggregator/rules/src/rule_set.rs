@@ -1,0 +1,33 @@
+//! All that a fleet is derived with.
+
+use std::sync::Arc;
+
+use crate::settings::LabelFilter;
+use crate::{LabelSettings, RuleObject};
+
+/// Every rule object in running order, with the settings. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct RuleSet {
+    objects: Arc<[Arc<RuleObject>]>,
+    pub(crate) filter: Arc<LabelFilter>,
+}
+
+impl RuleSet {
+    pub fn new(
+        objects: impl IntoIterator<Item = Arc<RuleObject>>,
+        settings: &LabelSettings,
+    ) -> Self {
+        let mut objects: Vec<_> = objects.into_iter().collect();
+        objects.sort_by(|a, b| (a.kind(), a.name()).cmp(&(b.kind(), b.name())));
+        Self { objects: objects.into(), filter: LabelFilter::new(settings).into() }
+    }
+
+    /// Rule objects by name, then groups by name.
+    pub fn objects(&self) -> &[Arc<RuleObject>] {
+        &self.objects
+    }
+
+    pub fn settings(&self) -> &LabelSettings {
+        &self.filter.settings
+    }
+}
