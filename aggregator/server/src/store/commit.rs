@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use muster_model::Source;
 use sqlx::Postgres;
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
@@ -13,8 +12,8 @@ use crate::state::{Change, Kind, Node, State};
 use crate::view::WATCHED;
 
 const WRITE_BATCH: &str = "
-    SELECT muster_store.write_batch($1, $2, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
-        $16, $17, $18, $19, $20, $21, $22), pg_notify($3, $1::text)";
+    SELECT muster_store.write_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
+        $15, $16, $17, $18, $19, $20, $21), pg_notify($22, $1::text)";
 
 const DELETE_OBJECTS: &str = "
     WITH deleted AS (SELECT * FROM unnest($1::text[], $2::text[]) AS d (kind, key)),
@@ -43,7 +42,6 @@ impl Rows {
         let write = sqlx::query(WRITE_BATCH)
             .bind(head.revision as i64)
             .bind(head.batch_id)
-            .bind(COMMIT_CHANNEL)
             .bind(sections.kinds)
             .bind(sections.digests)
             .bind(sections.data)
@@ -61,10 +59,11 @@ impl Rows {
             .bind(column(changes, is_last))
             .bind(node_column(encode_digests))
             .bind(node_column(|node| labels::encode(&node.derived.labels)))
-            .bind(node_column(encode_label_sources))
+            .bind(node_column(|node| labels::encode_sources(&node.derived.labels)))
             .bind(column(changes, |change| {
                 change.old.as_ref().filter(|_| WATCHED.contains(&change.key.kind)).map(json::encode)
-            }));
+            }))
+            .bind(COMMIT_CHANNEL);
 
         let (kinds, keys): (Vec<_>, Vec<_>) = changes
             .iter()
@@ -95,10 +94,4 @@ fn column<'a, T>(changes: &'a [Change], cell: impl Fn(&'a Change) -> T) -> Vec<T
 fn encode_digests(node: &Node) -> String {
     let digests = node.sections.iter().map(|section| (&section.id.kind, section.id.digest));
     json::encode(&digests.collect::<BTreeMap<_, _>>())
-}
-
-fn encode_label_sources(node: &Node) -> String {
-    let sources = node.derived.labels.iter().map(|(key, label)| (key, &label.source));
-    let notable = sources.filter(|(_, source)| **source != Source::BuiltIn);
-    json::encode(&notable.collect::<BTreeMap<_, _>>())
 }

@@ -1,7 +1,6 @@
-//! The column `labels`, which is most of what is written and read of a node.
+//! The columns `labels` and `label_sources`, which are most of what is written and read of a node.
 //!
-//! Keys and values have no character that JSON escapes. When they are read, equal text is made to
-//! share one allocation.
+//! When they are read, equal text is made to share one allocation.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -9,8 +8,11 @@ use std::str::FromStr;
 
 use muster_model::{Invalid, LabelKey, LabelValue, Source, Sourced};
 use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
 
 use super::{Result, StoreError, json};
+
+type Label = Sourced<LabelValue>;
 
 /// A pool starts afresh at this size, so text that is no longer used cannot pile up.
 const LARGEST_POOL: usize = 50_000;
@@ -24,14 +26,14 @@ impl<T> Default for Pool<T> {
 }
 
 impl<T: Clone + FromStr<Err = Invalid>> Pool<T> {
-    fn parse(&mut self, text: &str) -> Result<T> {
+    fn parse(&mut self, text: &str) -> std::result::Result<T, Invalid> {
         if let Some(known) = self.0.get(text) {
             return Ok(known.clone());
         }
         if self.0.len() >= LARGEST_POOL {
             self.0.clear();
         }
-        let item: T = text.parse().map_err(|why| StoreError::unreadable("label", why))?;
+        let item: T = text.parse()?;
         self.0.insert(text.into(), item.clone());
         Ok(item)
     }
@@ -44,47 +46,57 @@ struct Pools {
     sources: Pool<Source>,
 }
 
+impl Pools {
+    fn label(
+        &mut self,
+        (key, value): (&str, &str),
+        source: Option<&str>,
+    ) -> std::result::Result<(LabelKey, Label), Invalid> {
+        let source = source.map_or(Ok(Source::BuiltIn), |source| self.sources.parse(source))?;
+        Ok((self.keys.parse(key)?, Sourced { value: self.values.parse(value)?, source }))
+    }
+}
+
 thread_local! {
     static POOLS: RefCell<Pools> = RefCell::default();
 }
 
-pub fn encode(labels: &BTreeMap<LabelKey, Sourced<LabelValue>>) -> String {
-    let mut labels: Vec<_> = labels.iter().map(|(key, label)| (&**key, &*label.value)).collect();
-    // In jsonb's own order, which spares Postgres a sort.
-    labels.sort_by_key(|(key, _)| key.len());
-    let mut json = String::with_capacity(labels.iter().map(|(k, v)| k.len() + v.len() + 7).sum());
-    json.push('{');
-    for (index, (key, value)) in labels.into_iter().enumerate() {
-        json.extend([if index == 0 { "\"" } else { ",\"" }, key, "\":\"", value, "\""]);
+/// A JSON object whose members keep their order.
+struct Members<K, V>(Vec<(K, V)>);
+
+impl<K: Serialize, V: Serialize> Serialize for Members<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
-    json + "}"
 }
 
-/// Joins the columns `labels` and `label_sources`.
-pub fn read(
-    what: &str,
-    labels: &str,
-    sources: &str,
-) -> Result<BTreeMap<LabelKey, Sourced<LabelValue>>> {
-    let mut quoted = labels.split('"').skip(1).step_by(2);
-    let labels = std::iter::from_fn(|| quoted.next().zip(quoted.next()));
+pub fn encode(labels: &BTreeMap<LabelKey, Label>) -> String {
+    let mut values: Vec<_> = labels.iter().map(|(key, label)| (key, &label.value)).collect();
+    // In jsonb's own order, which spares Postgres a sort.
+    values.sort_by_key(|(key, _)| key.len());
+    json::encode(&Members(values))
+}
+
+/// Leaves out the built-in labels, which are most.
+pub fn encode_sources(labels: &BTreeMap<LabelKey, Label>) -> String {
+    let sources = labels.iter().map(|(key, label)| (key, &label.source));
+    json::encode(&Members(sources.filter(|(_, source)| **source != Source::BuiltIn).collect()))
+}
+
+/// Joins the two columns.
+pub fn read(what: &str, values: &str, sources: &str) -> Result<BTreeMap<LabelKey, Label>> {
+    let values: BTreeMap<&str, &str> = json::decode(what, values)?;
     let sources: FxHashMap<&str, String> = json::decode(what, sources)?;
     POOLS.with_borrow_mut(|pools| {
-        let label = |(key, value)| {
-            let source =
-                sources.get(key).map_or(Ok(Source::BuiltIn), |s| pools.sources.parse(s))?;
-            Ok((pools.keys.parse(key)?, Sourced { value: pools.values.parse(value)?, source }))
-        };
-        labels.map(label).collect()
+        let label = |pair: (&str, &str)| pools.label(pair, sources.get(pair.0).map(String::as_str));
+        let labels = values.into_iter().map(label).collect::<std::result::Result<_, _>>();
+        labels.map_err(|why| StoreError::unreadable(what, why))
     })
 }
 
-pub fn share(
-    key: &LabelKey,
-    Sourced { value, source }: &Sourced<LabelValue>,
-) -> Result<(LabelKey, Sourced<LabelValue>)> {
-    POOLS.with_borrow_mut(|pools| {
-        let source = pools.sources.parse(&source.to_string())?;
-        Ok((pools.keys.parse(key)?, Sourced { value: pools.values.parse(value)?, source }))
-    })
+/// The same label, in text that other nodes share.
+pub fn share(key: &LabelKey, Sourced { value, source }: &Label) -> Result<(LabelKey, Label)> {
+    let shared =
+        POOLS.with_borrow_mut(|pools| pools.label((key, value), Some(&source.to_string())));
+    shared.map_err(|why| StoreError::unreadable("label", why))
 }

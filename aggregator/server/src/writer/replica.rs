@@ -43,10 +43,7 @@ impl Replica {
 
     /// The connection is put back only after success, so a failed one is never used again.
     async fn take_connection(&mut self) -> Result<Connection> {
-        match self.connection.take() {
-            Some(connection) => Ok(connection),
-            None => self.store.connect().await,
-        }
+        reuse_or_connect(self.connection.take(), &self.store).await
     }
 
     pub async fn load(&mut self) -> Result<()> {
@@ -197,11 +194,15 @@ impl Replica {
     }
 }
 
-async fn lock(connection: Option<Connection>, store: &Store) -> Result<(Connection, Head)> {
-    let mut connection = match connection {
-        Some(connection) => connection,
-        None => store.connect().await?,
-    };
+async fn reuse_or_connect(kept: Option<Connection>, store: &Store) -> Result<Connection> {
+    match kept {
+        Some(connection) => Ok(connection),
+        None => store.connect().await,
+    }
+}
+
+async fn lock(kept: Option<Connection>, store: &Store) -> Result<(Connection, Head)> {
+    let mut connection = reuse_or_connect(kept, store).await?;
     let start = Instant::now();
     let head = connection.lock().await?;
     METRICS.write_lock_taken(start.elapsed());
