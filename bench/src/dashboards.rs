@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use anstream::println;
 use anyhow::Result;
 use muster_postgres::Cluster;
 use muster_proto::v1::EditNodesRequest;
@@ -26,7 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(long, default_value_t = 10_000)]
+    /// The size of the fleet
+    #[arg(long, default_value_t = 10_000, value_parser = crate::at_least_one())]
     nodes: usize,
     /// Time only the site and the surveys, on nodes that have just registered
     #[arg(long)]

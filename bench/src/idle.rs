@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::{Context, Result};
 use muster_postgres::Cluster;
 use muster_proto::v1::trust_service_client::TrustServiceClient;

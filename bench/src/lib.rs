@@ -11,3 +11,8 @@ pub mod placement;
 mod rig;
 pub mod scale;
 mod site;
+
+/// For a flag that counts something.
+fn at_least_one() -> clap::builder::RangedU64ValueParser<usize> {
+    clap::builder::RangedU64ValueParser::new().range(1..)
+}

@@ -7,16 +7,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Benchmarks and fault runs. They use the muster-aggregator that lies beside this program.
 #[derive(Parser)]
+#[command(version, after_help = "Example:\n  muster-bench scale --nodes 1000 --churn 10s")]
 enum Command {
     /// Measures one fleet: first reports, memory, a rule rollout, watches, a restart and churn
+    #[command(after_help = "Example:\n  muster-bench scale --nodes 100000 --churn 20m")]
     Scale(scale::Options),
     /// Times the questions of docs/sql.md, Grafana's panels, the surveys and the site's pages
+    #[command(after_help = "Example:\n  muster-bench dashboards --nodes 100000 --no-sql")]
     Dashboards(dashboards::Options),
     /// Measures Place and Bind over loopback gRPC
+    #[command(after_help = "Example:\n  muster-bench placement --nodes 5000")]
     Placement(placement::Options),
     /// Measures what an idle agent's mutual-TLS connection costs the aggregator
+    #[command(after_help = "Example:\n  muster-bench idle --nodes 15000")]
     Idle(idle::Options),
     /// Kills, freezes and partitions aggregators and Postgres, then checks the promises
+    #[command(after_help = "Example:\n  muster-bench faults --seeds 200")]
     Faults(faults::Options),
 }
 

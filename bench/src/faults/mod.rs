@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -38,7 +39,7 @@ pub struct Options {
     #[arg(long, default_value_t = 1)]
     seeds: u64,
     /// How many to run at a time
-    #[arg(long, default_value_t = 4)]
+    #[arg(long, default_value_t = 4, value_parser = crate::at_least_one())]
     parallel: usize,
     /// Faults in each run
     #[arg(long, default_value_t = 5)]
@@ -46,7 +47,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let mut seeds = options.seed..options.seed + options.seeds;
+    let mut seeds = options.seed..options.seed.saturating_add(options.seeds);
     let (mut running, mut totals, mut failed) = (JoinSet::new(), BTreeMap::new(), 0);
     loop {
         for seed in seeds.by_ref().take(options.parallel - running.len()) {

@@ -4,6 +4,7 @@ mod pods;
 
 use std::time::Instant;
 
+use anstream::println;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use muster_postgres::Cluster;
@@ -29,14 +30,15 @@ const SECTIONS: [&str; 7] = ["cpu", "memory", "gpu", "network", "storage", "syst
 #[derive(clap::Args)]
 pub struct Options {
     /// The size of each fleet to measure
-    #[arg(long, default_value = "5000,50000", value_delimiter = ',')]
+    #[arg(long, default_value = "5000,50000", value_delimiter = ',', value_parser = crate::at_least_one())]
     nodes: Vec<usize>,
     /// Calls of Place for each workload
-    #[arg(long, default_value_t = 2000)]
+    #[arg(long, default_value_t = 2000, value_parser = crate::at_least_one())]
     places: usize,
     /// Calls of Bind in all
-    #[arg(long, default_value_t = 20_000)]
+    #[arg(long, default_value_t = 20_000, value_parser = crate::at_least_one())]
     binds: usize,
+    /// Chooses the machines and the pods
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }

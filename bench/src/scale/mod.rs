@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use anstream::println;
 use anyhow::Result;
 use muster_postgres::Cluster;
 use parking_lot::Mutex;
@@ -32,11 +33,13 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(long, default_value_t = 10_000)]
+    /// The size of the fleet
+    #[arg(long, default_value_t = 10_000, value_parser = crate::at_least_one())]
     nodes: usize,
     /// How long to change 100 nodes a second while sampling memory
     #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
     churn: Duration,
+    /// Chooses the machines
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use anstream::println;
 use anyhow::Result;
 use muster_proto::v1::placement_service_client::PlacementServiceClient;
 use muster_proto::v1::rule_service_client::RuleServiceClient;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anstream::println;
 use anyhow::{Context, Result};
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use muster_proto::v1::{ListNodesRequest, WatchNodesRequest};
