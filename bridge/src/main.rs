@@ -22,8 +22,8 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::builder::BoolishValueParser;
-use clap::{Args, Parser, Subcommand};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ArgAction, Args, Parser, Subcommand};
 use muster_client::connection;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -65,6 +65,7 @@ enum Command {
 
 /// Keep each Node in step with Muster's node of the same name
 #[derive(Args)]
+#[command(mut_arg("dry_run", with_kubectls_modes))]
 struct SyncOptions {
     /// Print what would change, and exit
     #[arg(long)]
@@ -96,6 +97,7 @@ struct SyncOptions {
 
 /// Remove all that sync has written; stop sync first. Muster is not asked
 #[derive(Args)]
+#[command(mut_arg("dry_run", with_kubectls_modes))]
 struct PruneOptions {
     /// Only these Nodes
     #[arg(value_name = "NODE")]
@@ -105,11 +107,17 @@ struct PruneOptions {
     dry_run: bool,
 }
 
+/// Lets `--dry-run` be written `--dry-run=server` too.
+fn with_kubectls_modes(flag: Arg) -> Arg {
+    let modes = PossibleValuesParser::new(["client", "server", "none"]).map(|mode| mode != "none");
+    let flag = flag.action(ArgAction::Set).value_name("MODE").value_parser(modes);
+    flag.num_args(0..=1).require_equals(true).default_missing_value("server").default_value("none")
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     muster_settings::warn_of_unknown_variables();
-    let arguments =
-        Arguments::try_parse().unwrap_or_else(|e| muster_settings::explain_bad_value(e).exit());
+    let arguments = muster_settings::parse().unwrap_or_else(|e| e.exit());
     match run(arguments).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

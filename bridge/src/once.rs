@@ -15,6 +15,9 @@ use crate::muster::Aggregators;
 use crate::report::{diff, few, nodes};
 use crate::{PruneOptions, SyncOptions, rules};
 
+const WHERE: &str =
+    "--server says where Muster is, and --kubeconfig and --context where the cluster is.";
+
 pub async fn sync(options: &SyncOptions, aggregators: Aggregators, cluster: Cluster) -> Result<()> {
     // A rule that cannot be imported must not keep the Nodes from being written.
     let imported = match options.import_rules {
@@ -107,7 +110,7 @@ async fn list<T>(
     let listen = async {
         while let Some(event) = events.recv().await {
             match event {
-                Event::Down(cause) => bail!("cannot list the nodes of {side} at {cause}"),
+                Event::Down(cause) => bail!("cannot list the nodes of {side} at {cause}\n{WHERE}"),
                 Event::Live => break,
                 event => hear(event),
             }

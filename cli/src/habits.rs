@@ -77,10 +77,15 @@ pub fn advise(mut error: clap::Error) -> clap::Error {
     let typed = error.get(typed).map(ToString::to_string).unwrap_or_default();
     // clap's own tip is to pass the word as a value, but no name starts with a dash.
     error.remove(ContextKind::Suggested);
+    let awaits_command = error.get(guess).is_none()
+        && error.get(ContextKind::Usage).is_some_and(|it| it.to_string().contains("<COMMAND>"));
     let tip = match look_up(INSTEAD, &typed) {
         Some(advice) => Some(advice.to_string()),
         None if [".yaml", ".yml", ".json"].iter().any(|end| typed.ends_with(end)) => {
             Some("a file goes after -f".into())
+        }
+        None if typed.starts_with('-') && awaits_command => {
+            Some("a command's flags go after it".into())
         }
         None => lookalike(&typed).map(|cause| format!("it has {cause}")),
     };

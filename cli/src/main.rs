@@ -20,8 +20,7 @@ mod workloads;
 
 use std::process::ExitCode;
 
-use clap::error::ErrorKind::{MissingRequiredArgument, MissingSubcommand};
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use muster_client::connection;
 
 /// Hardware inventory, labels and placement for fleets of unlike machines
@@ -49,18 +48,10 @@ struct Cli {
 
 fn main() -> ExitCode {
     muster_settings::warn_of_unknown_variables();
-    let Cli { command, connection, .. } = Cli::try_parse().unwrap_or_else(|e| explain(e).exit());
+    let Cli { command, connection, .. } =
+        muster_settings::parse().unwrap_or_else(|e| habits::advise(e).exit());
     let outcome = client::Client::new(connection).and_then(|client| command.run(&client));
     outcome.and_then(|code| console::finish().map(|()| code)).unwrap_or_else(|e| exit::report(&e))
-}
-
-fn explain(error: clap::Error) -> clap::Error {
-    // clap takes a set MUSTER_SERVER for a typed flag: it then shows no help for a bare `muster`, and
-    // writes --server into the usage. Without variables, it words the same mistake rightly.
-    let unaided = Cli::command().mut_args(|argument| argument.env(None)).try_get_matches().err();
-    let is_missing = matches!(error.kind(), MissingSubcommand | MissingRequiredArgument);
-    let error = unaided.filter(|_| is_missing).unwrap_or(error);
-    habits::advise(muster_settings::explain_bad_value(error))
 }
 
 #[cfg(test)]

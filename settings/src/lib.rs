@@ -8,7 +8,8 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::net::AddrParseError;
 
-use clap::error::{ContextKind, ContextValue};
+use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 const TABLE: &str = include_str!("../../docs/settings.md");
 const PREFIX: &str = "MUSTER_";
@@ -41,6 +42,19 @@ pub fn warn_of_unknown_variables() {
             );
         }
     }
+}
+
+/// Reads the arguments of a program that has an optional variable for all its commands.
+pub fn parse<P: Parser>() -> Result<P, clap::Error> {
+    P::try_parse().map_err(|error| match error.kind() {
+        // clap takes a variable for a typed flag: it then shows no help for the bare program, and writes
+        // the flag into the usage. Without variables, it words the same mistake rightly.
+        ErrorKind::MissingSubcommand | ErrorKind::MissingRequiredArgument => {
+            let command = P::command().mut_args(|argument| argument.env(None));
+            command.try_get_matches().err().unwrap_or(error)
+        }
+        _ => explain_bad_value(error),
+    })
 }
 
 /// Adds what clap leaves out of an error about a value: the variable that gave it, and how to write

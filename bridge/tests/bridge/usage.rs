@@ -57,7 +57,8 @@ fn selectors_and_names_narrow_it() {
     let fake = Fake::start();
     let site = Site::new(&fake.kubernetes, "n", 3);
     site.muster("label nodes n-0 n-1 pool=a");
-    site.run("sync --once -l pool=a --ignore muster/").ok();
+    assert!(site.run("sync --dry-run=server").ok().contains("+ label pool=a"));
+    site.run("sync --once -l pool=a --ignore muster/ --dry-run=none").ok();
     assert_eq!((site.count("pool"), site.count("muster/cpu-cores")), (2, 0));
     site.run("prune n-0 n-11").fails(1, &["there is no Node \"n-11\""]);
     assert_eq!(site.run("prune node/n-0").ok(), "node/n-0: - label pool=a\n");
@@ -73,6 +74,9 @@ fn bad_settings_name_themselves() {
     run(&mut bridge("sync --yes"), "").fails(2, &["--once"]);
     run(bridge("sync").env("MUSTER_KUBE_MAX_DISRUPTED", "200%"), "")
         .fails(2, &["MUSTER_KUBE_MAX_DISRUPTED", "10%"]);
+    run(&mut bridge("sync --once"), "").fails(1, &["cannot list", "--server"]);
+    run(program("muster-kube", "").env("MUSTER_SERVER", free_address()), "")
+        .fails(2, &["Commands:"]);
     run(&mut bridge("sync --context other"), "").fails(1, &["kubeconfig", "other"]);
     std::fs::write(&fake.kubernetes.kubeconfig, "clusters: [").unwrap();
     run(&mut bridge("prune"), "").fails(1, &["cannot use", "kubeconfig"]);

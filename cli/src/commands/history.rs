@@ -41,7 +41,8 @@ impl Args {
         let answer = self.fetch(client, name)?;
         let reaches_registration = answer.changes.last().is_some_and(|it| tells(it, "registered"));
         if !answer.next_page_token.is_empty() {
-            console::note(format_args!("These are the last {} changes; see --limit.", self.limit));
+            let changes = units::count(self.limit, "change");
+            console::note(format_args!("Showing the last {changes}; see --limit."));
         } else if let Some(horizon) = answer.horizon_time
             && self.since.is_none_or(|since| since <= horizon)
             && !reaches_registration

@@ -6,7 +6,9 @@ use anyhow::{Result, bail};
 use muster_model::Quantity;
 use serde_json::Value;
 
+use super::Item;
 use super::jsonpath::Template;
+use crate::exit::usage;
 
 /// As in Kubernetes the list is closed, so that a misspelt field cannot silently match nothing.
 const FIELDS: [&str; 4] =
@@ -15,7 +17,8 @@ const FIELDS: [&str; 4] =
 /// `FIELD=VALUE`, `FIELD==VALUE` or `FIELD!=VALUE`.
 #[derive(Clone)]
 pub struct FieldTest {
-    field: Template,
+    field: String,
+    path: Template,
     value: String,
     wants_equal: bool,
 }
@@ -36,14 +39,19 @@ impl FromStr for FieldTest {
             ("spec.unschedulable", "false") => "",
             (_, value) => value,
         };
-        let (field, wants_equal) = (Template::relaxed(field)?, !left.ends_with('!'));
-        Ok(Self { field, value: value.into(), wants_equal })
+        let (path, wants_equal) = (Template::relaxed(field)?, !left.ends_with('!'));
+        Ok(Self { field: field.into(), path, value: value.into(), wants_equal })
     }
 }
 
 impl FieldTest {
-    pub fn passes(&self, item: &Value) -> Result<bool> {
-        Ok((self.field.render_cell(item)? == self.value) == self.wants_equal)
+    /// `item` is a `T`, as a JSONPath sees it.
+    pub fn passes<T: Item>(&self, item: &Value) -> Result<bool> {
+        if !T::FIELDS.contains(&self.field.as_str()) {
+            let (field, known) = (&self.field, T::FIELDS.join(", "));
+            return Err(usage(format!("{} have no {field}; select by {known}", T::PLURAL)));
+        }
+        Ok((self.path.render_cell(item)? == self.value) == self.wants_equal)
     }
 }
 

@@ -3,6 +3,7 @@
 mod arrange;
 mod description;
 mod format;
+mod item;
 mod jsonpath;
 mod printer;
 mod table;
@@ -12,7 +13,8 @@ pub mod words;
 use anyhow::Result;
 pub use description::Description;
 pub use format::{Format, Options};
-pub use printer::{Item, Printer, print_named};
+pub use item::Item;
+pub use printer::{Printer, print_named};
 use serde::Serialize;
 pub use table::Table;
 

@@ -9,36 +9,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arrange::SortKey;
+use super::item::{Item, path_view};
 use super::words::pairs;
 use super::{Format, Options, Table, json, yaml};
 use crate::{console, exit};
-
-/// Something that `get` prints. Its serde form is its JSON and YAML.
-pub trait Item: Clone + Serialize {
-    /// The field of the API's list response that holds these.
-    const PLURAL: &str;
-    const COLUMNS: &[&str];
-    /// What `-o wide` adds.
-    const WIDE_COLUMNS: &[&str] = &[];
-
-    fn name(&self) -> String;
-
-    /// An empty cell is printed as `<none>`.
-    fn cells(&self) -> Vec<String>;
-
-    fn wide_cells(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn labels(&self) -> Option<&BTreeMap<String, String>> {
-        None
-    }
-
-    /// Fields that a JSONPath sees besides the item's own, so that those written for kubectl work.
-    fn kubernetes_fields(&self) -> Value {
-        json!({"metadata": {"name": self.name(), "labels": self.labels()}})
-    }
-}
 
 /// Prints the items that `fetch` finds for `names`: one on its own, several as a list.
 pub fn print_named<T: Item>(
@@ -113,7 +87,7 @@ impl<'a, T: Item> Printer<'a, T> {
         self.options
             .field_selector
             .iter()
-            .try_fold(true, |all, test| Ok(all && test.passes(&view)?))
+            .try_fold(true, |all, test| Ok(all && test.passes::<T>(&view)?))
     }
 
     fn add_in_order(&mut self, item: &T) -> Result<()> {
@@ -235,14 +209,4 @@ impl<'a, T: Item> Printer<'a, T> {
         }
         Ok(cells)
     }
-}
-
-fn path_view(item: &impl Item) -> Result<Value> {
-    let mut value = serde_json::to_value(item)?;
-    if let (Value::Object(own), Value::Object(others)) = (&mut value, item.kubernetes_fields()) {
-        for (key, field) in others {
-            own.entry(key).or_insert(field);
-        }
-    }
-    Ok(value)
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{BindingFilter, ListViolationsRequest, ListViolationsResponse, Violation};
+use muster_proto::v1::{
+    Binding, BindingFilter, ListViolationsRequest, ListViolationsResponse, Violation,
+};
 use serde_json::Value;
 
 use super::Resource;
@@ -53,6 +55,7 @@ impl Resource for Violations {
 impl Item for Violation {
     const PLURAL: &str = "violations";
     const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "NODE", "PROBLEM"];
+    const FIELDS: &[&str] = Binding::FIELDS;
 
     fn name(&self) -> String {
         self.binding.as_ref().map(Item::name).unwrap_or_default()

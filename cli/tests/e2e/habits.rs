@@ -82,6 +82,7 @@ fn what_muster_lacks_gets_advice() {
     offline("get nodes,rules -o json", "").fails(2, &["one type"]);
     offline("label node a size=“Large”", "").fails(1, &["typographic quotes"]);
     offline("compare a", "").fails(2, &["NODE NODE"]);
+    offline("-l a=b get nodes", "").fails(2, &["flags go after it"]);
     offline("get events", "").fails(2, &["muster history"]);
     offline("list nodes", "").fails(2, &["muster get nodes"]);
     offline("describe node a -o yaml", "").fails(2, &["muster get"]);
@@ -93,6 +94,13 @@ fn what_muster_lacks_gets_advice() {
     offline("eval --node -", "name: a\ninventory: {}").fails(1, &["-o json"]);
     offline("place -f -", RULE).fails(1, &["`muster apply` stores it"]);
     assert!(offline("api-resources", "").ok().contains("nodefeaturerules"));
+}
+
+#[test]
+fn completion_offers_what_help_lists() {
+    let script = offline("completion fish", "").ok();
+    assert!(script.contains("cpu-baseline") && script.contains("-l token-file"));
+    assert!(!script.contains("up-agent"));
 }
 
 #[test]
@@ -151,6 +159,7 @@ fn lists_are_sorted_filtered_and_combined() {
     assert_eq!(names("get nodes --field-selector spec.unschedulable=true"), "b ");
     assert_eq!(names("get no --field-selector spec.unschedulable==false,metadata.name!=a"), "c ");
     assert_eq!(names("get node a --field-selector spec.unschedulable=true"), "");
+    fleet.muster("get nodes --field-selector spec.nodeName=a").fails(2, &["metadata.name"]);
     assert_eq!(names("get node x --ignore-not-found --request-timeout 0"), "");
     assert_eq!(names("get node x a --ignore-not-found --request-timeout 30"), "a ");
     fleet.muster("get node kube04").fails(1, &["not found; `muster get nodes`"]);

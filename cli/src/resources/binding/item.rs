@@ -35,6 +35,7 @@ impl Item for Binding {
     const PLURAL: &str = "bindings";
     const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "WORKLOAD", "AGE", "NODE"];
     const WIDE_COLUMNS: &[&str] = &["REQUESTS", "LEASE-ENDS"];
+    const FIELDS: &[&str] = &["metadata.name", "metadata.namespace", "spec.nodeName"];
 
     fn name(&self) -> String {
         self.name.clone()

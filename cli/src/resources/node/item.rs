@@ -14,6 +14,7 @@ impl Item for Node {
     const PLURAL: &str = "nodes";
     const COLUMNS: &[&str] = &["NAME", "STATUS", "CPUS", "MEMORY", "TAINTS", "AGE"];
     const WIDE_COLUMNS: &[&str] = &["ARCH", "CPU", "GPUS", "NICS", "DISKS", "KERNEL"];
+    const FIELDS: &[&str] = &["metadata.name", "spec.unschedulable"];
 
     fn name(&self) -> String {
         self.name.clone()
