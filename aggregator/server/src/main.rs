@@ -41,6 +41,8 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    // The kernel would slowly fill the holes of the heap to make huge pages, and so undo frees.
+    let _ = nix::sys::prctl::set_thp_disable(true);
     let command = administer::Command::augment_subcommands(Arguments::command());
     let command = command.args_conflicts_with_subcommands(true).subcommand_negates_reqs(true);
     muster_settings::warn_of_unknown_variables();
