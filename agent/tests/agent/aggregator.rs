@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 
+use muster_proto::section::KINDS;
 use muster_proto::section::digest;
 use muster_proto::v1::agent_service_server::{AgentService, AgentServiceServer};
 use muster_proto::v1::*;
@@ -100,10 +101,12 @@ impl Aggregator {
         self.inventory_when("a report", |_| true)
     }
 
-    /// The kinds in each report so far.
+    /// The kinds in each report so far, in the order of `KINDS`.
     pub fn reported(&self) -> Vec<Vec<String>> {
         let kinds = |report: &ReportSectionsRequest| {
-            report.sections.iter().map(|section| section.kind.clone()).collect()
+            let mut kinds: Vec<_> = report.sections.iter().map(|it| it.kind.clone()).collect();
+            kinds.sort_by_key(|kind| KINDS.iter().position(|known| known == kind));
+            kinds
         };
         self.state().reports.iter().map(kinds).collect()
     }
