@@ -1,6 +1,7 @@
 //! Memory modules, from the "memory device" structures of the SMBIOS table.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use muster_proto::v1::MemoryModule;
 
@@ -10,6 +11,8 @@ use crate::host::{Look, tidy};
 const TABLE: &str = "sys/firmware/dmi/tables/DMI";
 const LARGEST_TABLE: usize = 1 << 20;
 const MEMORY_DEVICE: u8 = 17;
+/// ROM, flash and the kinds of EPROM. Some boards list the chip that holds their firmware.
+const FIRMWARE_CHIPS: RangeInclusive<u8> = 0x08..=0x0c;
 
 /// The installed modules by locator, and their serials.
 pub fn read(look: &Look) -> (Vec<MemoryModule>, BTreeMap<String, String>) {
@@ -25,7 +28,9 @@ pub fn read(look: &Look) -> (Vec<MemoryModule>, BTreeMap<String, String>) {
 fn parse(mut table: &[u8]) -> (Vec<MemoryModule>, BTreeMap<String, String>) {
     let mut installed = Vec::new();
     while let Some(structure) = Structure::take(&mut table) {
-        if structure.fields[0] == MEMORY_DEVICE && structure.word(0x0c).is_some_and(|size| size > 0)
+        if structure.fields[0] == MEMORY_DEVICE
+            && structure.word(0x0c).is_some_and(|size| size > 0)
+            && structure.fields.get(0x12).is_none_or(|kind| !FIRMWARE_CHIPS.contains(kind))
         {
             installed.push(structure);
         }

@@ -15,17 +15,24 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         if dir.switch("hidden") == Some(true) {
             continue;
         }
-        let is_virtual = dir.path.contains("/devices/virtual/") && !dir.name.starts_with("nvme");
         let mut disk = disk(&dir);
-        if is_virtual || dir.name.starts_with("sr") {
-            storage.other_devices.push(disk);
-        } else {
+        if is_disk(&dir) {
             disk.transport = transport(&dir).into();
             identity.disk_serials.extend(known(&dir.name, serial(look, &dir)));
             storage.disks.push(disk);
+        } else {
+            storage.other_devices.push(disk);
         }
     }
     Ok(Inventory { storage: Some(storage), identity: Some(identity), ..Inventory::default() })
+}
+
+/// Not a virtual device, an optical or floppy drive, raw flash, or a part of an eMMC chip.
+fn is_disk(Dir { name, path, .. }: &Dir) -> bool {
+    let is_virtual = path.contains("/devices/virtual/") && !name.starts_with("nvme");
+    // Such as "mmcblk0boot1", which the kernel lists beside "mmcblk0".
+    let is_part = name.strip_prefix("mmcblk").is_some_and(|rest| rest.parse::<u32>().is_err());
+    !is_virtual && !is_part && !["sr", "fd", "mtdblock"].iter().any(|kind| name.starts_with(kind))
 }
 
 fn disk(dir: &Dir) -> Disk {
@@ -73,8 +80,14 @@ fn serial(look: &Look, dir: &Dir) -> String {
 }
 
 fn transport(dir: &Dir) -> &'static str {
-    const BY_NAME: &[(&str, &str)] =
-        &[("nvme", "nvme"), ("pmem", "pmem"), ("mmcblk", "mmc"), ("xvd", "xen"), ("dasd", "dasd")];
+    const BY_NAME: &[(&str, &str)] = &[
+        ("nvme", "nvme"),
+        ("pmem", "pmem"),
+        ("mmcblk", "mmc"),
+        ("xvd", "xen"),
+        ("dasd", "dasd"),
+        ("rbd", "rbd"),
+    ];
     const BY_ANCESTOR: &[(&str, &str)] = &[
         ("/usb", "usb"),
         ("/rport-", "fc"),

@@ -228,6 +228,19 @@ fn disks_of_several_transports() {
 }
 
 #[test]
+fn boot_areas_and_raw_flash_are_no_disks_and_a_ceph_volume_says_so() {
+    let machine = Machine::small();
+    for name in ["mmcblk0", "mmcblk0boot0", "mtdblock0", "fd0"] {
+        machine.disk("sys/devices/platform/soc", name, "size=8");
+    }
+    machine.disk("sys/devices/rbd/0", "rbd0", "size=8");
+    let storage = machine.scan().storage.unwrap();
+    let found: Vec<_> = storage.disks.iter().map(|disk| (&*disk.name, &*disk.transport)).collect();
+    assert_eq!(found, [("mmcblk0", "mmc"), ("rbd0", "rbd"), ("sda", "sata")]);
+    assert_eq!(storage.other_devices.len(), 3);
+}
+
+#[test]
 fn an_nvme_volume_on_a_fabric_says_so() {
     let machine = Machine::small();
     let subsystem = "sys/devices/virtual/nvme-subsystem/nvme-subsys1";
@@ -277,7 +290,10 @@ fn memory_in_all_its_forms() {
     machine.files("sys/kernel/mm/hugepages", pools);
     machine.write("proc/swaps", "Filename Type Size\n/swap file 8\n");
     machine.files("sys/bus/nd/devices/dax0.0", "devtype=nd_dax|mode=devdax");
-    let table = [memory_device(65_536, "A"), memory_device(0, "B"), memory_device(16_384, "C")];
+    let mut flash = memory_device(16, "BIOS");
+    flash[0x12] = 0x09;
+    let table =
+        [memory_device(65_536, "A"), memory_device(0, "B"), memory_device(16_384, "C"), flash];
     machine.write("sys/firmware/dmi/tables/DMI", table.concat());
 
     let inventory = machine.scan();

@@ -16,6 +16,7 @@ type Status = c_int;
 
 const SUCCESS: Status = 0;
 const NOT_SUPPORTED: Status = 3;
+const NO_PERMISSION: Status = 4;
 const GPU_IS_LOST: Status = 15;
 const RESET_REQUIRED: Status = 16;
 
@@ -79,9 +80,13 @@ impl Nvml {
             device.compute_capability = format!("{major}.{minor}");
         }
         let mut memory = MemoryInfo::default();
-        if call!(library, "nvmlDeviceGetMemoryInfo"(card => Handle, &mut memory => *mut MemoryInfo))?
-        {
-            device.memory_bytes = Some(memory[0]);
+        match call!(library, "nvmlDeviceGetMemoryInfo"(
+            card => Handle, &mut memory => *mut MemoryInfo
+        )) {
+            Ok(true) => device.memory_bytes = Some(memory[0]),
+            // In MIG mode the whole card's memory is told only to privileged callers.
+            Ok(false) | Err(Failure { status: NO_PERMISSION, .. }) => {}
+            Err(failure) => return Err(failure),
         }
         Ok(())
     }
@@ -116,7 +121,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} failed: ", self.function)?;
         f.write_str(match self.status {
-            4 => "no permission to open /dev/nvidia*",
+            NO_PERMISSION => "no permission to open /dev/nvidia*",
             6 => "the driver does not list a GPU",
             9 => "the driver is not loaded",
             GPU_IS_LOST => "the GPU has fallen off the bus",

@@ -68,3 +68,11 @@ fn with_nothing_remembered_that_trouble_leaves_a_gap() {
     assert_eq!((cards.len(), cards[0].memory_bytes), (2, None));
     assert!(remarks.gap.unwrap().contains("the driver is not loaded"));
 }
+
+#[test]
+fn a_card_in_mig_mode_that_hides_its_memory_is_no_trouble() {
+    let dir = tempfile::tempdir().unwrap();
+    let (cards, remarks) = probe(dir.path(), 0, 4);
+    assert_eq!((&*cards[1].family, cards[1].memory_bytes), ("hopper", None));
+    assert_eq!((remarks.gap, remarks.rescan_after), (None, None));
+}
