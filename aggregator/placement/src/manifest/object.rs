@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_model::text::{nearest, printable, quoted};
 use muster_model::yaml::{Field, Result};
-use muster_model::{Labels, Name};
+use muster_model::{LabelKey, LabelValue, Labels, Name};
 
 use super::selectors::{labels, namespace_name};
 use super::{Context, Object, Reader, fields, integer_in, kind_name, non_empty, tolerations};
@@ -74,13 +74,16 @@ fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> 
         Kind::Pod => (object.clone(), Replicas::Count(1)),
         _ => controller(&spec, kind)?,
     };
-    let pod_labels = match template.get("metadata")? {
+    let mut pod_labels = match template.get("metadata")? {
         Some(metadata) => {
             fields::check(&metadata, fields::METADATA)?;
             labels(&metadata, "labels")?
         }
         None => Labels::new(),
     };
+    if kind == Kind::Job && is_named {
+        label_with_job_name(&spec, &key.name, &mut pod_labels)?;
+    }
     let namespace = key.namespace.as_str().into();
     let identity = Identity { namespace, labels: pod_labels, is_terminating: false };
     let pod_spec = template.require("spec")?;
@@ -102,6 +105,17 @@ fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> 
         reader.warn(claims, "volume claims are not modelled, and may rule out some nodes");
     }
     Ok(Workload { key, is_named, replicas, pod: Arc::new(pod), warnings: reader.warnings })
+}
+
+/// The API server adds these labels, and a Job's terms may count on them to keep its pods apart.
+fn label_with_job_name(spec: &Field, name: &Name, labels: &mut Labels) -> Result<()> {
+    let is_manual = spec.get("manualSelector")?.map_or(Ok(false), |flag| flag.boolean())?;
+    if !is_manual && let Ok(name) = name.parse::<LabelValue>() {
+        for key in ["job-name", "batch.kubernetes.io/job-name"] {
+            labels.entry(LabelKey::literal(key)).or_insert_with(|| name.clone());
+        }
+    }
+    Ok(())
 }
 
 /// The key, and whether its name is the object's own.

@@ -1,6 +1,7 @@
 //! Replicas in turn, DaemonSets, and binding again.
 
 use muster_model::{Derived, Name};
+use muster_placement::manifest::read_cluster;
 use muster_placement::{Index, Options, Workload};
 
 use crate::{ask, fleet, place, workload};
@@ -35,6 +36,38 @@ fn a_daemon_set_wants_every_eligible_node_even_a_cordoned_one() {
     let answer = ask(&daemon_set("containers: [{resources: {requests: {cpu: 3}}}]"));
     assert_eq!((answer.requested_replicas, answer.assignments), (3, names("a b")));
     assert_eq!(answer.nearest[0].nodes, names("old"));
+}
+
+#[test]
+fn a_jobs_pods_know_each_other_by_its_name() {
+    let placed = |label: &str, manual_selector: bool| {
+        let job = format!(
+            "
+kind: Job
+metadata: {{name: j}}
+spec:
+  parallelism: 5
+  manualSelector: {manual_selector}
+  template:
+    spec:
+      containers: [{{name: c}}]
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - {{topologyKey: host, labelSelector: {{matchLabels: {{{label}: j}}}}}}"
+        );
+        let node = |name| {
+            format!(
+                "kind: Node\nmetadata: {{name: {name}, labels: {{host: {name}}}}}\n\
+                 status: {{allocatable: {{pods: 9}}}}"
+            )
+        };
+        let index = read_cluster(&["a", "b"].map(node).join("\n---\n")).unwrap();
+        place(&index, &workload(&job)).assignments.len()
+    };
+    assert_eq!(placed("job-name", false), 2);
+    assert_eq!(placed("batch.kubernetes.io/job-name", false), 2);
+    assert_eq!(placed("job-name", true), 5);
 }
 
 #[test]
