@@ -131,8 +131,8 @@ impl Session {
         address: String,
     ) -> Result<(Self, Welcome)> {
         let name: Name = parse("hello.name", &hello.name)?;
-        shared.quotas.spend(&name, 0)?;
         caller.may_speak_for(&name)?;
+        shared.quotas.spend(&name, 0)?;
         let certificate = match &caller {
             Caller::Node(certificate) => Some(certificate.clone()),
             _ => None,

@@ -66,7 +66,10 @@ async fn a_node_speaks_only_for_itself() {
     let (_postgres, mut fleet) = start().await;
     let ((a, _a_agent), (b, b_agent)) = (fleet.enrol("a").await, fleet.enrol("b").await);
     let words = "node a speaks only for itself, not for b";
-    assert_refused(fleet.attach(&a, "b", "b").await, PermissionDenied, words);
+    // More often than b may call, since none of these may count against it.
+    for _ in 0..300 {
+        assert_refused(fleet.attach(&a, "b", "b").await, PermissionDenied, words);
+    }
     let (epoch, sections) = (b_agent.welcome.epoch, network(10).into_sections());
     let report = ReportSectionsRequest {
         name: "b".into(),
