@@ -3,22 +3,30 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 
 use crate::decide::{Census, Mirror};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// For a connection's one request and its answer.
+const CONNECTION_DEADLINE: Duration = Duration::from_secs(10);
 
 type Gauges = Family<[(&'static str, &'static str); 1], Gauge>;
 
@@ -63,10 +71,17 @@ impl Metrics {
             .route("/metrics", get(metrics))
             .route("/readyz", get(readiness))
             .route("/livez", get(async || "alive\n"));
-        Ok(async {
-            axum::serve(listener, pages.with_state(self)).await?;
-            bail!("the metrics server has stopped")
-        })
+        Ok(serve(listener, pages.with_state(self)))
+    }
+}
+
+/// `axum::serve` would wait for a request for ever.
+async fn serve(mut listener: TcpListener, pages: Router) -> Result<Infallible> {
+    loop {
+        let socket = TokioIo::new(Listener::accept(&mut listener).await.0);
+        let service = TowerToHyperService::new(pages.clone());
+        let connection = http1::Builder::new().keep_alive(false).serve_connection(socket, service);
+        tokio::spawn(timeout(CONNECTION_DEADLINE, connection));
     }
 }
 
@@ -92,4 +107,27 @@ async fn metrics(State(all): State<Arc<Metrics>>) -> impl IntoResponse {
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Write, read_to_string};
+    use std::net::TcpStream;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_connection_ends_after_one_answer_or_at_its_deadline() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve(listener, Router::new().route("/", get(async || "page"))));
+        let answer_to = |request: &str| {
+            let mut stream = TcpStream::connect(address).unwrap();
+            stream.set_read_timeout(Some(4 * CONNECTION_DEADLINE)).unwrap();
+            stream.write_all(request.as_bytes()).unwrap();
+            read_to_string(stream).unwrap()
+        };
+        assert!(answer_to("GET / HTTP/1.1\r\nHost: test\r\n\r\n").ends_with("page"));
+        assert_eq!(answer_to(""), "");
+    }
 }

@@ -7,18 +7,19 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 
 use crate::aggregator::Shared;
 use crate::metrics::METRICS;
 use crate::state::Node;
+use crate::trust;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -41,8 +42,11 @@ const TROUBLES: [NodeTest; 4] = [
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let pages = Router::new().route("/metrics", get(metrics)).route("/readyz", get(readiness));
-    let server = Server::builder().accept_http1(true).add_routes(pages.with_state(shared).into());
-    if let Err(error) = server.serve_with_incoming(TcpIncoming::from(listener)).await {
+    // No connection is kept past its deadline, so none is offered for a second request.
+    let close = async |page: Response| ([(header::CONNECTION, "close")], page);
+    let pages = pages.layer(map_response(close)).with_state(shared.clone());
+    let server = Server::builder().accept_http1(true).add_routes(pages.into());
+    if let Err(error) = server.serve_with_incoming(trust::connections(listener, shared)).await {
         tracing::error!("the metrics server failed: {error}");
     }
 }

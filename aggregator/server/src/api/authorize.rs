@@ -37,12 +37,15 @@ pub async fn authorize(shared: Arc<Shared>, request: Request, next: impl Inner) 
             "this is a demo, which takes no real machines; run `muster up` without --demo";
         return Status::permission_denied(message).into_http();
     }
+    let peer = head.extensions.get::<Arc<Peer>>().map(Arc::as_ref);
     if let Access::Public = access {
+        peer.inspect(|peer| peer.keep());
         return next(Request::from_parts(head, body)).await;
     }
     // Boxed, so that its size is not paid for by every call in progress.
-    match Box::pin(admit(&shared, path, access, head.extensions.get(), &head.headers)).await {
+    match Box::pin(admit(&shared, path, access, peer, &head.headers)).await {
         Ok(caller) => {
+            peer.inspect(|peer| peer.keep());
             head.extensions.insert(caller.clone());
             let response = next(Request::from_parts(head, body)).await;
             let lapse = Box::pin(caller.lapse(shared));

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use muster_model::Selector;
 use muster_proto::Timestamp;
@@ -47,7 +48,7 @@ pub fn bad_page_token() -> Error {
 }
 
 pub fn peer_address<T>(request: &Request<T>) -> String {
-    let peer = request.extensions().get::<Peer>();
+    let peer = request.extensions().get::<Arc<Peer>>();
     peer.map_or("unknown".into(), |peer| peer.address.ip().to_canonical().to_string())
 }
 

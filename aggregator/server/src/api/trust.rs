@@ -96,7 +96,8 @@ impl TrustService for Api {
     async fn join(&self, request: Request<JoinRequest>) -> Answer<JoinResponse> {
         let issuer = self.0.trust.issuer()?;
         let (caller, origin) = (caller(&request)?, origin(&request, Cause::JOIN, "")?);
-        let presented = request.extensions().get().and_then(|peer: &Peer| peer.certificate.clone());
+        let presented =
+            request.extensions().get().and_then(|peer: &Arc<Peer>| peer.certificate.clone());
         let JoinRequest { name, public_key, proof } = request.into_inner();
         if !is_join_proof(&proof, &public_key, &name) {
             return Err(Error::invalid("proof", "it is not a signature by public_key").into());

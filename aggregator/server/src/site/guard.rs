@@ -1,8 +1,10 @@
 //! The layer around every request. It turns away other sites' pages, and frames the answer.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderValue};
 use axum::http::uri::Authority;
@@ -30,10 +32,18 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-pub async fn guard(State(site): Context, request: Request, next: Next) -> Response {
-    let mut response = match check(&site, &request) {
+pub async fn guard(
+    State(site): Context,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match check(&site, &peer, &request) {
         Err(refusal) => refusal.into_response(),
-        Ok(()) => layout::frame(&site, answer(&site, request, next).await),
+        Ok(()) => {
+            peer.keep();
+            layout::frame(&site, answer(&site, request, next).await)
+        }
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -51,7 +61,7 @@ async fn answer(site: &Site, request: Request, next: Next) -> Response {
     })
 }
 
-fn check(site: &Site, request: &Request) -> Result<(), (StatusCode, String)> {
+fn check(site: &Site, peer: &Peer, request: &Request) -> Result<(), (StatusCode, String)> {
     let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     if request.method() == Method::POST
         && text("sec-fetch-site").is_some_and(|sender| !matches!(sender, "same-origin" | "none"))
@@ -74,7 +84,7 @@ fn check(site: &Site, request: &Request) -> Result<(), (StatusCode, String)> {
         );
         return Err((StatusCode::MISDIRECTED_REQUEST, message));
     }
-    if !request.extensions().get::<Peer>().is_some_and(|peer| peer.is_encrypted) {
+    if !peer.is_encrypted {
         let message = format!("This aggregator is secured. Open https://{authority}/\n");
         return Err((StatusCode::FORBIDDEN, message));
     }

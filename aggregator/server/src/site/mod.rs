@@ -18,6 +18,7 @@ mod words;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
@@ -42,6 +43,8 @@ const LARGEST_FORM: usize = 4 << 20;
 /// Anyone may send one. It holds a token and an address.
 const LARGEST_SIGN_IN: usize = 32 << 10;
 const REQUESTS_AT_ONCE: usize = 64;
+/// An older connection is closed once it has no request in progress.
+const CONNECTION_AGE: Duration = Duration::from_secs(60);
 
 struct Site {
     shared: Arc<Shared>,
@@ -98,7 +101,8 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .layer(DefaultBodyLimit::max(LARGEST_FORM))
         .layer(from_fn_with_state(site.clone(), guard::guard))
         .with_state(site);
-    let server = Server::builder().accept_http1(true).add_routes(pages.into());
+    let mut builder = Server::builder().accept_http1(true).max_connection_age(CONNECTION_AGE);
+    let server = builder.add_routes(pages.into());
     if let Err(error) = server.serve_with_incoming(trust::connections(listener, shared)).await {
         tracing::error!("the site failed: {error}");
     }

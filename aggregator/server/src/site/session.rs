@@ -4,6 +4,7 @@
 //! an end, signed with the token's digest. That opens this site, on any aggregator of the fleet,
 //! and not the API. It stops working when the token does.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use axum::Extension;
@@ -33,7 +34,7 @@ pub struct SignedIn(pub String);
 
 pub async fn require_viewer(
     State(site): Context,
-    Extension(peer): Extension<Peer>,
+    Extension(peer): Extension<Arc<Peer>>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -56,7 +57,7 @@ pub async fn require_viewer(
 
 pub async fn sign_in(
     State(site): Context,
-    Extension(peer): Extension<Peer>,
+    Extension(peer): Extension<Arc<Peer>>,
     body: Bytes,
 ) -> Response {
     let fields = Form::read(&body);

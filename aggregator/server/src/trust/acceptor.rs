@@ -1,45 +1,26 @@
 //! Accepts connections. Each handshake is a task of its own, so a slow one holds up nobody.
 
 use std::collections::BTreeMap;
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use muster_trust::NodeCertificate;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_stream::{Stream, StreamExt};
-use tonic::transport::server::{Connected, TcpIncoming};
+use tonic::transport::server::TcpIncoming;
 
+use super::connection::{Connection, Peer};
 use crate::aggregator::Shared;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Past this the oldest is dropped, so that silent connections cannot keep others out.
 const HANDSHAKES_AT_ONCE: usize = 4096;
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
-
-/// The other end of a connection. Every request carries it as an extension.
-#[derive(Clone)]
-pub struct Peer {
-    pub address: SocketAddr,
-    pub is_encrypted: bool,
-    /// Signed by the fleet's CA, but perhaps expired or revoked.
-    pub certificate: Option<Arc<NodeCertificate>>,
-}
-
-trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
-
-pub struct Connection {
-    peer: Peer,
-    transport: Box<dyn Transport>,
-}
 
 pub fn connections(
     listener: TcpListener,
@@ -103,60 +84,10 @@ async fn shake_hands(
         socket.peek(&mut first).await?;
     }
     let Some(keys) = shared.trust.keys().filter(|_| first == [TLS_HANDSHAKE_RECORD]) else {
-        let peer = Peer { address, is_encrypted: false, certificate: None };
-        return Ok(Connection { peer, transport: Box::new(socket) });
+        return Ok(Connection::new(Peer::plain(address), socket));
     };
     let stream = TlsAcceptor::from(keys.tls.clone()).accept(socket).await?;
     let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let certificate = presented.and_then(NodeCertificate::read).map(Arc::new);
-    let peer = Peer { address, is_encrypted: true, certificate };
-    Ok(Connection { peer, transport: Box::new(stream) })
-}
-
-impl Connected for Connection {
-    type ConnectInfo = Peer;
-
-    fn connect_info(&self) -> Peer {
-        self.peer.clone()
-    }
-}
-
-impl AsyncRead for Connection {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        into: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_read(cx, into)
-    }
-}
-
-impl AsyncWrite for Connection {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        data: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write(cx, data)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        data: &[IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write_vectored(cx, data)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.transport.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_shutdown(cx)
-    }
+    Ok(Connection::new(Peer::encrypted(address, certificate), stream))
 }

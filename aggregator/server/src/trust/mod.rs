@@ -3,6 +3,7 @@
 
 mod acceptor;
 mod caller;
+mod connection;
 mod init;
 mod issuer;
 mod own_certificate;
@@ -16,8 +17,9 @@ use std::time::{Duration, SystemTime};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
 
-pub use acceptor::{Peer, connections};
+pub use acceptor::connections;
 pub use caller::Caller;
+pub use connection::Peer;
 pub use init::Administration;
 pub use issuer::Issuer;
 pub use own_certificate::OwnCertificate;

@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use muster_postgres::Cluster;
 use serde_json::json;
@@ -8,7 +9,7 @@ use crate::harness::*;
 
 fn fetch(server: &Server, path: &str) -> String {
     let mut stream = TcpStream::connect(server.aggregator.metrics_address().unwrap()).unwrap();
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n").unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     answer
@@ -37,4 +38,30 @@ async fn metrics_count_the_fleet_and_readiness_follows_the_database() {
     assert!(fetch(&server, "/readyz").starts_with("HTTP/1.1 200"));
     postgres.crash();
     until("it is not ready", async || fetch(&server, "/readyz").starts_with("HTTP/1.1 503")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_port_closes_connections_that_make_no_request() {
+    let postgres = Cluster::temporary().unwrap();
+    let server = Server::start(&postgres, |config| {
+        (config.metrics, config.http) = (Some(config.listen), Some(config.listen));
+        (config.heartbeat, config.grace) = (Duration::from_secs(30), Duration::from_secs(150));
+    })
+    .await;
+    let mut agent = server.join("a").await;
+
+    let own = &server.aggregator;
+    let mut streams = Vec::new();
+    for address in [Some(own.address()), own.metrics_address(), own.site_address()] {
+        for opening in ["", "GET / HT", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"] {
+            let mut stream = TcpStream::connect(address.unwrap()).unwrap();
+            stream.set_read_timeout(Some(Duration::from_secs(40))).unwrap();
+            stream.write_all(opening.as_bytes()).unwrap();
+            streams.push(stream);
+        }
+    }
+    for mut stream in streams {
+        stream.read_to_end(&mut Vec::new()).unwrap();
+    }
+    agent.heartbeat().await.unwrap();
 }
