@@ -14,7 +14,8 @@ use muster_proto::v1::{
 use prost::Message;
 
 use super::Stream;
-use super::request::{self, bad_page_token, page_size, parse};
+use super::paging::{bad_page_token, page_size};
+use super::request::{self, parse};
 use super::watch::{self, Watch, event_type};
 use crate::aggregator::Shared;
 use crate::error::Result;

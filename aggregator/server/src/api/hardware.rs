@@ -14,12 +14,11 @@ use muster_proto::v1::{
     ListDriftResponse, ListHardwareClassesRequest, ListHardwareClassesResponse,
     ListOutliersRequest, ListOutliersResponse, NodeDrift,
 };
-use prost::Message;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response};
 
-use super::node::{fill_page, read_name_token, read_target};
-use super::request::{self, bad_page_token, origin, page_size, parse};
+use super::paging::{Page, fill_page, page_size, read_name_token};
+use super::request::{self, origin, parse, read_target};
 use super::{Answer, Api};
 use crate::commands::accept::accept;
 use crate::error::{Error, Result};
@@ -75,9 +74,7 @@ impl HardwareService for Api {
             }
             Ok(AcceptHardwareResponse { nodes, revision: draft.state().revision })
         };
-        Ok(Response::new(
-            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
-        ))
+        self.write_once(origin, id, command).await
     }
 
     async fn list_hardware_classes(
@@ -195,26 +192,4 @@ impl Api {
 
 fn machines(nodes: &[Arc<Node>]) -> impl Iterator<Item = (&str, Machine<'_>)> {
     nodes.iter().map(|node| (node.name.as_str(), node.machine()))
-}
-
-/// A page of a list that is computed afresh for each call.
-struct Page {
-    start: usize,
-    size: usize,
-}
-
-impl Page {
-    fn new(token: &str, size: u32) -> Result<Self> {
-        let start =
-            if token.is_empty() { 0 } else { token.parse().map_err(|_| bad_page_token())? };
-        Ok(Self { start, size: page_size(size, 500, 5000) })
-    }
-
-    /// Its messages, and the token for the next.
-    fn of<T, M: Message>(&self, items: Vec<T>, message: impl Fn(T) -> M) -> (Vec<M>, String) {
-        let total = items.len();
-        let page = fill_page(items.into_iter().skip(self.start).take(self.size).map(message));
-        let end = self.start + page.len();
-        (page, if end < total { end.to_string() } else { String::new() })
-    }
 }

@@ -10,6 +10,7 @@ mod intake;
 mod layers;
 mod node;
 mod node_message;
+mod paging;
 mod placement;
 mod quota;
 mod request;
@@ -26,6 +27,7 @@ use muster_proto::v1::node_service_server::NodeServiceServer;
 use muster_proto::v1::placement_service_server::PlacementServiceServer;
 use muster_proto::v1::rule_service_server::RuleServiceServer;
 use muster_proto::v1::trust_service_server::TrustServiceServer;
+use prost::Message;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -36,7 +38,9 @@ pub use quota::Quotas;
 pub use request::{Staged, selector};
 
 use crate::aggregator::Shared;
+use crate::state::Origin;
 use crate::view::View;
+use crate::writer::{Draft, RequestId};
 
 /// Implements every service.
 #[derive(Clone)]
@@ -44,6 +48,19 @@ pub struct Api(pub Arc<Shared>);
 
 type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 type Stream<T> = tonic::codegen::BoxStream<T>;
+
+impl Api {
+    /// Commits `command`, or repeats the answer that it already gave under `id`.
+    async fn write_once<T: Message + Default + 'static>(
+        &self,
+        origin: Origin,
+        id: RequestId,
+        command: impl Fn(&mut Draft<'_>) -> crate::error::Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        let answer = self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?;
+        Ok(tonic::Response::new(answer))
+    }
+}
 
 /// The names that health checks may ask about; the empty one is the whole server.
 const SERVICES: &[&str] = &[

@@ -12,22 +12,19 @@ use muster_proto::v1::{
     GetNodeRequest, GetNodeResponse, ListNodeChangesRequest, ListNodeChangesResponse,
     ListNodesRequest, ListNodesResponse, WatchNodesRequest, WatchNodesResponse,
 };
-use prost::Message;
 use tonic::{Request, Response};
 
-use super::request::{self, bad_page_token, origin, page_size, parse};
+use super::paging::{bad_page_token, fill_page, page_size, read_name_token};
+use super::request::{self, origin, parse, read_target};
 use super::watch::{self, Watch, event_type};
 use super::{Answer, Api, Stream, node_message};
 use crate::aggregator::Shared;
-use crate::commands::edit_nodes::{self, NodeEdits, Target};
+use crate::commands::edit_nodes::{self, NodeEdits};
 use crate::error::{Error, Result};
 use crate::liveness::MASS_SILENCE;
 use crate::state::{Cause, Change, Node, State};
 use crate::store::Past;
 use crate::writer::{Draft, RequestId};
-
-/// Clients refuse messages over 4 MiB unless told otherwise.
-const PAGE_BYTES: usize = 3 << 20;
 
 #[tonic::async_trait]
 impl NodeService for Api {
@@ -99,9 +96,7 @@ impl NodeService for Api {
             }
             Ok(EditNodesResponse { nodes, revision: draft.state().revision })
         };
-        Ok(Response::new(
-            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
-        ))
+        self.write_once(origin, id, command).await
     }
 
     async fn delete_node(&self, request: Request<DeleteNodeRequest>) -> Answer<DeleteNodeResponse> {
@@ -116,9 +111,7 @@ impl NodeService for Api {
             }
             Ok(DeleteNodeResponse { revision: draft.state().revision })
         };
-        Ok(Response::new(
-            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
-        ))
+        self.write_once(origin, id, command).await
     }
 
     async fn list_node_changes(
@@ -162,35 +155,6 @@ async fn node_at(shared: &Shared, name: &Name, time: Timestamp) -> Result<GetNod
     let message = node_message::node(&node, &State::default(), shared);
     let message = v1::Node { inventory: Some(node.inventory()), last_seen_time: None, ..message };
     Ok(GetNodeResponse { node: Some(message), revision: node.revision, stale: false })
-}
-
-/// The name after which a page starts.
-pub(super) fn read_name_token(token: &str) -> Result<String> {
-    hex::decode(token).ok().and_then(|name| String::from_utf8(name).ok()).ok_or_else(bad_page_token)
-}
-
-/// As many messages as fit in a page, and at least one.
-pub(super) fn fill_page<T: Message>(messages: impl Iterator<Item = T>) -> Vec<T> {
-    let mut bytes = 0;
-    let fits = |message: &T| {
-        let is_first = bytes == 0;
-        bytes += message.encoded_len();
-        is_first || bytes <= PAGE_BYTES
-    };
-    messages.take_while(fits).collect()
-}
-
-pub(super) fn read_target(names: &[String], selector: &str, all: bool) -> Result<Target> {
-    Ok(match (names, selector.trim(), all) {
-        ([_, ..], "", false) => {
-            Target::Named(names.iter().map(|name| parse("names", name)).collect::<Result<_>>()?)
-        }
-        ([], "", true) => Target::Matching(Selector::default()),
-        ([], selector, false) if !selector.is_empty() => {
-            Target::Matching(request::selector(selector)?)
-        }
-        _ => return Err(Error::invalid("names", "give exactly one of names, selector and all")),
-    })
 }
 
 fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {

@@ -7,6 +7,7 @@ use muster_model::{Change, LabelValue, Sourced};
 use muster_proto::{Timestamp, v1};
 
 use crate::aggregator::Shared;
+use crate::placing::message::as_text;
 use crate::state::{Node, NodeDiff, Origin, State};
 
 pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
@@ -26,19 +27,19 @@ pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
     v1::Node {
         name: node.name.to_string(),
         uid: node.uid.clone(),
-        labels: as_text(&derived.labels, |label| &label.value),
-        label_sources: as_text(&derived.labels, |label| &label.source),
+        labels: part_as_text(&derived.labels, |label| &label.value),
+        label_sources: part_as_text(&derived.labels, |label| &label.source),
         taints: derived.taints.iter().map(taint).collect(),
         inventory: None,
-        annotations: as_text(&derived.annotations, |annotation| &annotation.value),
+        annotations: part_as_text(&derived.annotations, |annotation| &annotation.value),
         unschedulable: node.operator.unschedulable,
         ready: !node.unreachable,
         conditions: conditions(node),
-        capacity: as_text(&derived.capacity, |amount| amount),
-        allocatable: as_text(&derived.allocatable, |amount| amount),
-        reserved: as_text(&node.operator.reserved, |amount| amount),
-        requested: as_text(&state.placement.index.requested(&node.name), |amount| amount),
-        extended_resources: as_text(&derived.extended_resources, |amount| &amount.value),
+        capacity: as_text(&derived.capacity),
+        allocatable: as_text(&derived.allocatable),
+        reserved: as_text(&node.operator.reserved),
+        requested: as_text(&state.placement.index.requested(&node.name)),
+        extended_resources: part_as_text(&derived.extended_resources, |amount| &amount.value),
         groups: derived.groups.iter().map(ToString::to_string).collect(),
         problems: derived.problems.iter().map(problem).collect(),
         revision: node.revision,
@@ -48,7 +49,7 @@ pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
     }
 }
 
-fn as_text<K: Display, V, T: Display>(
+fn part_as_text<K: Display, V, T: Display>(
     map: &BTreeMap<K, V>,
     part: impl Fn(&V) -> &T,
 ) -> BTreeMap<String, String> {

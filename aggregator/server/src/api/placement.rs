@@ -17,7 +17,8 @@ use prost::Message;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response};
 
-use super::request::{bad_page_token, origin, parse};
+use super::paging::{bad_page_token, read_position_token};
+use super::request::{origin, parse};
 use super::{Answer, Api, Stream, bindings};
 use crate::aggregator::Shared;
 use crate::commands::bind::{self, Bind, Target, UNPLACED};
@@ -71,9 +72,7 @@ impl PlacementService for Api {
             conclude(draft, request.validate_only, [&mut response]);
             Ok(response)
         };
-        Ok(Response::new(
-            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
-        ))
+        self.write_once(origin, id, command).await
     }
 
     async fn batch_bind(&self, request: Request<BatchBindRequest>) -> Answer<BatchBindResponse> {
@@ -86,9 +85,7 @@ impl PlacementService for Api {
             conclude(draft, request.validate_only, &mut responses);
             Ok(BatchBindResponse { responses, skipped: skipped.clone(), next_page_token })
         };
-        Ok(Response::new(
-            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
-        ))
+        self.write_once(origin, id, command).await
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Answer<ReleaseResponse> {
@@ -109,9 +106,7 @@ impl PlacementService for Api {
                 released_replicas: replicas as u32,
             })
         };
-        Ok(Response::new(
-            self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?,
-        ))
+        self.write_once(origin, id, command).await
     }
 
     async fn renew_lease(&self, request: Request<RenewLeaseRequest>) -> Answer<RenewLeaseResponse> {
@@ -219,7 +214,7 @@ fn page<Item, T: Message>(
     token: &str,
     mut answer: impl FnMut(&Item) -> Result<T>,
 ) -> Result<(Vec<T>, String)> {
-    let first = if token.is_empty() { 0 } else { token.parse().map_err(|_| bad_page_token())? };
+    let first = read_position_token(token)?;
     let (start, mut bytes, mut answers) = (Instant::now(), 0, Vec::new());
     for item in items.get(first..).ok_or_else(bad_page_token)? {
         if bytes > message::USUAL_BYTES / 2 || start.elapsed() > PAGE_TIME {

@@ -8,6 +8,7 @@ use muster_model::Selector;
 use muster_proto::Timestamp;
 use tonic::Request;
 
+use crate::commands::edit_nodes::Target;
 use crate::error::{Error, Result};
 use crate::state::Origin;
 use crate::trust::{Caller, Peer};
@@ -39,12 +40,18 @@ pub fn at_most<'a>(bytes: usize, field: &str, text: &'a str) -> Result<&'a str> 
     Ok(text)
 }
 
-pub fn page_size(asked: u32, default: usize, most: usize) -> usize {
-    if asked == 0 { default } else { most.min(asked as usize) }
-}
-
-pub fn bad_page_token() -> Error {
-    Error::invalid("page_token", "this is not a token from an earlier page")
+/// The nodes that a write is for.
+pub fn read_target(names: &[String], selector: &str, all: bool) -> Result<Target> {
+    Ok(match (names, selector.trim(), all) {
+        ([_, ..], "", false) => {
+            Target::Named(names.iter().map(|name| parse("names", name)).collect::<Result<_>>()?)
+        }
+        ([], "", true) => Target::Matching(Selector::default()),
+        ([], selector, false) if !selector.is_empty() => {
+            Target::Matching(self::selector(selector)?)
+        }
+        _ => return Err(Error::invalid("names", "give exactly one of names, selector and all")),
+    })
 }
 
 pub fn peer_address<T>(request: &Request<T>) -> String {

@@ -18,8 +18,8 @@ use muster_trust::{NodeCertificate, Validity, certificate_pem, is_join_proof, ra
 use prost::Message;
 use tonic::{Request, Response};
 
-use super::node::fill_page;
-use super::request::{caller, origin, page_size, parse};
+use super::paging::{fill_page, page_size};
+use super::request::{caller, origin, parse};
 use super::trust_message::{enrolment_message, read_token, token_message, token_name};
 use super::{Answer, Api};
 use crate::commands::enrol::{self, Join};
@@ -89,8 +89,7 @@ impl TrustService for Api {
             }
             Ok(DeleteTokenResponse { revision: draft.state().revision })
         };
-        let command = move |draft: &mut Draft<'_>| id.once(draft, &command);
-        Ok(Response::new(self.0.writer.submit(origin, command).await?))
+        self.write_once(origin, id, command).await
     }
 
     async fn join(&self, request: Request<JoinRequest>) -> Answer<JoinResponse> {

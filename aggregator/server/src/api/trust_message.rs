@@ -9,6 +9,7 @@ use muster_trust::random;
 use super::request::parse;
 use crate::commands::tokens::NewToken;
 use crate::error::{Error, Result};
+use crate::placing::message::as_text;
 use crate::state::{Enrolment, JoinTerms, Role, Token};
 
 const JOIN_TOKEN_TTL: Duration = Duration::from_secs(86_400);
@@ -85,7 +86,7 @@ pub fn token_message(name: &str, token: &Token) -> v1::Token {
         expire_time: token.expires,
         max_uses: *max_uses,
         uses: token.uses,
-        labels: settings.labels.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(),
+        labels: as_text(&settings.labels),
         taints: settings.taints.iter().map(ToString::to_string).collect(),
         rejoin: rejoin.iter().map(Name::to_string).collect(),
     }

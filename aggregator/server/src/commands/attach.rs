@@ -54,9 +54,9 @@ impl Claim {
         Ok(Verdict::Attached { epoch, digests })
     }
 
-    /// Other hardware may take a name whose holder has gone. A machine that was refused waits out
-    /// the holder's grace, so that two clones never take turns while one restarts. A holder under
-    /// an earlier enrolment has lost the name already.
+    /// The same machine always may, and so may one that has since enrolled under the name. Any
+    /// other must wait until the holder's stream has closed or, if it has been refused before,
+    /// until the holder is unreachable, so that two clones never take turns while one restarts.
     fn may_replace(&self, holder: &Attachment, node: &Node) -> bool {
         let was_refused = node.claimants.iter().any(|claimant| self.is_from(claimant));
         holder.fingerprint == self.attachment.fingerprint

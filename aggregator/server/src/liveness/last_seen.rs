@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::aggregator::Shared;
 use crate::error::Result;
 
-/// Each way, in a tenth of a heartbeat. A larger fleet gets older times, not more load.
+/// The most rows written, and read, in a tenth of a heartbeat. A larger fleet gets older times,
+/// not more load.
 const ROWS_PER_STEP: usize = 1000;
 const ROWS_PER_CATCH_UP: usize = 50_000;
 
@@ -15,6 +16,7 @@ pub async fn share(shared: Arc<Shared>) {
         tokio::time::sleep(shared.config.heartbeat.mul_f64(0.08 + fastrand::f64() / 50.0)).await;
         let exchange = async {
             write_some(&shared, ROWS_PER_STEP).await?;
+            // A pass over all nodes starts at most once a heartbeat.
             if step == 0 || !cursor.is_empty() {
                 read_some(&shared, &mut cursor, ROWS_PER_STEP).await?;
             }

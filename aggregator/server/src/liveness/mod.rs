@@ -47,10 +47,11 @@ pub async fn watch_over_nodes(shared: Arc<Shared>) {
 
 async fn hold_court(shared: &Shared, judge: &mut Judge, lease: &mut Lease) -> Result<()> {
     let peers = shared.store.renew_lease(lease).await?;
-    if shared.admission.has_kept_out() || shared.view.status().stale {
+    let stale = shared.view.status().stale;
+    if shared.admission.has_kept_out() || stale {
         judge.give_fresh_grace(Instant::now());
     }
-    if !shared.view.status().stale {
+    if !stale {
         *shared.lease_renewed_at.lock() = Instant::now();
     }
     let mut hearing = judge.open(Instant::now(), &peers);
@@ -80,13 +81,15 @@ async fn hear_the_fleet(shared: &Shared, hearing: &mut Hearing<'_>) {
         {
             let state = shared.view.read();
             let part = state.attachments.range((start, Bound::Unbounded)).take(NODES_PER_LOOK);
-            let last = part.inspect(|(name, attachment)| {
-                if !state.unreachable.contains(*name) {
+            let mut last = None;
+            for (name, attachment) in part {
+                if !state.unreachable.contains(name) {
                     let last_heard = || shared.sessions.last_heard(name, attachment.epoch);
                     hearing.weigh(name, attachment, last_heard);
                 }
-            });
-            let Some((last, _)) = last.last() else { return };
+                last = Some(name);
+            }
+            let Some(last) = last else { return };
             start = Bound::Excluded(last.clone());
         }
         tokio::task::yield_now().await;

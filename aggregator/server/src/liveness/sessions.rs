@@ -21,13 +21,14 @@ struct Presence {
     stream: Option<Stream>,
     /// For people only: judging uses the monotonic clock.
     last_seen: Timestamp,
+    /// Whether `last_seen` has yet to be written to the database.
     is_news: bool,
 }
 
 #[derive(Default)]
 struct Table {
     nodes: FxHashMap<Name, Presence>,
-    /// The nodes that are news, each once, longest waiting first.
+    /// The nodes with `is_news` set, each once, longest waiting first.
     news: VecDeque<Name>,
 }
 
@@ -87,7 +88,8 @@ impl Sessions {
         }
     }
 
-    /// Forgets deleted nodes, once they outnumber the `living`. Every heartbeat waits meanwhile.
+    /// Forgets deleted nodes, but only once they outnumber the `living`, since it holds up
+    /// every heartbeat.
     pub fn prune(&self, living: usize, is_living: impl Fn(&Name) -> bool) {
         let nodes = &mut self.0.lock().nodes;
         if nodes.len() > 2 * living {

@@ -72,7 +72,7 @@ impl Connection {
         let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
         let (is_standby, schema_version) = (row.try_get(2)?, row.try_get(3)?);
         if is_standby {
-            // One that lags would look like a restore.
+            // A standby that lags would look like a restore.
             return Err(StoreError::Standby);
         }
         if !MIGRATIONS.version_exists(schema_version) {

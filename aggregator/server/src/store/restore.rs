@@ -6,8 +6,11 @@ use super::{BULK_DEADLINE, Connection, Head, Result, within};
 /// More than any restore loses.
 const JUMP: i64 = 1_000_000_000;
 
-/// The history was replaced if a dump has been loaded, or if the row that this aggregator saw last
-/// is missing though the log reaches back that far and nobody has jumped past it.
+/// The history was replaced in either of two cases:
+/// - A dump has been loaded. That writes every row anew, so the first migration's row no longer has
+///   the transaction id (the "birthmark") that the head remembers.
+/// - The row that this aggregator saw last (`$1`, `$2`) is missing, though the log reaches back that
+///   far and nobody has jumped past it.
 const MARK_RESTORE: &str = "
     WITH now AS (
         SELECT xmin::text AS birthmark FROM muster_store.migrations ORDER BY version LIMIT 1

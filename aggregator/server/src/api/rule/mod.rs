@@ -16,8 +16,8 @@ use muster_rules::{Kind, RuleObject};
 use tokio::sync::Semaphore;
 use tonic::{Request, Response};
 
-use super::node::fill_page;
-use super::request::{self, at_most, page_size, parse};
+use super::paging::{fill_page, page_size};
+use super::request::{self, at_most, parse};
 use super::{Answer, Api};
 use crate::commands::edit_rules::{RuleEdit, earlier_version, find};
 use crate::error::{Error, Result};
