@@ -39,7 +39,8 @@ pub enum EditError {
     #[error("{what} already has the value {value:?}, from {origin}; use --overwrite to change it")]
     WouldOverwrite { what: String, value: String, origin: Source },
     #[error(
-        "{what} comes from {origin}, and only what an operator set can be removed; change it there"
+        "{what} comes from {origin}, and only what an operator set can be removed; {}",
+        how_to_remove(.origin)
     )]
     NotOperators { what: String, origin: Source },
     #[error("taint {0} not found; `muster describe node` lists its taints")]
@@ -48,6 +49,15 @@ pub enum EditError {
     NoSuchResource(LabelKey),
     #[error("operators may set at most {MOST_ENTRIES} labels, taints and reservations on a node")]
     TooMany,
+}
+
+fn how_to_remove(source: &Source) -> &'static str {
+    match source {
+        Source::BuiltIn => "give it another value with --overwrite",
+        Source::FeatureFile => "take it out of its file in the machine's features.d",
+        Source::Rule(_) | Source::Operator => "change the rule, which `muster why NODE KEY` shows",
+        Source::System => "it goes when the node's agent is heard again",
+    }
 }
 
 impl Edit {
@@ -219,6 +229,14 @@ mod tests {
     fn removing_a_rules_label_names_the_rule() {
         assert!(label("fast-", false).unwrap_err().to_string().contains("rule:nic/fast"));
         assert_eq!(label("absent-", false), Ok(OperatorSettings::default()));
+    }
+
+    #[test]
+    fn each_source_has_advice_that_can_be_followed() {
+        let advice = |origin| EditError::NotOperators { what: "it".into(), origin }.to_string();
+        assert!(advice(Source::BuiltIn).ends_with("--overwrite"));
+        assert!(advice(Source::FeatureFile).ends_with("features.d"));
+        assert!(advice(Source::System).ends_with("heard again"));
     }
 
     #[test]
