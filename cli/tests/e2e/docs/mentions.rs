@@ -79,6 +79,8 @@ fn every_benchmarks_arguments() {
 fn every_make_target() {
     for (page, words) in uses_of("make") {
         let Some(mut make) = peer("make") else { return };
+        // `make test ARGS=...` hands its own arguments down in these.
+        make.env_remove("MAKEFLAGS").env_remove("ARGS");
         let recipe = run(make.arg("--dry-run").args(&words).current_dir(top()), "").ok();
         if let Some(flags) = recipe.lines().find_map(|line| line.split_once("muster' up")) {
             let flags = shlex::split(flags.1).unwrap();
