@@ -6,6 +6,8 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -33,6 +35,13 @@ pub fn program(name: &str) -> Result<PathBuf> {
     candidates.find(|path| path.is_file()).with_context(|| format!("build {name} beside {this:?}"))
 }
 
+/// Ports go in turn, since one looks free while its aggregator is starting or down. They lie below
+/// those of outgoing connections, which could take one then too.
+fn next_port() -> u16 {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..5000).into());
+    10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 5000) as u16
+}
+
 /// A `muster-aggregator` process. Dropping it kills it.
 pub struct Aggregator {
     pub address: SocketAddr,
@@ -49,8 +58,7 @@ impl Aggregator {
     }
 
     pub fn prepare(database_url: &str, flags: &[&str], directory: &Path) -> Result<Self> {
-        // Below the ports of outgoing connections, which could take it during a restart.
-        let ports = std::iter::repeat_with(|| fastrand::u16(10_000..15_000)).take(100);
+        let ports = std::iter::repeat_with(next_port).take(100);
         let mut free = ports.filter_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok());
         let address = free.next().context("no free port")?.local_addr()?;
         let log = directory.join(format!("aggregator-{}.log", address.port()));
