@@ -1,5 +1,6 @@
 # `make run ARGS='--no-agent'` passes flags to `muster up`.
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+SKIPS := $(TARGET)/skipped-tests
 PROGRAMS := -p muster -p muster-agent -p muster-aggregator
 # Where rustup puts cargo; a shell opened before it was installed does not look there.
 export PATH := $(PATH):$(HOME)/.cargo/bin
@@ -15,7 +16,9 @@ run:
 test:
 	@deploy/setup.sh compiler postgres
 	cargo build --locked --workspace --all-targets
-	MUSTER_TEST_BIN='$(TARGET)/debug' cargo test --locked --workspace $(ARGS)
+	@rm -f '$(SKIPS)'
+	MUSTER_TEST_BIN='$(TARGET)/debug' MUSTER_TEST_SKIPS='$(SKIPS)' cargo test --locked --workspace $(ARGS)
+	@if [ -s '$(SKIPS)' ]; then echo 'Skipped, in whole or in part:'; sort -u '$(SKIPS)'; else echo 'Nothing was skipped.'; fi
 
 # The agent is built on its own, so that it takes none of the server's features.
 build:
@@ -31,6 +34,6 @@ dist: build
 lint:
 	cargo fmt --all --check
 	cd proto && buf lint && buf breaking --against released.binpb
-	git ls-files -z '*.sh' .ci/run deploy/debian | xargs -0 shellcheck -x
+	git ls-files -z '*.sh' .ci/run deploy/debian deploy/muster-database | xargs -0 shellcheck -x
 	cd deploy/prometheus && promtool check rules alerts.yaml kube-alerts.yaml && promtool test rules alerts.test.yaml
 	cargo clippy --locked --workspace --all-targets -- -D warnings

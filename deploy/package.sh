@@ -51,12 +51,17 @@ lay_out() {
                 install -D -m 644 /dev/stdin "$prefix/share/${completion#*:}"
         done
         install -D -m 644 -t "$prefix/share/muster/rules" rules/*.yaml
-        install -m 644 -t "$prefix/share/doc/muster" ../docs/*.md ../docs/*.png
+        install -m 644 -t "$prefix/share/doc/muster" ../docs/*.md ../docs/*.png ../CHANGELOG.md
         return
     fi
     install -D -m 644 -t "$prefix/lib/systemd/system" "systemd/$name.service"
-    install -D -m 644 -t "$prefix/share/muster" "systemd/${name#muster-}.env"
-    if [[ $name == muster-aggregator ]]; then
+    # A copy keeps this mode, and may come to hold a password or a token.
+    install -D -m 600 -t "$prefix/share/muster" "systemd/${name#muster-}.env"
+    if [[ $name == muster-agent ]]; then
+        install -D systemd/nvidia-nodes.sh "$prefix/lib/muster/nvidia-nodes"
+        install -D -m 644 -t "$prefix/lib/udev/rules.d" systemd/99-muster-agent.rules
+    elif [[ $name == muster-aggregator ]]; then
+        install -t "$prefix/bin" muster-database
         install -m 644 -t "$prefix/share/muster" sql/dashboard-login.sql prometheus/alerts.yaml
         cp -r --no-preserve=mode grafana "$prefix/share/muster/"
     elif [[ $name == muster-kube ]]; then
@@ -85,11 +90,13 @@ Description: ${summary[$name]}
 END
     if [[ $name != muster ]]; then
         local settings=/etc/muster/${name#muster-}.env
-        sed -i 's|/usr/local/bin/|/usr/bin/|' "$root/usr/lib/systemd/system/$name.service"
-        # Only systemd reads it, and it may come to hold a password.
+        # The postinst puts the unit in place.
+        find "$root/usr/lib" -type f -exec sed -i 's|/usr/local/|/usr/|' {} +
+        mv "$root/usr/lib/systemd/system/$name.service" "$root/usr/share/muster/"
+        find "$root/usr/lib" -type d -empty -delete
         install -D -m 600 "systemd/${name#muster-}.env" "$root$settings"
         echo "$settings" >"$root/DEBIAN/conffiles"
-        install -t "$root/DEBIAN" debian/postinst debian/prerm debian/postrm
+        install -t "$root/DEBIAN" debian/{preinst,postinst,prerm,postrm}
     fi
     dpkg-deb --root-owner-group --build "$root" "$out/${name}_${debian_version}_$architecture.deb" >/dev/null
 }

@@ -1,8 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
-use std::mem::ManuallyDrop;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
@@ -70,13 +69,13 @@ fn share_one_heap() {
 }
 
 fn scan(target: &Target, format: Option<Format>) -> Result<(), Error> {
-    // Freeing the kernel's thousands of options just before exiting would be wasted work.
-    let inventory = &*ManuallyDrop::new(scanner::scan_once(target)?);
-    let text = match format {
-        Some(Format::Json) => serde_json::to_string_pretty(inventory).map_err(io::Error::from),
-        None => Ok(summary::lines(inventory).join("\n")),
+    let found = scanner::scan_once(target)?;
+    let mut out = BufWriter::with_capacity(1 << 14, io::stdout().lock());
+    let written = match format {
+        Some(Format::Json) => serde_json::to_writer_pretty(&mut out, &found).map_err(Into::into),
+        None => out.write_all(summary::lines(&found.inventory).join("\n").as_bytes()),
     };
-    match text.and_then(|text| writeln!(io::stdout(), "{text}")) {
+    match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         Err(source) if source.kind() != ErrorKind::BrokenPipe => {
             Err(Error::System { action: "write the inventory", source })
         }

@@ -15,7 +15,7 @@ use crate::enrolment::Enrolment;
 use crate::host::{Host, Target};
 use crate::scanner::{PROBE_DEADLINE, Scanner, Snapshot};
 use crate::state::StateDir;
-use crate::uplink::{Address, Greeter, Uplink};
+use crate::uplink::{Address, Greeter, Journal, Uplink};
 use crate::{Error, fingerprint, probes, triggers};
 
 #[derive(clap::Args)]
@@ -85,7 +85,7 @@ async fn serve(host: Arc<Host>, options: Options, enrolment: Enrolment) -> Resul
     // Listening starts before the first scan, so that no change falls between the two.
     triggers::start(host.clone(), scanner.waker()).map_err(failed("watch for changes"))?;
     let (publisher, mut snapshots) = watch::channel(Snapshot::default());
-    let scan = move || while publisher.send(scanner.next_snapshot(drop)).is_ok() {};
+    let scan = move || while publisher.send(scanner.next_snapshot()).is_ok() {};
     std::thread::Builder::new().name("scanner".into()).spawn(scan).map_err(failed("scan"))?;
 
     let keeps_name = options.name.is_some();
@@ -96,13 +96,14 @@ async fn serve(host: Arc<Host>, options: Options, enrolment: Enrolment) -> Resul
         }
         hello => hello?,
     };
-    let greeter = Greeter { hello, keeps_name, enrolment };
+    let greeter = Greeter::new(hello, keeps_name, &enrolment.directory);
     // Ready does not mean connected: a missing aggregator must not hold up the machine's boot.
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     if snapshots.changed().await.is_ok() {
         let uplink = Uplink::new(options.aggregator, greeter, snapshots.clone());
+        let mut journal = Journal::default();
         tokio::select! {
-            () = uplink.run() => {}
+            () = uplink.run(fastrand::Rng::new(), |address, event| journal.note(address, event)) => {}
             () = async { while snapshots.changed().await.is_ok() {} } => {}
         }
     }

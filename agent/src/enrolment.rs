@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use muster_trust::{Identity, Key, Owner, write_secret};
 
 use crate::Error;
+use crate::fingerprint::Machine;
 use crate::uplink::Address;
 
 const DEFAULT_DIRECTORY: &str = "/var/lib/muster-agent";
 const IDENTITY: &str = "identity.pem";
 const AGGREGATORS: &str = "aggregators";
+/// The fingerprint and host name that joined, by which a copy of the disk knows itself.
+const MACHINE: &str = "joined-machine";
 /// The key of a join that has not been answered.
 const PENDING_KEY: &str = "joining.pem";
 
@@ -38,6 +41,12 @@ impl Enrolment {
         addresses.ok().filter(|all| !all.is_empty()).ok_or_else(|| self.damaged(AGGREGATORS))
     }
 
+    pub fn machine(&self) -> Option<Machine> {
+        let text = String::from_utf8(self.read(MACHINE).ok()??).ok()?;
+        let mut words = text.split_whitespace().map(String::from);
+        Some(Machine { fingerprint: words.next()?, name: words.next() })
+    }
+
     /// It is on disk before it is used, so that a join whose reply is lost can be repeated.
     pub fn key_for_join(&self) -> Result<Key, Error> {
         let kept = self.read(PENDING_KEY)?.and_then(|text| Key::from_pem(&text));
@@ -45,10 +54,17 @@ impl Enrolment {
         self.write(PENDING_KEY, &key.to_pem()).map(|()| key)
     }
 
-    pub fn finish_join(&self, identity: &Identity, aggregators: &[Address]) -> Result<(), Error> {
+    pub fn finish_join(
+        &self,
+        identity: &Identity,
+        aggregators: &[Address],
+        machine: &Machine,
+    ) -> Result<(), Error> {
         let lines: Vec<_> = aggregators.iter().map(|address| format!("{address}\n")).collect();
         self.write(AGGREGATORS, &lines.concat())?;
         self.write(IDENTITY, &identity.to_pem())?;
+        let Machine { name, fingerprint } = machine;
+        self.write(MACHINE, &format!("{fingerprint} {}\n", name.as_deref().unwrap_or_default()))?;
         let _ = fs::remove_file(self.directory.join(PENDING_KEY));
         Ok(())
     }

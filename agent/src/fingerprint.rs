@@ -18,14 +18,34 @@ const STOCK_UUIDS: &[&str] = &[
     "4c4c4544-0000-2010-8020-80c04f202020",
 ];
 
+pub struct Machine {
+    /// What its host name makes of a node's name.
+    pub name: Option<String>,
+    pub fingerprint: String,
+}
+
+impl Machine {
+    pub fn of(host: &Host) -> Self {
+        let look = Look::new(host, Memory::default());
+        let hash = digest(marks(&look).join("\n").as_bytes());
+        Self {
+            name: hostname(&look).and_then(|name| valid_name(&name)),
+            fingerprint: hash[..16].iter().map(|byte| format!("{byte:02x}")).collect(),
+        }
+    }
+
+    /// A new board alone, or a new host name alone, leaves it the same node.
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        self.fingerprint != other.fingerprint && self.name != other.name
+    }
+}
+
 pub fn hello(host: &Host, name: Option<String>) -> Result<Hello, Error> {
-    let look = Look::new(host, Memory::default());
-    let name = name.or_else(|| valid_name(&hostname(&look)?)).ok_or(Error::Nameless)?;
-    let hash = digest(marks(&look).join("\n").as_bytes());
+    let machine = Machine::of(host);
     Ok(Hello {
-        name,
-        fingerprint: hash[..16].iter().map(|byte| format!("{byte:02x}")).collect(),
-        boot_id: look.root().detail("proc/sys/kernel/random/boot_id"),
+        name: name.or(machine.name).ok_or(Error::Nameless)?,
+        fingerprint: machine.fingerprint,
+        boot_id: Look::new(host, Memory::default()).root().detail("proc/sys/kernel/random/boot_id"),
         agent_version: env!("CARGO_PKG_VERSION").into(),
     })
 }

@@ -9,11 +9,13 @@ use muster_proto::v1::{JoinRequest, JoinResponse};
 use muster_trust::{Dialer, Identity, Token};
 use tonic::{Code, Request, Status};
 
+use crate::Error;
 use crate::daemon::parse_name;
 use crate::enrolment::Enrolment;
+use crate::fingerprint::Machine;
 use crate::host::{Host, Target};
+use crate::state::StateDir;
 use crate::uplink::{Address, backoff, connect, reason, within};
-use crate::{Error, fingerprint};
 
 const JOIN_DEADLINE: Duration = Duration::from_secs(20);
 const ROUNDS: u32 = 5;
@@ -28,7 +30,7 @@ pub struct Options {
     /// A file with a token from `muster token create`, or - for standard input
     #[arg(long, value_name = "FILE")]
     token_file: PathBuf,
-    /// The node's name [default: the host name, in lower case]
+    /// The node's name [default: as joined before, or else the host name, in lower case]
     #[arg(long, env = "MUSTER_NAME", value_parser = parse_name)]
     name: Option<String>,
     /// Where to keep the key and the certificate [default: /var/lib/muster-agent]
@@ -47,17 +49,22 @@ pub fn run(options: Options) -> Result<(), Error> {
             "{plain} would send the token in plain text; use https://"
         )));
     }
-    let name =
-        fingerprint::hello(&Host::open(&options.target, Default::default())?, options.name)?.name;
     let enrolment = Enrolment::at(options.state_dir.as_deref());
     let key = enrolment.key_for_join()?;
-    let old = enrolment.identity().ok().flatten().filter(|old| old.ca() == token.ca);
+    let host = Host::open(&options.target, StateDir::open(&enrolment.directory)?)?;
+    let (machine, old) = (Machine::of(&host), enrolment.identity().ok().flatten());
+    let is_clone = enrolment.machine().is_some_and(|then| machine.is_clone_of(&then));
+    let old = old.filter(|_| !is_clone);
+    let earlier_name = old.as_ref().map(|old| old.node().name.clone());
+    let name = options.name.or(earlier_name).or(machine.name.clone()).ok_or(Error::Nameless)?;
+    let old = old.filter(|old| old.ca() == token.ca);
 
     let dialer = Dialer::new(token.ca, old.as_ref());
     let request = JoinRequest {
         name: name.clone(),
         public_key: key.public().into(),
         proof: key.join_proof(&name),
+        fingerprint: machine.fingerprint.clone(),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|source| Error::System { action: "start", source })?;
@@ -68,7 +75,7 @@ pub fn run(options: Options) -> Result<(), Error> {
     let identity =
         Identity::new(key, certificate, ca_certificate).filter(|new| new.ca() == token.ca);
     let identity = identity.ok_or_else(|| Error::Join("the certificate is unusable".into()))?;
-    enrolment.finish_join(&identity, &aggregators)?;
+    enrolment.finish_join(&identity, &aggregators, &machine)?;
     if let Some(old) = old.filter(|old| old.node().name != name) {
         log!("this machine no longer speaks for node {}", old.node().name);
     }

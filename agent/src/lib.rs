@@ -24,7 +24,7 @@ mod scanner;
 mod state;
 mod summary;
 mod triggers;
-mod uplink;
+pub mod uplink;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -61,4 +61,5 @@ pub enum Error {
 pub fn scan(root: Option<&Path>, cpuid: Option<&Path>) -> Result<Inventory, Error> {
     let (root, cpuid) = (root.map(PathBuf::from), cpuid.map(PathBuf::from));
     scanner::scan_once(&host::Target { root, cpuid, ..host::Target::default() })
+        .map(Inventory::from)
 }

@@ -30,9 +30,11 @@ impl StateDir {
         let records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
         let remembered = records.get(name).cloned();
         drop(records);
-        remembered
-            .or_else(|| Root::LIVE.read(self.path.as_ref()?.to_str()?, name, LARGEST_RECORD).ok())
-            .unwrap_or_default()
+        let stored = || {
+            let (dir, mut record) = (self.path.as_ref()?.to_str()?, Vec::new());
+            Root::LIVE.files().read(dir, name, LARGEST_RECORD, &mut record).ok().map(|()| record)
+        };
+        remembered.or_else(stored).unwrap_or_default()
     }
 
     pub fn store(&self, name: &'static str, record: Vec<u8>) {

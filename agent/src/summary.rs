@@ -1,8 +1,12 @@
 //! An inventory in a few lines, for people.
 
+use muster_parts::{gpu, memory};
 use muster_proto::v1::{Cpu, Disk, GpuDevice, Inventory, Memory, NetworkInterface, System};
 
 pub fn lines(inventory: &Inventory) -> Vec<String> {
+    let mut completed = inventory.clone();
+    muster_parts::complete(&mut completed);
+    let inventory = &completed;
     let mut lines = Vec::new();
     let mut add = |title: &str, rows: Vec<String>| {
         for (index, row) in rows.iter().filter(|row| !row.is_empty()).enumerate() {
@@ -50,7 +54,7 @@ fn system_rows(system: &System) -> [String; 3] {
             .or(system.os_release.get("ID"))
             .cloned()
             .unwrap_or_default(),
-        joined(&[dmi("sys_vendor"), dmi("product_name")]),
+        joined(&[dmi("sys_vendor"), dmi("product_name"), &system.device_tree_model]),
         if bios.is_empty() { bios } else { format!("BIOS {bios}") },
     ]
 }
@@ -70,12 +74,16 @@ fn cpu_rows(cpu: &Cpu) -> [String; 2] {
 
 fn memory_row(memory: &Memory) -> String {
     let nodes = tally(&memory.numa_nodes, "NUMA node");
-    joined(&[&size(memory.total_bytes), &nodes, &tally(&memory.modules, "module")])
+    let lent = Some(memory::lent_bytes(memory)).filter(|bytes| *bytes > 0);
+    let lent = lent.map(|_| format!("{} more lent by drivers", size(lent))).unwrap_or_default();
+    joined(&[&size(memory::own_bytes(memory)), &lent, &nodes, &tally(&memory.modules, "module")])
 }
 
 fn gpu_row(gpu: &GpuDevice) -> String {
     let driver = format!("{} {}", gpu.driver, gpu.driver_version);
-    joined(&[&gpu.address, &gpu.product, &size(gpu.memory_bytes), driver.trim(), &gpu.error])
+    let state = if gpu::is_usable(gpu) { String::new() } else { gpu::state(gpu) };
+    let (memory, partition) = (size(gpu.memory_bytes), &gpu.compute_partition);
+    joined(&[&gpu.address, &gpu.product, &memory, partition, driver.trim(), &state])
 }
 
 fn interface_row(port: &NetworkInterface) -> String {
@@ -87,7 +95,8 @@ fn interface_row(port: &NetworkInterface) -> String {
 fn disk_row(disk: &Disk) -> String {
     let medium =
         disk.rotational.map_or("", |spins| if spins { "rotational" } else { "solid-state" });
-    joined(&[&disk.name, &size(disk.size_bytes), &disk.transport, medium, &disk.model])
+    let (size, paths) = (size(disk.size_bytes), tally(&disk.paths, "path"));
+    joined(&[&disk.name, &size, &disk.transport, medium, &disk.model, &paths, &disk.role])
 }
 
 fn wrapped(words: &[String]) -> Vec<String> {
@@ -106,7 +115,7 @@ fn joined(parts: &[&str]) -> String {
 }
 
 fn count(number: Option<u32>, noun: &str) -> String {
-    number.map(|n| format!("{n} {noun}{}", if n == 1 { "" } else { "s" })).unwrap_or_default()
+    number.map(|n| muster_units::count(n as usize, noun)).unwrap_or_default()
 }
 
 fn tally<T>(items: &[T], noun: &str) -> String {
@@ -114,19 +123,9 @@ fn tally<T>(items: &[T], noun: &str) -> String {
 }
 
 fn size(bytes: Option<u64>) -> String {
-    let Some(bytes) = bytes else { return String::new() };
-    let (shift, unit) = match bytes.checked_ilog2() {
-        Some(40..) => (40, "TiB"),
-        Some(30..) => (30, "GiB"),
-        _ => (20, "MiB"),
-    };
-    format!("{:.1} {unit}", bytes as f64 / (1_u64 << shift) as f64)
+    bytes.map(muster_units::binary_in_tenths).unwrap_or_default()
 }
 
 fn speed(mbps: Option<u32>) -> String {
-    match mbps {
-        Some(mbps @ 1000..) => format!("{} Gb/s", f64::from(mbps) / 1000.0),
-        Some(mbps) => format!("{mbps} Mb/s"),
-        None => String::new(),
-    }
+    mbps.map(muster_units::link_speed).unwrap_or_default()
 }

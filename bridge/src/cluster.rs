@@ -12,8 +12,8 @@ use kube::api::PatchParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher;
 use kube::{Api, Client, Config};
-use muster_client::root_cause;
 use muster_model::text::printable;
+use muster_trust::root_cause;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 

@@ -14,16 +14,16 @@ use tokio::time::{MissedTickBehavior, interval, sleep_until};
 use tracing::{info, warn};
 
 use crate::cluster::{Cluster, WRITES_AT_ONCE, Written};
-use crate::decide::{Census, Event, Schedule};
+use crate::decide::{Event, Schedule, SyncCounts};
 use crate::metrics::Metrics;
 use crate::muster::Aggregators;
-use crate::report::nodes;
+use crate::report::{WAKE, nodes};
 use crate::{SyncOptions, rules};
 
 const EVENTS_AT_ONCE: usize = 256;
 const TICK: Duration = Duration::from_secs(1);
 const TIDY_PERIOD: Duration = Duration::from_secs(10);
-const MOST_CONTESTED_KEYS: usize = 1000;
+const MOST_MENTIONED_KEYS: usize = 1000;
 const CONFIRM: &str =
     "see it with `muster-kube sync --dry-run`, and make it with `muster-kube sync --once --yes`";
 
@@ -88,8 +88,8 @@ struct Log {
     metrics: Arc<Metrics>,
     /// Why each side is out of reach.
     outages: BTreeMap<&'static str, String>,
-    contested_keys: BTreeSet<ArcStr>,
-    census: Census,
+    mentioned_keys: BTreeSet<ArcStr>,
+    counts: SyncCounts,
     has_caught_up: bool,
 }
 
@@ -123,35 +123,44 @@ impl Log {
         }
     }
 
+    fn is_news(&mut self, key: ArcStr) -> bool {
+        self.mentioned_keys.len() < MOST_MENTIONED_KEYS && self.mentioned_keys.insert(key)
+    }
+
     fn state(&mut self, schedule: &mut Schedule) {
         for (key, (name, change)) in std::mem::take(&mut schedule.contested) {
-            if self.contested_keys.len() < MOST_CONTESTED_KEYS && self.contested_keys.insert(key) {
+            if self.is_news(key) {
                 warn!("{name}: leaving {} to its owner; --dry-run lists all such", change.entry());
             }
         }
-        let (census, was) = (schedule.census(), self.census);
-        let (held, limit) = (nodes(census.held), schedule.most_disrupted());
-        match (was.held, census.held) {
+        for (key, (name, change)) in std::mem::take(&mut schedule.dormant) {
+            if self.is_news(key) {
+                warn!("{name}: {} is dormant, as under NFD; {WAKE}", change.entry());
+            }
+        }
+        let (counts, was) = (schedule.counts(), self.counts);
+        let (held, limit) = (nodes(counts.held), schedule.most_disrupted());
+        match (was.held, counts.held) {
             (0, 1..) => warn!(
                 "the guard holds a change that disrupts {held}, as it allows {limit} in ten minutes; {CONFIRM}"
             ),
             (1.., 0) => info!("the guard holds nothing any more"),
             _ => {}
         }
-        if census.reregistered > was.reregistered {
-            let count = nodes(census.reregistered);
+        if counts.reregistered > was.reregistered {
+            let count = nodes(counts.reregistered);
             warn!(
                 "Muster has registered {count} anew, as after losing its database, so their removals are held; {CONFIRM}"
             );
         }
         let status =
-            format!("{} in sync, {} unknown to Muster", nodes(census.synced), census.unknown);
-        if !self.has_caught_up && schedule.mirror.is_live() && census.waiting == 0 {
+            format!("{} in sync, {} unknown to Muster", nodes(counts.synced), counts.unknown);
+        if !self.has_caught_up && schedule.mirror.is_live() && counts.waiting == 0 {
             self.has_caught_up = true;
             info!("{status}");
         }
-        self.census = census;
-        self.metrics.show(census, &schedule.mirror);
+        self.counts = counts;
+        self.metrics.show(counts, &schedule.mirror);
         let status = self.outages.values().next().unwrap_or(&status);
         let _ = sd_notify::notify(&[NotifyState::Watchdog, NotifyState::Status(status)]);
     }

@@ -79,9 +79,12 @@ struct SyncOptions {
     /// Store the cluster's NodeFeatureRule objects in Muster; needs an admin token
     #[arg(long, env = "MUSTER_KUBE_IMPORT_RULES", value_parser = BoolishValueParser::new())]
     import_rules: bool,
+    /// Write even the facts of `muster up --demo`, to a cluster that is for trying things on
+    #[arg(long, env = "MUSTER_KUBE_ALLOW_SIMULATED", value_parser = BoolishValueParser::new())]
+    allow_simulated: bool,
     #[command(flatten)]
     policy: Policy,
-    /// Nodes that may lose something or be tainted in ten minutes; a share is at least 5
+    /// Nodes that may lose a label, its value or a resource, or be tainted, in ten minutes; a share is at least 5
     #[arg(long, env = "MUSTER_KUBE_MAX_DISRUPTED", value_name = "N|N%", default_value = "10%")]
     max_disrupted: Limit,
     /// Only those of Muster's nodes that match this label selector
@@ -133,8 +136,11 @@ async fn run(Arguments { command, cluster, muster }: Arguments) -> Result<()> {
         Command::Prune(options) => return once::prune(&options, cluster).await,
         Command::Sync(options) => options,
     };
-    let aggregators =
-        Aggregators { servers: muster.servers()?, request_timeout: muster.request_timeout };
+    let aggregators = Aggregators {
+        servers: muster.servers()?,
+        request_timeout: muster.request_timeout,
+        allows_simulated: options.allow_simulated || options.dry_run,
+    };
     if options.once || options.dry_run {
         return once::sync(&options, aggregators, cluster).await;
     }

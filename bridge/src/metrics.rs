@@ -22,7 +22,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
-use crate::decide::{Census, Mirror};
+use crate::decide::{Mirror, SyncCounts};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// For a connection's one request and its answer.
@@ -40,8 +40,8 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn show(&self, census: Census, mirror: &Mirror) {
-        let Census { synced, waiting, failing, held, reregistered, unknown } = census;
+    pub fn show(&self, counts: SyncCounts, mirror: &Mirror) {
+        let SyncCounts { synced, waiting, failing, held, reregistered, unknown } = counts;
         for (state, count) in [
             ("synced", synced),
             ("waiting", waiting),

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use muster_client::connection::{Connection, Server};
-use muster_client::{cause_of, is_transient, root_cause};
+use muster_client::{cause_of, is_transient};
 use muster_proto::v1::{GetNodeRequest, ListNodesRequest, Node, WatchNodesRequest};
+use muster_trust::root_cause;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Status};
@@ -23,16 +24,17 @@ const MOST_DOUBLINGS: u32 = 4;
 pub struct Aggregators {
     pub servers: Vec<Server>,
     pub request_timeout: Duration,
+    pub allows_simulated: bool,
 }
 
 impl Aggregators {
-    /// The first that answers, and is in touch with its database.
+    /// The first that answers, and whose word can be written to a cluster.
     pub async fn connect(&self) -> Result<Connection, Status> {
         let mut causes = Vec::new();
         for server in &self.servers {
             let cause = match Connection::open(server).await {
                 Err(error) => root_cause(&error),
-                Ok(connection) => match check(&connection).await {
+                Ok(connection) => match self.check(&connection).await {
                     Ok(()) => return Ok(connection),
                     Err(status) if is_transient(&status) => cause_of(&status),
                     Err(refusal) => return Err(refusal),
@@ -41,6 +43,20 @@ impl Aggregators {
             causes.push(format!("{server}: {cause}"));
         }
         Err(Status::unavailable(causes.join("; ")))
+    }
+
+    async fn check(&self, connection: &Connection) -> Result<(), Status> {
+        let request = ListNodesRequest { page_size: 1, ..Default::default() };
+        let page = within(LONGEST_SILENCE, connection.nodes().list_nodes(request)).await?;
+        match page.get_ref() {
+            // It may lack labels that another has given since.
+            page if page.stale => Err(Status::unavailable("it cannot reach its database")),
+            page if page.simulated && !self.allows_simulated => Err(Status::unavailable(
+                "it is the demo, whose simulated nodes may share real Nodes' names; for a test \
+                 cluster, pass --allow-simulated",
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub async fn call<T>(
@@ -103,7 +119,7 @@ impl Watch {
                 (_, Some(node)) => self.send(Event::Put(node.into())).await,
                 (_, None) if is_listing => self.send(Event::Live).await,
                 (_, None) => {
-                    check(&connection).await?;
+                    aggregators.check(&connection).await?;
                     self.failures = 0;
                 }
             }
@@ -134,15 +150,6 @@ impl Watch {
     async fn send(&self, event: Event<Desired>) {
         // Nobody listens only when the program is ending.
         let _ = self.events.send(event).await;
-    }
-}
-
-/// An aggregator that answers from memory may lack labels that another has given since.
-async fn check(connection: &Connection) -> Result<(), Status> {
-    let request = ListNodesRequest { page_size: 1, ..Default::default() };
-    match within(LONGEST_SILENCE, connection.nodes().list_nodes(request)).await?.get_ref().stale {
-        true => Err(Status::unavailable("it cannot reach its database")),
-        false => Ok(()),
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use crate::cluster::{Cluster, WRITES_AT_ONCE};
 use crate::decide::{Consent, Event, Mirror, Policy, Task};
 use crate::muster::Aggregators;
-use crate::report::{diff, few, nodes};
+use crate::report::{WAKE, diff, few, nodes};
 use crate::{PruneOptions, SyncOptions, rules};
 
 const WHERE: &str =
@@ -21,7 +21,7 @@ const WHERE: &str =
 pub async fn sync(options: &SyncOptions, aggregators: Aggregators, cluster: Cluster) -> Result<()> {
     // A rule that cannot be imported must not keep the Nodes from being written.
     let imported = match options.import_rules {
-        true => rules::import_once(&aggregators, &cluster, options.dry_run).await,
+        true => rules::import_once(&aggregators, &cluster, options.into()).await,
         false => Ok(()),
     };
     sync_nodes(options, aggregators, cluster).await.and(imported)
@@ -45,10 +45,14 @@ async fn sync_nodes(
         note!("Muster does not know {}: {}", nodes(unknown.len()), few(&unknown));
     }
     tasks.iter_mut().for_each(|task| task.consent.to_new_uid = options.yes);
-    let (mut disrupted, mut reregistered) = (0, 0);
+    let (mut disrupted, mut reregistered, mut dormant) = (0, 0, 0);
     for plan in tasks.iter().map(|task| task.plan(&options.policy)) {
         disrupted += usize::from(plan.disrupts());
         reregistered += usize::from(!plan.withheld.is_empty());
+        dormant += usize::from(!plan.dormant.is_empty());
+    }
+    if dormant > 0 {
+        note!("A rule's taint is dormant on {}, as under NFD; {WAKE}.", nodes(dormant));
     }
     let limit = options.max_disrupted.of(tasks.len() - unknown.len());
     let is_tripped = disrupted > limit && !options.yes;

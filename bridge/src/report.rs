@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use crate::decide::{Plan, Task};
 
+pub const WAKE: &str = "--enable-taints writes it";
+
 /// The first few, and the number of the rest.
 pub fn few<T: Display>(items: &[T]) -> String {
     const MOST: usize = 4;
@@ -15,7 +17,7 @@ pub fn few<T: Display>(items: &[T]) -> String {
 }
 
 pub fn nodes(count: usize) -> String {
-    format!("{count} Node{}", if count == 1 { "" } else { "s" })
+    muster_units::count(count, "Node")
 }
 
 /// One Node's part of a dry run; empty if there is nothing to say.
@@ -27,6 +29,7 @@ pub fn diff(task: &Task, plan: &Plan) -> String {
         false => format!("! {} is not Muster's, which gives {}", it.entry(), it.new_value()),
     }));
     lines.extend(plan.only_in_nfd.iter().map(|it| format!("? {} comes only from NFD", it.entry())));
+    lines.extend(plan.dormant.iter().map(|it| format!("z {} is dormant; {WAKE}", it.entry())));
     if plan.adopted > 0 {
         lines.push(format!("= adopts {} from NFD", plan.adopted));
     } else if plan.changes.is_empty() && !plan.is_empty() {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use muster_client::connection::{Connection, Options, Server};
-use muster_client::{cause_of, is_transient, root_cause};
+use muster_client::{cause_of, is_transient};
 use muster_proto::v1::{GetCallerRequest, GetCallerResponse};
+use muster_trust::root_cause;
 use tokio::runtime::Runtime;
 use tonic::{Code, Response, Status};
 

@@ -29,7 +29,7 @@ const INSTEAD: &[(&str, &str)] = &[
     ("auth cluster-info", "`muster whoami` shows who you are to the aggregator"),
     (
         "config --context --kubeconfig",
-        "choose an aggregator with --server, MUSTER_SERVER or `muster login`",
+        "choose an aggregator with --server, MUSTER_SERVER or `muster login`; `muster settings` has the fleet's",
     ),
     (
         "list ls show status nodes node pods rules",
@@ -51,6 +51,7 @@ const INSTEAD: &[(&str, &str)] = &[
 /// The same for types.
 const INSTEAD_OF_TYPES: &[(&str, &str)] = &[
     ("events event ev", "`muster history NODE` tells what has happened to a node"),
+    ("settings setting", "`muster settings` shows and changes them"),
     ("labels label", "`muster get nodes --show-labels` lists labels"),
     ("taints taint", "`muster describe node NAME` lists a node's taints"),
     ("nodefeatures nodefeature", "`muster get node NAME -o yaml` shows a node's inventory"),

@@ -11,7 +11,7 @@ spec:
       taints:
         - {key: feature.node.kubernetes.io/gpu, value: "true", effect: NoSchedule}
       matchAny:
-        # Any NVIDIA card.
+        # Any NVIDIA card, even while it has no driver.
         - matchFeatures:
             - feature: gpu.device
               matchExpressions:
@@ -31,5 +31,6 @@ spec:
       matchFeatures:
         - feature: gpu.device
           matchExpressions:
+            usable: {op: IsTrue}
             memory_gib: {op: Ge, value: ["40"]}
           matchCount: {op: Ge, value: ["2"]}

@@ -10,6 +10,7 @@ spec:
       matchFeatures:
         - feature: storage.disk
           matchExpressions:
+            role: {op: In, value: [own]}
             removable: {op: IsFalse}
             rotational: {op: IsTrue}
             transport: {op: In, value: [sata, sas, scsi]}
@@ -18,6 +19,7 @@ spec:
       matchFeatures:
         - feature: storage.disk
           matchExpressions:
+            role: {op: In, value: [own]}
             removable: {op: IsFalse}
             rotational: {op: IsFalse}
             transport: {op: In, value: [sata, sas, scsi, nvme]}
@@ -26,6 +28,7 @@ spec:
       matchFeatures:
         - feature: storage.disk
           matchExpressions:
+            role: {op: In, value: [own]}
             removable: {op: IsFalse}
             transport: {op: In, value: [nvme]}
     - name: nvme-over-1-tb
@@ -33,5 +36,6 @@ spec:
       matchFeatures:
         - feature: storage.disk
           matchExpressions:
+            role: {op: In, value: [own]}
             transport: {op: In, value: [nvme]}
             size_bytes: {op: Gt, value: [1T], type: quantity}

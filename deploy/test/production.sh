@@ -9,7 +9,8 @@ cd "$(dirname "$0")/../.."
 
 if ((EUID != 0)) || [[ ! -x /usr/lib/systemd/systemd ]] || ! command -v pg_createcluster >/dev/null; then
     echo "skipped: the production test needs root, systemd and Debian's postgresql"
-    exit 0
+    [[ ${MUSTER_TEST_REQUIRE:-} != *tools* ]]
+    exit
 fi
 # shellcheck source=deploy/test/machines.sh
 source deploy/test/machines.sh
@@ -69,9 +70,15 @@ for name in hub "${nodes[@]}"; do boot "$name"; done
 on hub 'install -d -o postgres -g postgres /run/postgresql /var/lib/postgresql /etc/postgresql
     pg_createcluster --start "$(ls /usr/lib/postgresql | sort -n | tail -n 1)" main -- --no-sync' >/dev/null
 
+# reloads NAME: how often its systemd has reloaded.
+reloads() { on "$1" 'journalctl _PID=1 | grep -c Reloading || true'; }
+reloads_at_first=$(reloads hub)$(reloads node-a)
+
 follow Install
 follow 'Enrol a rack'
 both_are_attached
+[[ $(reloads hub)$(reloads node-a) == "$reloads_at_first" ]]
+pass 'installing does not reload systemd'
 uids=$(on hub 'muster get nodes -o "jsonpath={.items[*].uid}"')
 changes='runuser -u postgres -- psql -At muster -c "SELECT count(*) FROM muster.label_changes" 2>/dev/null'
 changes_at_first=$(on hub "$changes")
@@ -106,6 +113,22 @@ follow 'Let people and dashboards in'
 dashboard='PGPASSWORD=$(<dashboard.password) psql -At -h localhost -U dashboard muster -c'
 [[ $(on hub "$dashboard 'SELECT count(*) FROM muster.nodes'") == 2 ]]
 refused hub 'permission denied' "$dashboard 'TABLE muster_store.authority_keys'"
+on hub 'tar -xf dist/muster-*.tar.gz -C /tmp; mkdir /tmp/etc; cp /tmp/muster-*/share/muster/*.env /tmp/etc/
+    [[ $(stat -c %a /tmp/etc/*.env /etc/muster/*.env ./*.token dashboard.password | sort -u) == 600 ]]; rm -r /tmp/muster-*'
+pass 'every file with a secret is private'
+
+on hub 'cd /etc/postgresql/*/main; echo "host muster muster 10.77.0.0/24 trust" >>pg_hba.conf
+    openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=hub -keyout db.key -out /root/db.crt 2>/dev/null
+    install -m 644 /root/db.crt .; chown postgres db.key
+    for setting in listen_addresses=* ssl=on "ssl_cert_file=$PWD/db.crt" "ssl_key_file=$PWD/db.key"; do
+        pg_conftool set "${setting%=*}" "${setting#*=}"
+    done
+    pg_ctlcluster "$(basename "$(dirname "$PWD")")" main restart'
+second='dpkg-deb -x dist/muster-aggregator_*.deb /tmp/second; /tmp/second/usr/bin/muster-aggregator init --database-url'
+refused node-b 'put sslrootcert=FILE in the URL' "$second postgres://muster@hub/muster"
+refused node-b 'already secured' "$second 'postgres://muster@hub/muster?sslrootcert=db.crt'"
+refused node-b 'already secured' "PGSSLMODE=require; export PGSSLMODE; $second postgres://muster@hub/muster"
+
 follow Monitor
 on hub 'curl --fail --silent http://127.0.0.1:7448/metrics >metrics.txt'
 grep -qx 'muster_nodes{state="ready"} 2' "$work/home/metrics.txt"
@@ -126,8 +149,32 @@ pass 'the sandboxed bridge reads its kubeconfig, and reaches Muster'
 
 follow 'Back up and restore'
 both_are_attached
+dump=$(sha256sum <"$work/home/muster.dump")
+cluster='$(pg_lsclusters -h | cut -d" " -f1,2)'
+on hub "pg_ctlcluster $cluster stop --mode fast"
+refused hub 'muster.dump is as it was' 'muster-database backup muster.dump'
+on hub "pg_ctlcluster $cluster start; head -c -9000 muster.dump >cut.dump"
+[[ $(sha256sum <"$work/home/muster.dump") == "$dump" && $(stat -c %a "$work/home/muster.dump") == 600 ]]
+refused hub 'nothing was changed' 'muster-database restore cut.dump'
+both_are_attached
+[[ $(on hub "$dashboard 'SELECT count(*) FROM muster.nodes'") == 2 ]]
+pass 'a failed backup and a failed restore leave all that was there'
+
+# As the packages of 0.1.0 have it.
+on node-a 'echo "[ ! -d /run/systemd/system ] || systemctl daemon-reload" >>/var/lib/dpkg/info/muster-agent.postrm'
+main_process='systemctl show -P MainPID muster-agent'
+reloads_before=$(reloads hub)$(reloads node-a) process_before=$(on node-a "$main_process")
 follow 'Upgrade and remove'
 both_are_attached
+[[ $(reloads hub)$(reloads node-a) == "$reloads_before" && $(on node-a "$main_process") != "$process_before" ]]
+pass 'an upgrade restarts the service, and does not reload systemd'
+
+reinstall='dpkg -i new/muster-agent_*.deb >/dev/null 2>&1'
+process_before=$(on node-a "$main_process")
+on node-a "printf '#!/bin/sh\nexit 101\n' | install /dev/stdin /usr/sbin/policy-rc.d; $reinstall; rm /usr/sbin/policy-rc.d"
+[[ $(on node-a "$main_process") == "$process_before" ]]
+[[ $(on node-a "systemctl stop muster-agent; $reinstall; $main_process; systemctl start muster-agent") == 0 ]]
+pass 'an upgrade obeys policy-rc.d, and leaves a stopped service stopped'
 follow Rotate
 
 on node-a 'apt-get remove -y muster-agent; ! pgrep muster-agent; apt-get install -y ./new/muster-agent_*.deb' >/dev/null 2>&1

@@ -1,17 +1,19 @@
 //! One run of one probe, and the rule that "could not look" is not "not there".
 //!
 //! A small file that cannot be read or understood keeps the value that it had at the previous run.
-//! If it had none, the section has a *gap*, and must not replace one from a run that saw more.
+//! If it had none, the section has a *gap*, which the uplink fills from what the aggregator holds.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use nix::libc;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::files::Files;
 use super::{Dir, Host, tidy};
 
 const MOST_NOTES: usize = 20;
@@ -32,14 +34,45 @@ impl Fault {
 
 /// The last good answer of each read that a probe made, by a hash of the read.
 #[derive(Default)]
-pub struct Memory(HashMap<u64, Box<str>>);
+pub struct Memory(FxHashMap<u64, Answer>);
+
+#[derive(Default)]
+struct Answer {
+    text: Box<str>,
+    /// Whether the run that is under way has made this read.
+    is_current: bool,
+}
+
+impl Memory {
+    fn store(&mut self, key: u64, text: &str) {
+        let answer = self.0.entry(key).or_default();
+        answer.is_current = true;
+        if *answer.text != *text {
+            answer.text = text.into();
+        }
+    }
+
+    fn recall(&mut self, key: u64) -> Option<Box<str>> {
+        let answer = self.0.get_mut(&key)?;
+        answer.is_current = true;
+        Some(answer.text.clone())
+    }
+}
+
+/// One read of a small file, a link or a directory.
+#[derive(Hash)]
+pub(super) struct Read<'a> {
+    pub operation: &'a str,
+    pub base: &'a str,
+    pub path: &'a str,
+}
 
 /// What a probe has to say beside its section.
 #[derive(Default)]
 pub struct Remarks {
     pub notes: BTreeSet<String>,
-    /// Why the section may lack something that labels depend on.
-    pub gap: Option<String>,
+    /// The paths that could not be read, for which the section may lack what labels depend on.
+    pub gaps: Vec<String>,
     /// When the section may change without any event.
     pub rescan_after: Option<Duration>,
 }
@@ -57,26 +90,25 @@ pub(super) enum Need {
 
 pub struct Look<'a> {
     pub host: &'a Host,
-    before: Memory,
-    seen: RefCell<Memory>,
+    pub(super) files: Files<'a>,
+    /// Lent to each small read.
+    pub(super) buffer: Cell<Vec<u8>>,
+    memory: RefCell<Memory>,
     remarks: RefCell<Remarks>,
     last_fault: Cell<Option<String>>,
 }
 
 impl<'a> Look<'a> {
     pub fn new(host: &'a Host, before: Memory) -> Self {
-        let (seen, remarks, last_fault) = Default::default();
-        Self { host, before, seen, remarks, last_fault }
+        let (buffer, remarks, last_fault) = Default::default();
+        Self { host, files: host.root.files(), buffer, memory: before.into(), remarks, last_fault }
     }
 
     /// Ends the run. After a failure, which may have cut it short, nothing is forgotten.
-    pub fn finish(mut self, succeeded: bool) -> (Memory, Remarks) {
-        let seen = self.seen.into_inner();
-        if succeeded {
-            return (seen, self.remarks.into_inner());
-        }
-        self.before.0.extend(seen.0);
-        (self.before, self.remarks.into_inner())
+    pub fn finish(&self, succeeded: bool) -> (Memory, Remarks) {
+        let mut memory = self.memory.take();
+        memory.0.retain(|_, answer| std::mem::take(&mut answer.is_current) || !succeeded);
+        (memory, self.remarks.take())
     }
 
     pub fn root(&'a self) -> Dir<'a> {
@@ -90,8 +122,8 @@ impl<'a> Look<'a> {
         }
     }
 
-    pub fn mark_gap(&self, why: &dyn Display) {
-        self.remarks.borrow_mut().gap.get_or_insert_with(|| why.to_string());
+    pub fn mark_gap(&self, fault: &Fault) {
+        self.remarks.borrow_mut().gaps.push(fault.path.clone());
     }
 
     /// Notes a fault that leaves a gap.
@@ -107,18 +139,18 @@ impl<'a> Look<'a> {
 
     /// Reads something that no label depends on, so that a fault in it leaves no gap.
     pub fn detail<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (gap, fault) = (self.remarks.borrow_mut().gap.take(), self.last_fault.take());
+        let (gaps, fault) = (self.remarks.borrow().gaps.len(), self.last_fault.take());
         let value = read();
-        self.remarks.borrow_mut().gap = gap;
+        self.remarks.borrow_mut().gaps.truncate(gaps);
         self.last_fault.set(fault);
         value
     }
 
     /// A number that can be measured only at times: `measured`, or else the last that was.
     pub fn last_known(&self, what: &str, path: &str, measured: Option<u32>) -> Option<u32> {
-        let key = key(what, path);
-        let number = measured.or_else(|| self.before.0.get(&key)?.parse().ok())?;
-        self.seen.borrow_mut().0.insert(key, number.to_string().into());
+        let (key, mut memory) = (key((what, path)), self.memory.borrow_mut());
+        let number = measured.or_else(|| memory.recall(key)?.parse().ok())?;
+        memory.store(key, &number.to_string());
         Some(number)
     }
 
@@ -134,13 +166,13 @@ impl<'a> Look<'a> {
         path: &str,
         answer: io::Result<T>,
     ) -> Result<Option<T>, Fault> {
-        let key = key("essential", path);
+        let key = key(("essential", path));
         match answer {
             Ok(value) => {
-                self.seen.borrow_mut().0.insert(key, Box::default());
+                self.memory.borrow_mut().store(key, "");
                 Ok(Some(value))
             }
-            Err(error) if is_absence(&error) && !self.before.0.contains_key(&key) => Ok(None),
+            Err(error) if is_absence(&error) && self.is_new(key) => Ok(None),
             Err(error) => Err(Fault::new(path, error)),
         }
     }
@@ -151,44 +183,50 @@ impl<'a> Look<'a> {
         Ok(self.essential(what, is_there.then_some(()).ok_or_else(gone))?.is_some())
     }
 
+    fn is_new(&self, key: u64) -> bool {
+        !self.memory.borrow().0.contains_key(&key)
+    }
+
     /// Judges a small read, falling back on its last good answer.
     pub(super) fn settle<T>(
         &self,
-        (operation, path): (&str, &str),
+        read: &Read,
         need: Need,
-        answer: io::Result<String>,
-        parse: impl Fn(&str) -> Option<T>,
+        answer: io::Result<&str>,
+        parse: &dyn Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        let key = key(operation, path);
-        let is_new = !self.before.0.contains_key(&key);
         let error = match answer {
-            Ok(text) => match parse(&text) {
+            Ok(text) => match parse(text) {
                 Some(value) => {
-                    self.seen.borrow_mut().0.insert(key, text.into());
+                    self.memory.borrow_mut().store(key(read), text);
                     return Some(value);
                 }
                 None => io::Error::other("unexpected content"),
             },
-            Err(error) if need == Need::Optional && is_absence(&error) => return None,
-            Err(error) if need == Need::Lasting && is_absence(&error) && is_new => return None,
             Err(error) => error,
         };
-        let fault = Fault::new(path, &error);
-        self.last_fault.set(Some(fault.to_string()));
-        let Some(last) = self.before.0.get(&key) else {
-            self.admit(&fault);
+        parse(&self.last_answer(read, need, &error)?)
+    }
+
+    fn last_answer(&self, read: &Read, need: Need, error: &io::Error) -> Option<Box<str>> {
+        let may_be_absent =
+            need == Need::Optional || need == Need::Lasting && self.is_new(key(read));
+        if may_be_absent && is_absence(error) {
             return None;
-        };
-        self.note(format!("{fault}; keeping its last value"));
-        self.seen.borrow_mut().0.insert(key, last.clone());
-        parse(last)
+        }
+        let fault = Fault::new(&[read.base, "/", read.path].concat(), error);
+        self.last_fault.set(Some(fault.to_string()));
+        let last = self.memory.borrow_mut().recall(key(read));
+        match last {
+            Some(_) => self.note(format!("{fault}; keeping its last value")),
+            None => self.admit(&fault),
+        }
+        last
     }
 }
 
-fn key(operation: &str, path: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (operation, path).hash(&mut hasher);
-    hasher.finish()
+fn key(read: impl Hash) -> u64 {
+    FxBuildHasher.hash_one(read)
 }
 
 /// Whether an error is the kernel's way to say that there is no such thing. Drivers answer EINVAL

@@ -1,6 +1,7 @@
 //! The machine under examination. Probes reach its files only through this module.
 
 mod dir;
+mod files;
 mod look;
 mod root;
 
@@ -11,7 +12,7 @@ pub use look::{Fault, Look, Memory, Remarks};
 pub use root::Root;
 
 use crate::Error;
-use crate::probes::CpuidDump;
+use crate::probes::{CpuidDump, Nvml};
 use crate::state::StateDir;
 
 /// What to scan.
@@ -32,7 +33,7 @@ pub struct Host {
     pub root: Root,
     pub cpuid: Option<CpuidDump>,
     /// NVIDIA's management library, unless the live machine is out of bounds.
-    pub nvml: Option<PathBuf>,
+    pub nvml: Option<Nvml>,
     pub state: StateDir,
     included_interfaces: Vec<String>,
 }
@@ -42,7 +43,7 @@ impl Host {
         let root = target.root.as_deref().map_or(Ok(Root::LIVE), Root::captured)?;
         Ok(Self {
             cpuid: target.cpuid.as_deref().map(CpuidDump::load).transpose()?,
-            nvml: root.is_live().then(|| "libnvidia-ml.so.1".into()),
+            nvml: root.is_live().then(Nvml::default),
             included_interfaces: target.include_interface.clone(),
             root,
             state,

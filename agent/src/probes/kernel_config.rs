@@ -1,13 +1,12 @@
 //! The kernel's build options.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
 use flate2::bufread::GzDecoder;
-use muster_proto::v1::{Inventory, KernelConfig};
 
-use super::{is_word, kernel};
-use crate::host::{Fault, Look, tidy};
+use super::kernel;
+use super::kernel_options::KernelOptions;
+use crate::host::{Fault, Look};
 
 const LARGEST_CONFIG: usize = 2 << 20;
 
@@ -26,12 +25,7 @@ const PLACES: &[&str] = &[
     "boot/config-*",
 ];
 
-pub fn probe(look: &Look) -> Result<Inventory, Fault> {
-    let config = KernelConfig { options: first_readable(look)? };
-    Ok(Inventory { kernel_config: Some(config), ..Inventory::default() })
-}
-
-fn first_readable(look: &Look) -> Result<BTreeMap<String, String>, Fault> {
+pub fn probe(look: &Look) -> Result<KernelOptions, Fault> {
     let release = kernel::release(look).unwrap_or_default();
     let mut first_fault = None;
     for place in PLACES {
@@ -42,36 +36,49 @@ fn first_readable(look: &Look) -> Result<BTreeMap<String, String>, Fault> {
         }
     }
     look.note("found no kernel configuration in /proc, /boot or /usr".into());
-    first_fault.map_or(Ok(BTreeMap::new()), Err)
+    first_fault.map_or(Ok(KernelOptions::default()), Err)
 }
 
-fn read(look: &Look, path: &str) -> Result<Option<BTreeMap<String, String>>, Fault> {
+fn read(look: &Look, path: &str) -> Result<Option<KernelOptions>, Fault> {
     let Some(bytes) = look.root().document(path, LARGEST_CONFIG)? else { return Ok(None) };
-    let options = match path.ends_with(".gz") {
-        true => parse(GzDecoder::new(&bytes[..])),
-        false => parse(&bytes[..]),
-    };
+    let config = if path.ends_with(".gz") { unpack(&bytes) } else { Ok(bytes) };
+    let options = config.map(KernelOptions::parse).and_then(|options| match options.is_empty() {
+        true => Err(io::Error::other("it sets no option")),
+        false => Ok(options),
+    });
     options.map(Some).map_err(|error| Fault::new(&format!("/{path}"), error))
 }
 
-fn parse(config: impl Read) -> io::Result<BTreeMap<String, String>> {
-    let mut config = BufReader::new(config).take(LARGEST_CONFIG as u64 + 1);
-    let (mut options, mut line) = (Vec::new(), Vec::new());
-    while config.read_until(b'\n', &mut line)? > 0 {
-        if let Some(option) = line.trim_ascii().strip_prefix(b"CONFIG_")
-            && let Some((name, value)) = str::from_utf8(option).unwrap_or_default().split_once('=')
-            && is_word(name)
-            && !value.is_empty()
-        {
-            options.push((name.to_owned(), tidy(value.trim_matches('"'))));
+fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
+    // The file ends with its unpacked size. Given room for all, the decoder needs no window.
+    let size = packed.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
+    if size > LARGEST_CONFIG {
+        return Err(io::Error::other(format!("damaged, or over {LARGEST_CONFIG} bytes")));
+    }
+    let (mut decoder, mut config) = (GzDecoder::new(packed), vec![0; size]);
+    decoder.read_exact(&mut config)?;
+    // Only a read at the end checks the checksum.
+    match decoder.read(&mut [0])? {
+        0 => Ok(config),
+        _ => Err(io::Error::other("it is longer than it says")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packed_file_that_is_cut_or_altered_is_refused() {
+        let mut packed = Vec::new();
+        let mut packer = flate2::read::GzEncoder::new(&b"CONFIG_HZ=250\n"[..], Default::default());
+        packer.read_to_end(&mut packed).unwrap();
+        assert_eq!(unpack(&packed).unwrap(), b"CONFIG_HZ=250\n");
+        for index in 10..packed.len() {
+            assert!(unpack(&packed[..index]).is_err());
         }
-        line.clear();
+        let checksum = packed.len() - 5;
+        packed[checksum] ^= 1;
+        assert!(unpack(&packed).is_err());
     }
-    if config.limit() == 0 {
-        return Err(io::Error::other(format!("over {LARGEST_CONFIG} bytes")));
-    }
-    if options.is_empty() {
-        return Err(io::Error::other("it sets no option"));
-    }
-    Ok(options.into_iter().collect())
 }

@@ -1,8 +1,12 @@
 //! Memory, NUMA nodes, huge pages, swap and persistent memory.
 
-use muster_proto::v1::{HugePages, Identity, Inventory, Memory, NumaNode, NvdimmDevice};
+use muster_parts::{gpu::NVIDIA, role};
+use muster_proto::v1::{
+    Cpu, Gpu, GpuDevice, HugePages, Identity, Inventory, Memory, NumaNode, NvdimmDevice,
+};
 
-use super::{cpu::CpuList, memory_modules};
+use super::cpu::{CpuList, architecture};
+use super::memory_modules;
 use crate::host::{Dir, Fault, Look};
 
 pub fn probe(look: &Look) -> Result<Inventory, Fault> {
@@ -24,7 +28,24 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         modules,
     };
     let identity = Identity { memory_serials, ..Identity::default() };
-    Ok(Inventory { memory: Some(memory), identity: Some(identity), ..Inventory::default() })
+    Ok(Inventory {
+        memory: with_roles(look, memory),
+        identity: Some(identity),
+        ..Inventory::default()
+    })
+}
+
+/// Marks the nodes that NVIDIA's driver has added, so that this section tells that by itself.
+fn with_roles(look: &Look, memory: Memory) -> Option<Memory> {
+    let mut machine = Inventory { memory: Some(memory), ..Inventory::default() };
+    if muster_parts::joins_sections(&machine) {
+        let card = GpuDevice { vendor_id: NVIDIA.into(), ..GpuDevice::default() };
+        let cards = look.root().has("proc/driver/nvidia/gpus").then_some(card);
+        machine.gpu = Some(Gpu { devices: cards.into_iter().collect() });
+        machine.cpu = Some(Cpu { architecture: architecture(look).into(), ..Cpu::default() });
+        muster_parts::complete(&mut machine);
+    }
+    machine.memory
 }
 
 /// Reads both "MemTotal: 8 kB" and a node's "Node 0 MemTotal: 8 kB".
@@ -41,6 +62,7 @@ fn numa_nodes(root: &Dir) -> Result<Vec<NumaNode>, Fault> {
                 .parsed("cpulist", |text| CpuList::parse(text).map(|_| text.to_owned()))
                 .unwrap_or_default(),
             total_bytes: dir.parsed("meminfo", mem_total),
+            role: String::new(),
         })
     };
     let mut nodes: Vec<_> = root
@@ -54,7 +76,20 @@ fn numa_nodes(root: &Dir) -> Result<Vec<NumaNode>, Fault> {
     nodes.extend(ids.map(|id| NumaNode { id, ..NumaNode::default() }));
     nodes.sort_by_key(|node| node.id);
     nodes.dedup_by_key(|node| node.id);
+    if nodes.iter().any(|node| node.cpus.is_empty()) {
+        let lent = nodes_of_dax_devices(root);
+        for node in nodes.iter_mut().filter(|it| it.cpus.is_empty() && lent.contains(&it.id)) {
+            node.role = role::LENT.into();
+        }
+    }
     Ok(nodes)
+}
+
+/// The nodes to which the kmem driver has added a device's memory, as it can take it back.
+fn nodes_of_dax_devices(root: &Dir) -> Vec<u32> {
+    let devices = root.children("sys/bus/dax/devices", "dax");
+    let lent = devices.iter().filter(|device| device.link("driver").is_some_and(|it| it == "kmem"));
+    lent.filter_map(|device| device.detail("target_node").parse().ok()).collect()
 }
 
 fn huge_pages(root: &Dir) -> Vec<HugePages> {

@@ -1,9 +1,11 @@
 //! The probes. Each gives one section, and may add to `identity`.
 
 mod cpu;
+mod found;
 mod gpu;
 mod kernel;
 mod kernel_config;
+mod kernel_options;
 mod local;
 mod memory;
 mod memory_modules;
@@ -18,17 +20,20 @@ mod usb;
 use std::time::Duration;
 
 pub use cpu::CpuidDump;
+pub use found::Found;
+pub use gpu::{Nvml, is_nvml_verdict};
 pub use local::FEATURE_DIRS;
 use muster_proto::v1::Inventory;
 pub use network::permanent_address;
 pub use system::hostname;
 
+use self::kernel_options::KernelOptions;
 use crate::host::{Fault, Look};
 
 pub struct Probe {
     /// The kind of its section.
     pub kind: &'static str,
-    pub run: fn(&Look) -> Result<Inventory, Fault>,
+    run: Run,
     /// How many poll intervals lie between its runs.
     pub pace: u32,
     /// The subsystems whose uevents call for a run.
@@ -42,6 +47,11 @@ pub struct Probe {
     pub longest_rest: Duration,
 }
 
+enum Run {
+    Section(fn(&Look) -> Result<Inventory, Fault>),
+    KernelOptions(fn(&Look) -> Result<KernelOptions, Fault>),
+}
+
 impl Probe {
     pub const fn new(
         kind: &'static str,
@@ -49,8 +59,26 @@ impl Probe {
         pace: u32,
         subsystems: &'static [&'static str],
     ) -> Self {
+        Self::of(kind, Run::Section(run), pace, subsystems)
+    }
+
+    const fn of(
+        kind: &'static str,
+        run: Run,
+        pace: u32,
+        subsystems: &'static [&'static str],
+    ) -> Self {
         let (debounce, longest_rest) = (Duration::from_millis(50), Duration::from_secs(5));
         Self { kind, run, pace, subsystems, gives_identity: false, debounce, longest_rest }
+    }
+
+    pub fn run(&self, look: &Look) -> Result<Found, Fault> {
+        Ok(match self.run {
+            Run::Section(run) => Found { inventory: run(look)?, kernel_config: None },
+            Run::KernelOptions(run) => {
+                Found { kernel_config: Some(run(look)?), ..Found::default() }
+            }
+        })
     }
 
     pub const fn with_identity(self) -> Self {
@@ -60,7 +88,7 @@ impl Probe {
     /// For links. Their state is final when it is announced, and a run that waited for the kernel's
     /// lock on them is no reason to delay the next change.
     const fn urgent(self) -> Self {
-        Self { debounce: Duration::from_millis(5), longest_rest: Duration::from_millis(30), ..self }
+        Self { debounce: Duration::from_millis(1), longest_rest: Duration::from_millis(30), ..self }
     }
 }
 
@@ -78,7 +106,7 @@ pub const PROBES: &[Probe] = &[
     Probe::new("storage", storage::probe, DEAR, &["block", "nvme"]).with_identity(),
     Probe::new("usb", usb::probe, DEAR, &["usb"]).with_identity(),
     Probe::new("kernel", kernel::probe, CHEAP, &["misc"]),
-    Probe::new("kernel_config", kernel_config::probe, RARE, &[]),
+    Probe::of("kernel_config", Run::KernelOptions(kernel_config::probe), RARE, &[]),
     Probe::new("modules", modules::probe, DEAR, &["module"]),
     Probe::new("system", system::probe, DEAR, &[]).with_identity(),
     Probe::new("local", local::probe, CHEAP, &[]),

@@ -93,6 +93,11 @@ pub fn numa_node(look: &Look, dir: &Dir) -> Option<u32> {
 
 /// The PCI function nearest to a device, and its address, from the device's place in sysfs.
 pub fn function_above<'a>(look: &'a Look, device: &Dir) -> Option<Dir<'a>> {
+    let address = address_above(device)?;
+    look.root().dir(&device.path[..device.path.rfind(address)? + address.len()])
+}
+
+pub fn address_above<'a>(device: &'a Dir) -> Option<&'a str> {
     let is_address = |name: &&str| {
         let mut lengths = name.split([':', '.']).map(str::len);
         lengths.next().is_some_and(|domain| domain >= 4)
@@ -100,7 +105,5 @@ pub fn function_above<'a>(look: &'a Look, device: &Dir) -> Option<Dir<'a>> {
             && name.bytes().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.'))
     };
     // A USB adapter's controller is not the adapter.
-    let mut above = device.path.rsplit('/').take_while(|name| !name.starts_with("usb"));
-    let address = above.find(is_address)?;
-    look.root().dir(&device.path[..device.path.rfind(address)? + address.len()])
+    device.path.rsplit('/').take_while(|name| !name.starts_with("usb")).find(is_address)
 }

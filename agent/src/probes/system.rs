@@ -19,6 +19,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let mut identity = Identity {
         hostname: hostname(look).unwrap_or_default(),
         machine_id: root.detail("etc/machine-id"),
+        boot_id: root.detail("proc/sys/kernel/random/boot_id"),
         ..Identity::default()
     };
     let dmi = root.dir("sys/devices/virtual/dmi/id").or_else(|| root.dir("sys/class/dmi/id"));
@@ -29,6 +30,10 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
             strings.filter_map(|name| Some((name.into(), dmi.lasting(name, line)?))).collect();
         let serials = DMI_SERIALS.split(' ');
         identity.dmi = serials.filter_map(|name| known(name, dmi.detail(name))).collect();
+    }
+    if !system.dmi.contains_key("product_name") {
+        let model = root.lasting("sys/firmware/devicetree/base/model", line);
+        system.device_tree_model = model.unwrap_or_default();
     }
     Ok(Inventory { system: Some(system), identity: Some(identity), ..Inventory::default() })
 }

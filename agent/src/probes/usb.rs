@@ -24,6 +24,19 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     Ok(Inventory { usb: Some(usb), identity: Some(identity), ..Inventory::default() })
 }
 
+/// The ids of the USB device that something is a part of, such as "046b:ffb0"; empty if none.
+pub fn id_above(look: &Look, part: &Dir) -> String {
+    let id = || {
+        let (_, below_bus) = part.path.split_once("/usb")?;
+        // A device such as "1-11.3" holds interfaces such as "1-11.3:2.0".
+        let interface = below_bus.split('/').find(|name| name.contains(':'))?;
+        let device = look.root().dir(part.path.split_once(interface)?.0)?;
+        let [vendor, product] = ["idVendor", "idProduct"].map(|file| device.parsed(file, hex::<4>));
+        Some(format!("{}:{}", vendor?, product?))
+    };
+    id().unwrap_or_default()
+}
+
 fn classes(device: &Dir) -> Vec<String> {
     let class = device.required("bDeviceClass", hex::<2>);
     if class.as_deref() != Some("00") {

@@ -3,6 +3,7 @@
 
 mod damper;
 mod finding;
+mod once;
 mod snapshot;
 mod workers;
 
@@ -11,40 +12,28 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use muster_proto::v1::Inventory;
+pub use once::scan_once;
 pub use snapshot::{Encoded, Snapshot};
 
 use self::finding::{Finding, Recollection};
-use self::snapshot::identity_of;
 use self::workers::Workers;
-use crate::Error;
-use crate::host::{Host, Target};
-use crate::probes::{PROBES, Probe};
-use crate::state::StateDir;
+use crate::host::Host;
+use crate::probes::Probe;
 
-/// Long enough for NVML to start eight sleeping GPUs, and short enough for a scan to end in ten.
+/// Short enough for a scan to end in ten.
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 /// After a run, events wait this many times as long as it took, so that a storm of them costs
 /// little CPU, up to [`Probe::longest_rest`].
 const REST_FACTOR: u32 = 4;
+/// So much rest may be owed before an event waits, so that the second of a pair does not.
+const REST_CREDIT: Duration = Duration::from_millis(20);
 
-pub fn scan_once(target: &Target) -> Result<Inventory, Error> {
-    let host = Arc::new(Host::open(target, StateDir::default())?);
-    let mut scanner = Scanner::new(host, PROBES, Duration::from_secs(3600));
-    let mut inventory = Inventory::default();
-    let snapshot = scanner.next_snapshot(|section| inventory.overlay(section));
-    Ok(Inventory {
-        identity: Some(identity_of(&scanner.slots)),
-        probes: Some(snapshot.probes),
-        ..inventory
-    })
+fn no_answer() -> String {
+    format!("no answer within {} s", PROBE_DEADLINE.as_secs())
 }
 
-/// A finding, and its section as the probe gave it.
-type Outcome = Result<(Finding, Inventory), String>;
-
 enum Event {
-    Finished(usize, Box<(Outcome, Recollection)>),
+    Finished(usize, Box<(Result<Finding, String>, Recollection)>),
     Woken,
 }
 
@@ -127,9 +116,8 @@ impl Scanner {
         Waker { probes, wanted: wanted.clone(), events: events.clone() }
     }
 
-    /// Runs probes until all have answered or run out of time, and something is new. Each section
-    /// found on the way is shown to `inspect`.
-    pub fn next_snapshot(&mut self, mut inspect: impl FnMut(Inventory)) -> Snapshot {
+    /// Runs probes until all have answered or run out of time, and something is new.
+    pub fn next_snapshot(&mut self) -> Snapshot {
         loop {
             let now = Instant::now();
             self.take_requests(now);
@@ -149,10 +137,6 @@ impl Scanner {
             if let Ok(Event::Finished(index, result)) = self.events.recv_timeout(wait) {
                 let (outcome, recollection) = *result;
                 self.slots[index].recollection = recollection;
-                let outcome = outcome.map(|(finding, section)| {
-                    inspect(section);
-                    finding
-                });
                 self.record(index, outcome);
             }
         }
@@ -171,7 +155,7 @@ impl Scanner {
         let slot = &mut self.slots[index];
         match slot.running_since {
             Some(start) if now >= start + PROBE_DEADLINE => {
-                let stuck = Some(format!("no answer within {} s", PROBE_DEADLINE.as_secs()));
+                let stuck = Some(no_answer());
                 self.has_news |= slot.failure != stuck;
                 slot.failure = stuck;
             }
@@ -198,7 +182,8 @@ impl Scanner {
     fn record(&mut self, index: usize, outcome: Result<Finding, String>) {
         let (slot, now) = (&mut self.slots[index], Instant::now());
         let took = slot.running_since.take().map_or(Duration::ZERO, |start| now - start);
-        slot.rested = now + (took * REST_FACTOR).min(slot.probe.longest_rest);
+        let owed_from = (slot.rested + took).max(now.checked_sub(REST_CREDIT).unwrap_or(now));
+        slot.rested = (owed_from + took * REST_FACTOR).min(now + slot.probe.longest_rest);
         match outcome {
             Ok(finding) => {
                 if let Some(wait) = finding.rescan_after {

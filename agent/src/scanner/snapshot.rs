@@ -15,15 +15,18 @@ pub struct Encoded {
     pub kind: &'static str,
     pub data: Arc<[u8]>,
     pub digest: [u8; 32],
-    /// Why it may lack something that an earlier run of the agent could read.
-    pub gap: Option<String>,
+    /// What could not be read, though an earlier run of the agent may have.
+    pub gaps: Vec<String>,
 }
 
 impl Encoded {
     /// `inventory` has only the field that `kind` names.
-    pub fn new(kind: &'static str, inventory: &Inventory, gap: Option<String>) -> Self {
-        let data = inventory.encode_to_vec();
-        Self { kind, digest: digest(&data), data: data.into(), gap }
+    pub fn new(kind: &'static str, inventory: &Inventory, gaps: Vec<String>) -> Self {
+        Self::of_bytes(kind, inventory.encode_to_vec(), gaps)
+    }
+
+    pub(super) fn of_bytes(kind: &'static str, data: Vec<u8>, gaps: Vec<String>) -> Self {
+        Self { kind, digest: digest(&data), data: data.into(), gaps }
     }
 }
 
@@ -37,11 +40,13 @@ pub struct Snapshot {
 impl Snapshot {
     pub(super) fn of(slots: &[Slot]) -> Self {
         let mut snapshot = Self::default();
-        let mut identity_gap = None;
+        let (mut identity, mut unanswered) = (Identity::default(), Vec::new());
         let mut notes = BTreeSet::new();
         for Slot { probe, finding, failure, .. } in slots {
-            if finding.is_none() && probe.gives_identity {
-                identity_gap = Some(format!("the {} probe has not answered", probe.kind));
+            match finding {
+                // That of its last good run, if it has failed since.
+                Some(finding) => join(&mut identity, &finding.identity),
+                None => unanswered.extend(probe.gives_identity.then(|| probe.kind.to_owned())),
             }
             if let Some(failure) = failure {
                 snapshot.probes.failures.insert(probe.kind.into(), failure.clone());
@@ -50,19 +55,14 @@ impl Snapshot {
                 notes.extend(&finding.notes);
             }
         }
-        let identity = Inventory { identity: Some(identity_of(slots)), ..Inventory::default() };
-        snapshot.sections.push(Encoded::new("identity", &identity, identity_gap));
+        let identity = Inventory { identity: Some(identity), ..Inventory::default() };
+        snapshot.sections.push(Encoded::new("identity", &identity, unanswered));
         snapshot.probes.notes = notes.into_iter().cloned().collect();
         snapshot
     }
 }
 
-/// What each probe added at its last good run.
-pub(super) fn identity_of(slots: &[Slot]) -> Identity {
-    let mut identity = Identity::default();
-    for finding in slots.iter().filter_map(|slot| slot.finding.as_ref()) {
-        // Merging messages joins their maps.
-        let _ = identity.merge(&finding.identity.encode_to_vec()[..]);
-    }
-    identity
+pub(super) fn join(identity: &mut Identity, part: &Identity) {
+    // Merging messages joins their maps.
+    let _ = identity.merge(&part.encode_to_vec()[..]);
 }

@@ -38,14 +38,14 @@ fn a_stuck_or_crashing_probe_holds_one_thread_and_stops_no_other() {
     let host = Arc::new(Host::open(&Target::default(), StateDir::default()).unwrap());
 
     let mut scanner = Scanner::new(host, PROBES, Duration::from_millis(200));
-    let Snapshot { sections, probes } = scanner.next_snapshot(drop);
+    let Snapshot { sections, probes } = scanner.next_snapshot();
     assert_eq!(probes.failures["usb"], "no answer within 8 s");
     assert!(probes.failures["cpu"].contains("crashed"));
-    let gaps = sections.iter().map(|section| (section.kind, section.gap.is_some()));
+    let gaps = sections.iter().map(|section| (section.kind, !section.gaps.is_empty()));
     assert!(gaps.eq([("kernel", false), ("identity", true)]));
     assert_eq!(STUCK_RUNS.load(Ordering::Relaxed), 1);
     assert!(HEALTHY_RUNS.load(Ordering::Relaxed) > 1);
 
     std::fs::write(fifo, "").unwrap();
-    assert!((0..100).any(|_| !scanner.next_snapshot(drop).probes.failures.contains_key("usb")));
+    assert!((0..100).any(|_| !scanner.next_snapshot().probes.failures.contains_key("usb")));
 }

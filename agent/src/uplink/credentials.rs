@@ -1,5 +1,6 @@
 //! Who the agent says it is, and the renewal of its certificate.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use tokio::time::sleep;
 use tonic::Status;
 use tonic::transport::Channel;
 
-use super::{Address, complain, reason, within};
+use super::journal::complain;
+use super::{Address, reason, within};
 use crate::Error;
 use crate::enrolment::Enrolment;
 
@@ -20,10 +22,9 @@ const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub struct Greeter {
-    pub hello: Hello,
-    /// Whether `--name` was given. If not, an enrolled machine goes by its certificate's name.
-    pub keeps_name: bool,
-    pub enrolment: Enrolment,
+    hello: Hello,
+    keeps_name: bool,
+    enrolment: Enrolment,
 }
 
 /// How one attempt to attach introduces itself.
@@ -36,8 +37,13 @@ pub struct Greeting {
 }
 
 impl Greeter {
+    /// Without `keeps_name`, an enrolled machine goes by its certificate's name.
+    pub fn new(hello: Hello, keeps_name: bool, state_dir: &Path) -> Self {
+        Self { hello, keeps_name, enrolment: Enrolment::at(Some(state_dir)) }
+    }
+
     /// Reads the identity afresh, so that a new join needs no restart.
-    pub async fn greeting(&self, address: &Address) -> Result<Greeting, Status> {
+    pub(super) async fn greeting(&self, address: &Address) -> Result<Greeting, Status> {
         let enrolment = self.enrolment.clone();
         let identity = match address.is_plain() {
             true => None,

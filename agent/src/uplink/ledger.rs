@@ -1,62 +1,131 @@
 //! What the aggregator holds, and so what is left to send.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use muster_proto::v1::{Inventory, Probes};
+use prost::Message;
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 
+use super::{backoff, gaps};
 use crate::scanner::{Encoded, Snapshot};
 
 /// Below the 4 MiB that a report may have.
 const LARGEST_REPORT: usize = 7 << 19;
+const LONGEST_WAIT_TO_FETCH: Duration = Duration::from_secs(10);
+
+pub enum Task {
+    /// Ask for the stored section of this kind, and pass it to [`Ledger::fetched`].
+    Fetch(&'static str),
+    Report(Vec<Encoded>),
+}
+
+/// What the aggregator held of one kind before this process first replaced it.
+enum Earlier {
+    /// Nothing that this process has not read for itself.
+    Superseded,
+    /// As much of it as gaps may still need, encoded.
+    Kept(Vec<u8>),
+    Unfetched {
+        why: String,
+        retry_at: Instant,
+    },
+}
 
 pub struct Ledger {
     snapshots: watch::Receiver<Snapshot>,
     /// The digests that the aggregator holds, by kind.
     pub stored: BTreeMap<String, Vec<u8>>,
-    /// The kinds for which this process knows all that the stored section does. Only those may be
-    /// replaced by a section with a gap.
-    mastered: BTreeSet<&'static str>,
+    earlier: BTreeMap<&'static str, Earlier>,
     logged: Probes,
 }
 
 impl Ledger {
     pub fn new(snapshots: watch::Receiver<Snapshot>) -> Self {
-        let (stored, mastered, logged) = Default::default();
-        Self { snapshots, stored, mastered, logged }
+        let (stored, earlier, logged) = Default::default();
+        Self { snapshots, stored, earlier, logged }
     }
 
-    /// Waits until some sections differ from the stored ones, and returns a report's worth.
-    pub async fn next_report(&mut self) -> Vec<Encoded> {
+    /// Waits until some sections differ from the stored ones. A report may hold only some of them.
+    pub async fn next_task(&mut self) -> Task {
         loop {
-            let report = self.differences();
-            if !report.is_empty() {
-                return report;
+            let snapshot = self.snapshots.borrow_and_update().clone();
+            if let Some(section) = snapshot.sections.iter().find(|it| self.needs_fetching(it)) {
+                return Task::Fetch(section.kind);
             }
-            if self.snapshots.changed().await.is_err() {
+            let report = self.differences(snapshot);
+            if !report.is_empty() {
+                return Task::Report(report);
+            }
+            let retries = self.earlier.values().filter_map(|earlier| match earlier {
+                Earlier::Unfetched { retry_at, .. } => Some(*retry_at),
+                _ => None,
+            });
+            let outcome = match retries.filter(|at| *at > Instant::now()).min() {
+                Some(at) => timeout_at(at, self.snapshots.changed()).await.unwrap_or(Ok(())),
+                None => self.snapshots.changed().await,
+            };
+            if outcome.is_err() {
                 return std::future::pending().await;
             }
         }
     }
 
-    fn differences(&mut self) -> Vec<Encoded> {
-        let Snapshot { mut sections, mut probes } = self.snapshots.borrow_and_update().clone();
-        sections.retain(|section| {
-            let is_news = self.stored.get(section.kind).is_some_and(|held| *held != section.digest);
-            match &section.gap {
-                Some(gap) if is_news && !self.mastered.contains(section.kind) => {
-                    probes.failures.insert(section.kind.into(), gap.clone());
-                    false
-                }
-                _ => {
-                    self.mastered.insert(section.kind);
-                    true
-                }
+    /// Whether a section could wipe out a fact that only the aggregator still knows.
+    fn could_lose_facts(&self, section: &Encoded) -> bool {
+        !section.gaps.is_empty()
+            && self.stored.get(section.kind).is_some_and(|held| *held != section.digest)
+    }
+
+    fn needs_fetching(&self, section: &Encoded) -> bool {
+        self.could_lose_facts(section)
+            && match self.earlier.get(section.kind) {
+                Some(Earlier::Unfetched { retry_at, .. }) => *retry_at <= Instant::now(),
+                other => other.is_none(),
             }
-        });
+    }
+
+    pub fn fetched(&mut self, kind: &'static str, answer: Result<Vec<u8>, String>) {
+        let retry_at = Instant::now() + backoff(u32::MAX, LONGEST_WAIT_TO_FETCH);
+        let unfetched = |why| Earlier::Unfetched { why, retry_at };
+        self.earlier.insert(kind, answer.map_or_else(unfetched, Earlier::Kept));
+    }
+
+    /// The section as it should be stored, or why it must wait.
+    fn with_gaps_filled(&mut self, section: Encoded) -> Result<Encoded, String> {
+        let could_lose_facts = self.could_lose_facts(&section);
+        let Encoded { kind, data, gaps, .. } = &section;
+        match self.earlier.entry(kind).or_insert(Earlier::Superseded) {
+            Earlier::Kept(kept) if !gaps.is_empty() => {
+                let decode = |data: &[u8]| Inventory::from_section(kind, data).unwrap_or_default();
+                let (mut found, mut earlier) = (decode(data), decode(kept));
+                gaps::fill(&mut found, &mut earlier, gaps);
+                *kept = earlier.encode_to_vec();
+                Ok(Encoded::new(kind, &found, Vec::new()))
+            }
+            Earlier::Unfetched { why, .. } if could_lose_facts => {
+                Err(format!("cannot read {}, nor fetch its last value: {why}", gaps[0]))
+            }
+            earlier => {
+                *earlier = Earlier::Superseded;
+                Ok(section)
+            }
+        }
+    }
+
+    fn differences(&mut self, Snapshot { sections: found, mut probes }: Snapshot) -> Vec<Encoded> {
+        let mut sections = Vec::new();
+        for section in found {
+            let kind = section.kind;
+            match self.with_gaps_filled(section) {
+                Ok(section) => sections.push(section),
+                Err(why) => drop(probes.failures.insert(kind.into(), why)),
+            }
+        }
         self.log_changes(&probes);
         let probes = Inventory { probes: Some(probes), ..Inventory::default() };
-        sections.push(Encoded::new("probes", &probes, None));
+        sections.push(Encoded::new("probes", &probes, Vec::new()));
 
         let mut room = LARGEST_REPORT;
         sections.retain(|section| {

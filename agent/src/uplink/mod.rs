@@ -2,34 +2,58 @@
 
 mod connect;
 mod credentials;
+mod gaps;
+mod journal;
 mod ledger;
 mod session;
 
 use std::time::Duration;
 
-pub use connect::{Address, connect};
-pub use credentials::Greeter;
-use sd_notify::NotifyState;
-pub use session::within;
+use fastrand::Rng;
+use muster_reconnect::{Attempt, Ending, Reconnect};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
 
+pub use self::connect::Address;
+pub(crate) use self::connect::connect;
+pub use self::credentials::Greeter;
+pub(crate) use self::journal::Journal;
 use self::ledger::Ledger;
 use self::session::Session;
+pub(crate) use self::session::within;
 use crate::host::tidy;
-use crate::scanner::Snapshot;
+pub use crate::scanner::{Encoded, Snapshot};
 
-const FIRST_WAIT: Duration = Duration::from_millis(200);
-/// Keeps the fleet's return within seconds of an aggregator's.
-const LONGEST_WAIT: Duration = Duration::from_secs(3);
-/// A refusal waits on a person, and each attempt makes work for the aggregator.
-const LONGEST_WAIT_WHEN_REFUSED: Duration = Duration::from_secs(15);
 const WAITS_ON_A_PERSON: [Code; 4] =
     [Code::AlreadyExists, Code::InvalidArgument, Code::Unauthenticated, Code::PermissionDenied];
-/// An attachment that ends sooner counts as a failed attempt, so that a loop of them slows down.
-const STEADY_AFTER: Duration = Duration::from_secs(5);
-const REPEAT_COMPLAINT_AFTER: Duration = Duration::from_secs(300);
+
+/// What happens on the way to one aggregator.
+pub enum Event<'a> {
+    /// The agent's own identity cannot be read.
+    CannotGreet(&'a Status),
+    NotWelcomed(&'a Status),
+    Attached {
+        name: &'a str,
+    },
+    /// The aggregator has committed these sections.
+    Stored(&'a [Encoded]),
+    ReportFailed(&'a Status),
+    CertificateRenewed,
+    Lost(&'a Status),
+}
+
+impl Event<'_> {
+    pub fn trouble(&self) -> Option<&Status> {
+        match self {
+            Self::CannotGreet(why)
+            | Self::NotWelcomed(why)
+            | Self::ReportFailed(why)
+            | Self::Lost(why) => Some(why),
+            Self::Attached { .. } | Self::Stored(_) | Self::CertificateRenewed => None,
+        }
+    }
+}
 
 pub struct Uplink {
     addresses: Vec<Address>,
@@ -46,94 +70,62 @@ impl Uplink {
         Self { addresses, greeter, ledger: Ledger::new(snapshots) }
     }
 
-    /// Tries the aggregators in turn, and stays with one for as long as it answers. Never returns.
-    pub async fn run(mut self) {
-        let mut complaints = vec![None; self.addresses.len()];
-        let mut failed_rounds = 0;
-        loop {
-            let mut longest_wait = LONGEST_WAIT;
-            for (address, last_complaint) in self.addresses.iter().zip(&mut complaints) {
-                let greeting = match self.greeter.greeting(address).await {
-                    Ok(greeting) => greeting,
-                    Err(trouble) => {
-                        complain(last_complaint, format!("{}; retrying", reason(&trouble)));
-                        continue;
-                    }
-                };
-                let address = &greeting.address;
-                let trouble = match Session::open(&greeting).await {
-                    Ok(session) => {
-                        announce(&format!("attached to {address} as {}", greeting.hello.name));
-                        *last_complaint = None;
-                        let start = Instant::now();
-                        let end = session.hold(&mut self.ledger).await;
-                        if start.elapsed() >= STEADY_AFTER || end.is_ok() {
-                            failed_rounds = 0;
-                        }
-                        let Err(end) = end else {
-                            announce("renewed the certificate");
-                            break;
-                        };
-                        format!("lost {address}: {}; reconnecting", reason(&end))
-                    }
-                    Err(refusal) => {
-                        if WAITS_ON_A_PERSON.contains(&refusal.code()) {
-                            longest_wait = LONGEST_WAIT_WHEN_REFUSED;
-                        }
-                        advice(address, &refusal)
-                    }
-                };
-                complain(last_complaint, trouble);
+    /// Tries the aggregators in an order that `rng` picks, and stays with one for as long as it
+    /// answers. Returns only if there is none.
+    pub async fn run(mut self, rng: Rng, mut observe: impl FnMut(&Address, Event<'_>)) {
+        let (mut reconnect, mut attempt) = Reconnect::start(self.addresses.len(), rng);
+        while let Some(address) = self.addresses.get(attempt.aggregator).cloned() {
+            sleep(attempt.after).await;
+            let ending = self.attach(&address, attempt, &mut reconnect, &mut observe).await;
+            attempt = reconnect.ended(ending);
+        }
+    }
+
+    async fn attach(
+        &mut self,
+        address: &Address,
+        attempt: Attempt,
+        reconnect: &mut Reconnect,
+        observe: &mut impl FnMut(&Address, Event<'_>),
+    ) -> Ending {
+        let greeting = match self.greeter.greeting(address).await {
+            Ok(greeting) => greeting,
+            Err(trouble) => {
+                observe(address, Event::CannotGreet(&trouble));
+                return Ending::Failed;
             }
-            sleep(backoff(failed_rounds, longest_wait)).await;
-            failed_rounds = failed_rounds.saturating_add(1);
+        };
+        let mut observe = |event: Event<'_>| observe(&greeting.address, event);
+        let session = match within(attempt.welcome_within, Session::open(&greeting)).await {
+            Ok(session) => session,
+            Err(refusal) => {
+                observe(Event::NotWelcomed(&refusal));
+                let is_refused = WAITS_ON_A_PERSON.contains(&refusal.code());
+                return if is_refused { Ending::Refused } else { Ending::Failed };
+            }
+        };
+        observe(Event::Attached { name: &greeting.hello.name });
+        let (start, (heartbeat, grace)) = (Instant::now(), session.timing());
+        let pace = reconnect.welcomed(heartbeat, grace);
+        let Err(end) = session.hold(pace, &mut self.ledger, &mut observe).await else {
+            observe(Event::CertificateRenewed);
+            return Ending::Renewed;
+        };
+        observe(Event::Lost(&end));
+        match end.code() {
+            Code::FailedPrecondition => Ending::Over { held_for: start.elapsed() },
+            _ => Ending::Lost { held_for: start.elapsed() },
         }
     }
 }
 
-/// A wait that doubles with each failure, and is spread so that a fleet does not act in step.
-pub fn backoff(failures: u32, longest: Duration) -> Duration {
-    let ceiling = (FIRST_WAIT * (1 << failures.min(10))).min(longest);
-    ceiling.mul_f64(0.25 + 0.75 * fastrand::f64())
+pub(crate) fn backoff(failures: u32, longest: Duration) -> Duration {
+    muster_reconnect::backoff(failures, longest, &mut Rng::new())
 }
 
-fn advice(address: &Address, refusal: &Status) -> String {
-    let reason = reason(refusal);
-    match refusal.code() {
-        Code::Unavailable | Code::DeadlineExceeded | Code::Unknown | Code::Unimplemented => {
-            format!(
-                "cannot attach to an aggregator at {address}: {reason}. Start one there with \
-             `muster up` or muster-aggregator, or correct --aggregator; retrying"
-            )
-        }
-        _ => format!("{address} refused this agent: {reason}; retrying"),
-    }
-}
-
-pub fn reason(status: &Status) -> String {
+pub(crate) fn reason(status: &Status) -> String {
     match std::error::Error::source(status) {
-        Some(source) => root_cause(source),
+        Some(source) => tidy(&muster_trust::root_cause(source)),
         None => tidy(status.message()),
     }
-}
-
-/// The innermost error, since those around it say no more than "transport error".
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| tidy(&error.to_string()), root_cause)
-}
-
-fn complain(last: &mut Option<(String, Instant)>, trouble: String) {
-    let is_repeat = |(said, when): &(String, Instant)| {
-        *said == trouble && when.elapsed() < REPEAT_COMPLAINT_AFTER
-    };
-    if !last.as_ref().is_some_and(is_repeat) {
-        announce(&trouble);
-        *last = Some((trouble, Instant::now()));
-    }
-}
-
-/// Tells the log and `systemctl status`.
-fn announce(news: &str) {
-    log!("{news}");
-    let _ = sd_notify::notify(&[NotifyState::Status(news)]);
 }

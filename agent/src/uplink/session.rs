@@ -5,9 +5,10 @@ use std::time::Duration;
 use muster_proto::report::Outgoing;
 use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::{
-    AttachRequest, AttachResponse, Heartbeat, ReportSectionsRequest, Welcome, attach_request,
-    attach_response,
+    AttachRequest, AttachResponse, FetchSectionRequest, Heartbeat, ReportSectionsRequest, Welcome,
+    attach_request, attach_response,
 };
+use muster_reconnect::{LONGEST_WAIT, Pace};
 use muster_trust::Dialer;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -17,11 +18,10 @@ use tonic::{Code, Status, Streaming};
 
 use super::connect::connect;
 use super::credentials::Greeting;
-use super::ledger::Ledger;
-use super::{LONGEST_WAIT, backoff, reason};
+use super::ledger::{Ledger, Task};
+use super::{Event, backoff, reason};
 
-const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
-const REPLY_DEADLINE: Duration = Duration::from_secs(5);
+const FETCH_DEADLINE: Duration = Duration::from_secs(5);
 const REPORT_DEADLINE: Duration = Duration::from_secs(20);
 /// After so many failed reports in a row, another aggregator may do better.
 const MOST_FAILED_REPORTS: u32 = 6;
@@ -38,64 +38,85 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub async fn open(greeting: &'a Greeting) -> Result<Self, Status> {
-        within(WELCOME_DEADLINE, async {
-            let tls = greeting.identity.as_deref().map(|own| Dialer::new(own.ca(), Some(own)));
-            let channel = connect(&greeting.address, tls.as_ref()).await?;
-            let mut client = Client::new(channel.clone());
-            let (requests, queue) = mpsc::channel(2);
-            send(&requests, attach_request::Message::Hello(greeting.hello.clone()))?;
-            let mut responses = client.attach(ReceiverStream::new(queue)).await?.into_inner();
-            match receive(&mut responses).await?.message {
-                Some(attach_response::Message::Welcome(welcome)) => {
-                    Ok(Self { channel, greeting, welcome, requests, responses })
-                }
-                _ => Err(Status::unknown("it sent no welcome")),
+        let tls = greeting.identity.as_deref().map(|own| Dialer::new(own.ca(), Some(own)));
+        let channel = connect(&greeting.address, tls.as_ref()).await?;
+        let mut client = Client::new(channel.clone());
+        let (requests, queue) = mpsc::channel(2);
+        send(&requests, attach_request::Message::Hello(greeting.hello.clone()))?;
+        let mut responses = client.attach(ReceiverStream::new(queue)).await?.into_inner();
+        match receive(&mut responses).await?.message {
+            Some(attach_response::Message::Welcome(welcome)) => {
+                Ok(Self { channel, greeting, welcome, requests, responses })
             }
-        })
-        .await
+            _ => Err(Status::unknown("it sent no welcome")),
+        }
+    }
+
+    /// The heartbeat, and the grace if the aggregator tells it.
+    pub fn timing(&self) -> (Duration, Option<Duration>) {
+        let heartbeat = Duration::from_millis(self.welcome.heartbeat_millis.into());
+        (heartbeat, self.welcome.grace_millis.map(Duration::from_millis))
     }
 
     /// Runs until the attachment is over, or until it should begin again with a new certificate.
-    pub async fn hold(self, ledger: &mut Ledger) -> Result<(), Status> {
+    pub async fn hold(
+        self,
+        pace: Pace,
+        ledger: &mut Ledger,
+        observe: impl FnMut(Event<'_>),
+    ) -> Result<(), Status> {
         let Self { channel, greeting, welcome, requests, responses } = self;
         ledger.stored = welcome.digests;
-        let period = Duration::from_millis(welcome.heartbeat_millis.clamp(10, 600_000).into());
         let (client, name) = (Client::new(channel.clone()), greeting.hello.name.clone());
         let renewal_due = welcome.renew_after_millis.map(Duration::from_millis);
         let Err(end) = tokio::select! {
             () = greeting.renew(channel, renewal_due) => return Ok(()),
-            end = beat(period, requests, responses) => end,
-            end = report(client, name, welcome.epoch, ledger) => end,
+            end = beat(pace, requests, responses) => end,
+            end = report(client, name, welcome.epoch, ledger, observe) => end,
         };
         Err(end)
     }
 }
 
-type Ending = Result<std::convert::Infallible, Status>;
+type Broken = Result<std::convert::Infallible, Status>;
 
 async fn beat(
-    period: Duration,
+    pace: Pace,
     requests: mpsc::Sender<AttachRequest>,
     mut responses: Streaming<AttachResponse>,
-) -> Ending {
-    // Agents that attached together drift apart at the first beat.
-    let mut next = Instant::now() + period.mul_f64(0.5 + fastrand::f64() / 2.0);
+) -> Broken {
+    let mut next = Instant::now() + pace.first_heartbeat;
     loop {
         tokio::select! {
             unasked = receive(&mut responses) => drop(unasked?),
             () = sleep_until(next) => {
-                next = Instant::now() + period;
+                next = Instant::now() + pace.heartbeat;
                 send(&requests, attach_request::Message::Heartbeat(Heartbeat {}))?;
-                within(REPLY_DEADLINE, receive(&mut responses)).await?;
+                within(pace.reply_within, receive(&mut responses)).await?;
             }
         }
     }
 }
 
-async fn report(mut client: Client, name: String, epoch: u64, ledger: &mut Ledger) -> Ending {
+async fn report(
+    mut client: Client,
+    name: String,
+    epoch: u64,
+    ledger: &mut Ledger,
+    mut observe: impl FnMut(Event<'_>),
+) -> Broken {
     let (mut sequence, mut failures) = (0, 0);
     loop {
-        let report = ledger.next_report().await;
+        let report = match ledger.next_task().await {
+            Task::Report(report) => report,
+            Task::Fetch(kind) => {
+                let request = FetchSectionRequest { name: name.clone(), kind: kind.into() };
+                let answer = within(FETCH_DEADLINE, client.fetch_section(request)).await;
+                let data = answer.map(|answer| answer.into_inner().data);
+                ledger.fetched(kind, data.map_err(|status| reason(&status)));
+                continue;
+            }
+        };
         let sections =
             report.iter().map(|s| Outgoing { kind: s.kind, data: &s.data, digest: &s.digest });
         let sections: Vec<_> = sections.collect();
@@ -105,6 +126,7 @@ async fn report(mut client: Client, name: String, epoch: u64, ledger: &mut Ledge
         let outcome = within(REPORT_DEADLINE, client.offer_and_report(header, &sections)).await;
         ledger.settle(&report, outcome.is_ok());
         let Err(status) = outcome else {
+            observe(Event::Stored(&report));
             failures = 0;
             continue;
         };
@@ -112,7 +134,7 @@ async fn report(mut client: Client, name: String, epoch: u64, ledger: &mut Ledge
         if status.code() == Code::FailedPrecondition || failures == MOST_FAILED_REPORTS {
             return Err(status);
         }
-        log!("a report failed: {}; retrying", reason(&status));
+        observe(Event::ReportFailed(&status));
         sleep(backoff(failures, LONGEST_WAIT)).await;
     }
 }

@@ -27,6 +27,8 @@ pub struct State {
     pub refusal: Option<Status>,
     /// The answer to the next report, which is stored all the same.
     pub report_error: Option<Status>,
+    /// The answer to every request for a stored section, while it is set.
+    pub fetch_error: Option<Status>,
     /// Whether heartbeats go unanswered.
     pub frozen: bool,
 }
@@ -131,6 +133,7 @@ impl Service {
             digests: digests.collect(),
             heartbeat_millis: 50,
             renew_after_millis: None,
+            grace_millis: None,
         };
         Some(state.refusal.clone().map_or(Ok(attach_response::Message::Welcome(welcome)), Err))
     }
@@ -163,6 +166,15 @@ impl AgentService for Service {
         state.sections.extend(sections.map(|section| (section.kind, section.data)));
         state.reports.push(report);
         state.report_error.take().map_or(Ok(Response::new(Default::default())), Err)
+    }
+
+    async fn fetch_section(
+        &self,
+        request: Request<FetchSectionRequest>,
+    ) -> Result<Response<FetchSectionResponse>, Status> {
+        let state = self.0.lock().unwrap();
+        let data = state.sections.get(&request.get_ref().kind).cloned().unwrap_or_default();
+        state.fetch_error.clone().map_or(Ok(Response::new(FetchSectionResponse { data })), Err)
     }
 
     async fn report_inventory(

@@ -62,8 +62,9 @@ fn check_that_no_fact_changes(damage: Damage) {
         damage(&machine, path);
     }
     let _agent = Agent::start(&machine, &aggregator.address);
-    let after = aggregator.inventory_when("failures", |found| probes(found).failures.len() >= 3);
-    assert!(probes(&after).failures.keys().eq(["memory", "pci", "system"]));
+    let after = aggregator.inventory_when("the notes", mentions("0000:01:00.0/vendor"));
+    assert!(mentions("proc/meminfo")(&after) && mentions("etc/os-release")(&after));
+    assert!(probes(&after).failures.keys().all(|kind| kind == "memory"));
     assert_eq!(facts(after), healthy);
 }
 

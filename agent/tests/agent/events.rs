@@ -27,7 +27,7 @@ fn link_changes_arrive_without_a_poll() {
         return watch_links();
     }
     if !in_namespace("ip link add type veth").output().is_ok_and(|trial| trial.status.success()) {
-        return eprintln!("skipped: cannot make a veth in a network namespace");
+        return muster_testing::skip("cannot make a veth in a network namespace");
     }
     let mut test = in_namespace(r#""$0" --exact events::link_changes_arrive_without_a_poll"#);
     let output = test.arg(std::env::current_exe().unwrap()).env(INSIDE, "1").output().unwrap();

@@ -2,21 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use muster_proto::v1::Inventory;
 use serde_json::{Value, json};
 
 use crate::machine::Machine;
-
-fn hardware() -> Option<PathBuf> {
-    let shared = std::env::var_os("MUSTER_SHARED");
-    if shared.is_none() {
-        eprintln!("skipped: MUSTER_SHARED is not set");
-    }
-    Some(Path::new(&shared?).join("hardware"))
-}
 
 fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
@@ -47,7 +39,7 @@ fn observed(inventory: &Inventory) -> Value {
 
 #[test]
 fn machines() {
-    let Some(hardware) = hardware() else { return };
+    let Some(hardware) = muster_testing::shared("hardware") else { return };
     let captures: Vec<_> = fs::read_dir(hardware.join("machines")).unwrap().collect();
     assert!(!captures.is_empty());
     for capture in captures.into_iter().map(|entry| entry.unwrap().path()) {
@@ -78,7 +70,7 @@ fn machines() {
 
 #[test]
 fn cpus() {
-    let Some(hardware) = hardware() else { return };
+    let Some(hardware) = muster_testing::shared("hardware") else { return };
     let (machine, expected) = (Machine::small(), read_json(&hardware.join("cpuid/expected.json")));
     for (name, expected) in expected.as_object().unwrap() {
         let dump = hardware.join(format!("cpuid/{name}.txt"));

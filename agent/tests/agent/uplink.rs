@@ -63,15 +63,29 @@ fn a_taken_name_is_logged_and_tried_again() {
 
 #[test]
 fn a_dead_or_frozen_aggregator_is_left_for_the_next() {
-    let (mut dead, first, second) = (Aggregator::start(), Aggregator::start(), Aggregator::start());
+    let (mut dead, living) = (Aggregator::start(), [Aggregator::start(), Aggregator::start()]);
     dead.stop();
     let machine = Machine::small();
-    let urls = format!("{},http://{}/", dead.address, first.address);
-    let _agent = Agent::spawn(run(&machine, &urls).args(["--aggregator", &second.address]));
+    let urls = format!("{},http://{}/", dead.address, living[0].address);
+    let agent = Agent::spawn(run(&machine, &urls).args(["--aggregator", &living[1].address]));
+    agent.wait_for_log("attached to");
+    let chosen = usize::from(living[0].state().hellos.is_empty());
+    let (first, second) = (&living[chosen], &living[1 - chosen]);
     first.inventory();
     assert!(second.state().hellos.is_empty());
     first.state().frozen = true;
     assert_eq!(second.inventory(), machine.scan());
+}
+
+#[test]
+fn agents_with_one_list_spread_over_its_aggregators() {
+    let (machine, aggregators) = (Machine::small(), [Aggregator::start(), Aggregator::start()]);
+    let urls = format!("{},{}", aggregators[0].address, aggregators[1].address);
+    let are_spread = (0..40).any(|_| {
+        Agent::start(&machine, &urls).wait_for_log("attached to");
+        aggregators.iter().all(|aggregator| !aggregator.state().hellos.is_empty())
+    });
+    assert!(are_spread);
 }
 
 #[test]

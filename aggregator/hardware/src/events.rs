@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use muster_model::diff_maps;
 use muster_proto::v1::NodeEvent;
 
-use crate::Machine;
 use crate::pairing::pair;
 use crate::part::{Kind, Part};
 use crate::parts::parts;
 use crate::properties::{Properties, Value};
 use crate::words::{clean, listed};
+use crate::{Machine, fields};
 
 const MOST_PER_SECTION: usize = 40;
 
@@ -26,7 +26,7 @@ pub fn events(old: &Machine, new: &Machine) -> Vec<NodeEvent> {
         } else if differs {
             sentences = of_section(old, new, section);
             if sentences.is_empty() && !matches!(section, "probes" | "identity") {
-                sentences.push(format!("{} changed", spoken(section)));
+                sentences = fields::changes(old, new, section);
             }
         } else if have_serials_changed && section != "pci" {
             sentences = of_devices(old, new, section);
@@ -76,9 +76,9 @@ fn of_properties(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
         let Some(was) = before.get(name).filter(|was| *was != is) else { continue };
         let (lost, gained) = (listed(&was.beside(is)), listed(&is.beside(was)));
         match (was, is) {
-            (Value::Memory(was), Value::Memory(is)) if lost == gained => {
-                sentences.push(format!("memory {} -> {} KiB", was >> 10, is >> 10));
-            }
+            // The kernel sets a little more or less aside at each boot.
+            (Value::Memory(was), Value::Memory(is))
+                if lost == gained || was.abs_diff(*is) < (was / 200).min(256 << 20) => {}
             (Value::Set(_), _) if *name == "CPU flags" || lost.is_empty() || gained.is_empty() => {
                 sentences.extend(said(&format!("{name} lost:"), &lost));
                 sentences.extend(said(&format!("{name} gained:"), &gained));
@@ -142,7 +142,8 @@ fn of_identity(old: &Machine, new: &Machine) -> Vec<String> {
     changes.push(("host name".into(), clean(&before.hostname), clean(&after.hostname)));
     changes.push(("machine id".into(), clean(&before.machine_id), clean(&after.machine_id)));
     changes.retain(|(_, was, is)| was != is && !was.is_empty() && !is.is_empty());
-    changes.iter().map(|(name, was, is)| format!("{name} {was} -> {is}")).collect()
+    let changes = changes.iter().map(|(name, was, is)| format!("{name} {was} -> {is}"));
+    new.has_booted_since(old).then(|| "rebooted".into()).into_iter().chain(changes).collect()
 }
 
 fn of_virtual_functions(old: &Machine, new: &Machine) -> Vec<String> {
@@ -163,7 +164,7 @@ fn of_devices(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
         let mut newcomers: Vec<_> = after.iter().map(Some).collect();
         for (was, partner) in before.iter().zip(pair(&before, &after)) {
             match partner.and_then(|index| newcomers[index].take()) {
-                None => sentences.push(format!("{} removed", was.in_full())),
+                None => sentences.extend(departure(was, new)),
                 Some(is) if is_replaced(was, is, &serials) => sentences.push(replacement(was, is)),
                 Some(is) => sentences.extend(of_device(was, is)),
             }
@@ -173,12 +174,31 @@ fn of_devices(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
     sentences
 }
 
+/// A part may leave its list and still be there, in another role.
+fn departure(was: &Part, new: &Machine) -> Option<String> {
+    let mut interfaces = new.network().into_iter().flat_map(|network| &network.interfaces);
+    let mut paths =
+        new.joint_storage().into_iter().flat_map(|it| &it.disks).flat_map(|it| &it.paths);
+    match was.kind {
+        // Its disk tells of one more path.
+        Kind::Disk if paths.any(|path| *path == was.name) => return None,
+        Kind::Nic => {
+            if let Some(is) = interfaces.find(|it| it.name == was.name && !it.role.is_empty()) {
+                let (particulars, role) = (was.particulars(), clean(&is.role));
+                return Some(format!("{}{particulars} is now listed as {role}", was.title()));
+            }
+        }
+        _ => {}
+    }
+    Some(format!("{} removed", was.in_full()))
+}
+
 fn is_replaced(was: &Part, is: &Part, present_serials: &HashSet<&str>) -> bool {
     if !was.serial.is_empty() && !is.serial.is_empty() {
         return !present_serials.contains(was.serial.as_str());
     }
     // A port's model is only its driver.
-    was.kind != Kind::Nic && was.model != is.model && !was.model.is_empty() && !is.model.is_empty()
+    was.kind != Kind::Nic && was.is_other_make(is)
 }
 
 fn replacement(was: &Part, is: &Part) -> String {

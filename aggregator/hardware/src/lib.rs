@@ -5,6 +5,7 @@
 mod alike;
 mod drift;
 mod events;
+mod fields;
 mod machine;
 mod pairing;
 mod part;
@@ -12,7 +13,9 @@ mod parts;
 mod properties;
 pub mod words;
 
-pub use alike::{ClassFacts, Outliers, class_of, compare, cpu_baseline, describe_class, outliers};
+pub use alike::{
+    ClassFacts, Outliers, class_of, compare, cpu_baseline, describe_class, guest_flags, outliers,
+};
 pub use drift::{Baseline, LossKind};
 pub use events::events;
 pub use machine::Machine;

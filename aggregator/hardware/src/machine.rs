@@ -6,6 +6,9 @@ use muster_proto::v1::{self, Inventory};
 
 pub struct Machine<'a> {
     sections: Vec<Section<'a>>,
+    /// The memory and the disks, with the roles that only other sections reveal.
+    joint_memory: OnceCell<Option<v1::Memory>>,
+    joint_storage: OnceCell<Option<v1::Storage>>,
 }
 
 struct Section<'a> {
@@ -26,7 +29,8 @@ impl<'a> Machine<'a> {
     /// Takes the kind and the bytes of each section.
     pub fn new(sections: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
         let section = |(kind, data)| Section { kind, data, decoded: OnceCell::new() };
-        Self { sections: sections.into_iter().map(section).collect() }
+        let (joint_memory, joint_storage) = Default::default();
+        Self { sections: sections.into_iter().map(section).collect(), joint_memory, joint_storage }
     }
 
     pub(crate) fn kinds(&self) -> impl Iterator<Item = &'a str> {
@@ -50,8 +54,52 @@ impl<'a> Machine<'a> {
 
     fn decoded(&self, kind: &str) -> Option<&Inventory> {
         let section = self.section(kind)?;
-        let decode = || Inventory::from_section(kind, section.data).unwrap_or_default().into();
-        Some(section.decoded.get_or_init(decode))
+        Some(section.decoded.get_or_init(|| {
+            let mut inventory = Inventory::from_section(kind, section.data).unwrap_or_default();
+            muster_parts::complete(&mut inventory);
+            inventory.into()
+        }))
+    }
+
+    /// `None` unless the section `cue` calls for reading it together with `others`.
+    fn joined(&self, cue: &str, others: &[&str]) -> Option<Inventory> {
+        let mut joint = self.decoded(cue).filter(|it| muster_parts::joins_sections(it))?.clone();
+        others
+            .iter()
+            .filter_map(|kind| self.decoded(kind))
+            .for_each(|it| joint.overlay(it.clone()));
+        muster_parts::complete(&mut joint);
+        Some(joint)
+    }
+
+    /// The memory, with the nodes that a GPU has lent marked as such.
+    pub fn joint_memory(&self) -> Option<&v1::Memory> {
+        let joint =
+            self.joint_memory.get_or_init(|| self.joined("memory", &["cpu", "gpu"])?.memory);
+        joint.as_ref().or_else(|| self.memory())
+    }
+
+    /// The GPUs, with the drivers that only the PCI section states.
+    pub fn joint_gpu(&self) -> Option<v1::Gpu> {
+        self.joined("gpu", &["pci"]).map_or_else(|| self.gpu().cloned(), |joint| joint.gpu)
+    }
+
+    /// The storage, with each disk listed once however many paths lead to it.
+    pub fn joint_storage(&self) -> Option<&v1::Storage> {
+        let joint =
+            self.joint_storage.get_or_init(|| self.joined("identity", &["storage"])?.storage);
+        joint.as_ref().or_else(|| self.storage())
+    }
+
+    pub(crate) fn has_booted_since(&self, earlier: &Machine) -> bool {
+        let ids = || self.identity().zip(earlier.identity()).map(|(a, b)| [&a.boot_id, &b.boot_id]);
+        self.differs(earlier, "identity")
+            && ids().is_some_and(|[now, then]| now != then && !now.is_empty() && !then.is_empty())
+    }
+
+    /// One section as an inventory; empty if there is none.
+    pub fn section_inventory(&self, kind: &str) -> Inventory {
+        self.decoded(kind).cloned().unwrap_or_default()
     }
 
     accessors!(

@@ -7,6 +7,7 @@ use crate::part::{Kind, Part};
 
 #[derive(Clone, Copy)]
 enum Clue {
+    Wwid,
     Serial,
     Place,
     Name,
@@ -28,11 +29,12 @@ pub fn pair(old: &[Part], new: &[Part]) -> Vec<Option<usize>> {
         pairing.by(&[&[Serial, Model, Place]]);
         pairing.by(BY_PLACE);
     }
+    pairing.by(&[&[Wwid, Serial, Model], &[Wwid, Model]]);
     pairing.by(&[&[Serial, Model, Name], &[Serial, Model, Place], &[Serial, Model]]);
     pairing.by(BY_PLACE);
     // A serial alone comes late: serials are reported by name in a section of their own, so when
     // disks swap names and that section lags, only the model tells that they are attached wrongly.
-    pairing.by(&[&[Name, Model, Role], &[Model, Role], &[Serial], &[Place, Role]]);
+    pairing.by(&[&[Name, Model, Role], &[Model, Role], &[Wwid], &[Serial], &[Place, Role]]);
     pairing.by_size();
     pairing.by(&[&[Name, Model], &[Model]]);
     pairing.partners
@@ -47,6 +49,7 @@ fn key<'a>(part: &'a Part, clues: &[Clue]) -> Option<([&'a str; 3], Option<u64>)
     let (mut texts, mut size) = ([""; 3], None);
     for (text, clue) in texts.iter_mut().zip(clues) {
         *text = match clue {
+            Wwid => &part.wwid,
             Serial => &part.serial,
             Place => &part.place,
             Name => &part.name,

@@ -1,8 +1,12 @@
 //! One component of a machine, in the same shape whatever it is.
 
+use muster_units::{binary, decimal};
 use serde::{Deserialize, Serialize};
 
-use crate::words::{binary, decimal, joined};
+use crate::words::joined;
+
+/// SCSI has room for 16 characters, of which the last may be a space.
+const SHORTEST_CUT_MODEL: usize = 15;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +52,12 @@ pub struct Part {
     pub place: String,
     /// Its serial, UUID or MAC address.
     pub serial: String,
+    /// For a disk, its world-wide id, which tells the namespaces of one drive apart.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub wwid: String,
+    /// For a disk, the PCI functions through which it is reached.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub controllers: Vec<String>,
     /// Equal for parts of one make, whatever drives them.
     pub model: String,
     /// The model, for people.
@@ -64,6 +74,10 @@ pub struct Part {
     pub nvme: bool,
     /// For a PCI function, whether it has been handed to a guest or a user-space driver.
     pub lent: bool,
+    /// For a network or disk controller, whether it has a driver.
+    pub driven: bool,
+    /// For memory, whether the size leaves out what drivers lend. Early baselines hold MemTotal.
+    pub is_own_size: bool,
     /// Settings whose changes are worth telling.
     #[serde(skip)]
     pub details: Vec<(&'static str, String)>,
@@ -72,6 +86,24 @@ pub struct Part {
 impl Part {
     pub fn has_serial_of(&self, other: &Part) -> bool {
         !self.serial.is_empty() && self.serial == other.serial
+    }
+
+    /// Whether its serial, its WWID or its make shows that `other` is not this very part.
+    pub fn is_other_than(&self, other: &Part) -> bool {
+        let differ = |a: &str, b: &str| a != b && !a.is_empty() && !b.is_empty();
+        differ(&self.serial, &other.serial)
+            || differ(&self.wwid, &other.wwid)
+            || self.is_other_make(other)
+    }
+
+    pub fn is_other_make(&self, other: &Part) -> bool {
+        let (model, others) = (&self.model, &other.model);
+        // Without its own page of names, an ATA disk's model is cut short.
+        let is_cut = self.kind == Kind::Disk
+            && model.len().min(others.len()) >= SHORTEST_CUT_MODEL
+            && (model.starts_with(others) || others.starts_with(model));
+        let is_known = !model.is_empty() && !others.is_empty();
+        model != others && is_known && !is_cut && !self.has_serial_of(other)
     }
 
     /// The size, where it belongs to the make: two disks of one model name may differ in it.

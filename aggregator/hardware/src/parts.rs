@@ -2,21 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use muster_proto::v1::{Disk, GpuDevice, Identity, NetworkInterface, PciDevice};
+use muster_parts::{disk, gpu, memory, pci, port, role};
+use muster_proto::v1::{Disk, GpuDevice, Identity, InfinibandPort, NetworkInterface, PciDevice};
 
 use crate::Machine;
 use crate::part::{Kind, Part};
 use crate::words::{clean, joined};
-
-/// Among them are the links that a BMC offers its host, and takes away when it restarts.
-const USB_NIC_DRIVERS: &[&str] = &[
-    "aqc111", "asix", "ax88179", "cdc_", "dm9601", "ipheth", "lan78xx", "mcs7830", "pegasus",
-    "qmi_wwan", "r815", "rndis_", "rtl8150", "smsc75xx", "smsc95xx", "sr9",
-];
-/// Removable media, and volumes that are attached over a network.
-const PASSING_TRANSPORTS: &[&str] = &["usb", "mmc", "fc", "iscsi", "srp", "nvme-"];
-const NETWORK_BLOCK_DEVICES: &[&str] = &["rbd", "nbd", "drbd", "etherd", "ublk"];
-const LENDING_DRIVERS: &[&str] = &["vfio", "uio", "pci-stub", "pciback"];
 
 /// The parts of one kind, or `None` if the machine has not said.
 pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
@@ -30,7 +21,10 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
             let (size, rate) = (cpu.cores.map(u64::from), cpu.threads.map(u64::from));
             vec![Part { size, rate, ..fixed(kind, "CPU") }]
         }
-        Kind::Memory => vec![Part { size: machine.memory()?.total_bytes, ..fixed(kind, "memory") }],
+        Kind::Memory => {
+            let size = memory::own_bytes(machine.joint_memory()?);
+            vec![Part { size, is_own_size: true, ..fixed(kind, "memory") }]
+        }
         Kind::Dimm => {
             // No machine runs without memory, so an empty list means that DMI cannot be read.
             let modules = Some(&machine.memory()?.modules).filter(|list| !list.is_empty())?;
@@ -46,7 +40,7 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
         }
         Kind::Pci => {
             let functions = machine.pci()?.devices.iter();
-            functions.filter(|it| it.physical_function.is_empty()).map(function).collect()
+            functions.filter(|it| pci::is_own(it)).map(function).collect()
         }
         Kind::Gpu => {
             let devices = machine.gpu()?.devices.iter();
@@ -54,7 +48,8 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
         }
         Kind::Nic => {
             let interfaces = machine.network()?.interfaces.iter();
-            let lasting = interfaces.filter(|it| !matches!(&*it.kind, "vf" | "representor"));
+            let functions = [role::VIRTUAL_FUNCTION, role::SUB_FUNCTION, role::REPRESENTOR];
+            let lasting = interfaces.filter(|it| !functions.contains(&&*it.role));
             lasting.map(|it| nic(it, serial(|ids| &ids.mac_addresses, &it.name))).collect()
         }
         Kind::Infiniband => {
@@ -64,13 +59,17 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
                 model: port.port.to_string(),
                 rate: port.rate_mbps.filter(|_| port.state == "ACTIVE").map(u64::from),
                 details: vec![("state", clean(&port.state))],
-                ..fixed(kind, &format!("{} port {}", port.device, port.port))
+                ..fixed(kind, &infiniband_name(port))
             });
             ports.collect()
         }
         Kind::Disk => {
-            let disks = machine.storage()?.disks.iter();
-            disks.map(|it| disk(it, serial(|ids| &ids.disk_serials, &it.name))).collect()
+            let disks = machine.joint_storage()?.disks.iter().map(|it| Part {
+                serial: serial(|ids| &ids.disk_serials, &it.name),
+                wwid: serial(|ids| &ids.disk_wwids, &it.name),
+                ..disk(it, machine)
+            });
+            disks.collect()
         }
         Kind::Usb => {
             let devices = machine.usb()?.devices.iter().map(|device| Part {
@@ -90,6 +89,10 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
 /// A part that is there to stay, and can be replaced by any other of its section.
 fn fixed(kind: Kind, name: &str) -> Part {
     Part { kind, name: clean(name), role: kind.section().into(), ..Part::default() }
+}
+
+pub fn infiniband_name(port: &InfinibandPort) -> String {
+    format!("{} port {}", port.device, port.port)
 }
 
 /// `10de:2330`, or nothing if either half is unknown.
@@ -113,7 +116,16 @@ pub fn gpu_product(device: &GpuDevice) -> String {
 }
 
 pub fn is_lent(function: &PciDevice) -> bool {
-    LENDING_DRIVERS.iter().any(|driver| function.driver.contains(driver))
+    pci::is_lending(&function.driver)
+}
+
+pub fn is_storage(class_id: &str) -> bool {
+    class_id.starts_with("01")
+}
+
+pub fn is_network(class_id: &str) -> bool {
+    const WIRELESS: &str = "0280";
+    class_id.starts_with("02") && class_id != WIRELESS
 }
 
 fn or_none(text: &str) -> String {
@@ -133,13 +145,14 @@ fn function(device: &PciDevice) -> Part {
         role: clean(&device.class_id),
         rate: lanes(device).map(u64::from),
         lent: is_lent(device),
+        driven: !device.driver.is_empty()
+            && (is_storage(&device.class_id) || is_network(&device.class_id)),
         details: vec![("driver", or_none(&device.driver))],
         ..fixed(Kind::Pci, &device.address)
     }
 }
 
 fn gpu(device: &GpuDevice, serial: String) -> Part {
-    let health = if device.error.is_empty() { "healthy".into() } else { clean(&device.error) };
     Part {
         place: clean(&device.address),
         serial,
@@ -148,16 +161,14 @@ fn gpu(device: &GpuDevice, serial: String) -> Part {
         size: device.memory_bytes,
         details: vec![
             ("driver", or_none(&joined([&*device.driver, &device.driver_version], " "))),
-            ("state", health),
+            ("state", clean(gpu::fault(device).as_deref().unwrap_or("healthy"))),
+            (
+                "partitions",
+                clean(&joined([&*device.compute_partition, &device.memory_partition], " ")),
+            ),
         ],
         ..fixed(Kind::Gpu, &device.address)
     }
-}
-
-pub fn is_fixed_port(interface: &NetworkInterface) -> bool {
-    interface.physical
-        && matches!(&*interface.kind, "" | "ethernet" | "infiniband" | "dsa")
-        && !USB_NIC_DRIVERS.iter().any(|driver| interface.driver.starts_with(driver))
 }
 
 /// Some drivers go on showing the last speed, or the lowest, while the link is down.
@@ -165,15 +176,21 @@ pub fn link_speed(interface: &NetworkInterface) -> Option<u32> {
     interface.speed_mbps.filter(|_| matches!(&*interface.operstate, "up" | "unknown" | ""))
 }
 
+/// Whether it is a loss if this port goes.
+pub fn is_lasting_port(interface: &NetworkInterface) -> bool {
+    port::is_fixed(interface) && !port::is_attached_by_cloud(interface)
+}
+
 fn nic(interface: &NetworkInterface, serial: String) -> Part {
     let part = fixed(Kind::Nic, &interface.name);
+    let has_device = interface.role != role::VIRTUAL;
     Part {
         place: clean(&interface.pci_address),
         serial,
-        // An interface that is no port is known by its name alone.
-        model: clean(if interface.physical { &interface.driver } else { &interface.name }),
-        product: clean(if interface.physical { &interface.driver } else { &interface.kind }),
-        role: if is_fixed_port(interface) { part.role } else { String::new() },
+        // An interface without a device is known by its name alone.
+        model: clean(if has_device { &interface.driver } else { &interface.name }),
+        product: clean(if has_device { &interface.driver } else { &interface.kind }),
+        role: if is_lasting_port(interface) { part.role } else { String::new() },
         size: interface.max_speed_mbps.map(u64::from),
         rate: link_speed(interface).map(u64::from),
         details: vec![
@@ -188,24 +205,26 @@ fn nic(interface: &NetworkInterface, serial: String) -> Part {
     }
 }
 
-pub fn is_fixed_disk(disk: &Disk) -> bool {
-    !disk.removable
-        && disk.size_bytes != Some(0)
-        && !PASSING_TRANSPORTS.iter().any(|transport| disk.transport.starts_with(transport))
-        && !NETWORK_BLOCK_DEVICES.iter().any(|name| disk.name.starts_with(name))
+/// Whether it is a loss if this disk goes.
+pub fn is_lasting_disk(disk: &Disk, machine: &Machine) -> bool {
+    disk::is_fixed(disk) && !machine.system().is_some_and(|it| disk::is_attached_by_cloud(disk, it))
 }
 
-fn disk(disk: &Disk, serial: String) -> Part {
+fn disk(disk: &Disk, machine: &Machine) -> Part {
+    const MOST_CONTROLLERS: usize = 16;
     let part = fixed(Kind::Disk, &disk.name);
     Part {
-        serial,
+        controllers: disk.controllers.iter().take(MOST_CONTROLLERS).map(|it| clean(it)).collect(),
         model: clean(&disk.model),
         product: clean(&disk.model),
-        role: if is_fixed_disk(disk) { part.role } else { String::new() },
+        role: if is_lasting_disk(disk, machine) { part.role } else { String::new() },
         size: disk.size_bytes,
         spins: disk.rotational == Some(true),
         nvme: disk.transport == "nvme" || disk.name.starts_with("nvme"),
-        details: vec![("firmware", clean(&disk.firmware))],
+        details: vec![
+            ("firmware", clean(&disk.firmware)),
+            ("paths", disk.paths.len().max(1).to_string()),
+        ],
         ..part
     }
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use muster_proto::v1::{Cpu, Gpu, Memory, Network, Pci, Storage, System};
+use muster_parts::{disk, memory, pci, port};
+use muster_proto::v1::{Cpu, Disk, Gpu, Memory, Network, Pci, Storage, System};
+use muster_units::{binary, decimal};
 use serde::Serialize;
 
 use crate::Machine;
 use crate::drift::memory_tolerance;
-use crate::parts::{
-    function_product, gpu_product, is_fixed_disk, is_fixed_port, lanes, link_speed,
-};
-use crate::words::{binary, clean, counted, decimal, joined};
+use crate::parts::{function_product, gpu_product, lanes, link_speed};
+use crate::words::{clean, counted, joined};
 
 /// The sections that have properties, in the order in which they are shown.
 pub const SECTIONS: [&str; 8] =
@@ -140,7 +140,7 @@ impl Properties {
     }
 
     fn add_memory(&mut self, memory: &Memory) {
-        self.0.extend(memory.total_bytes.map(|bytes| ("memory", Value::Memory(bytes))));
+        self.0.extend(memory::own_bytes(memory).map(|bytes| ("memory", Value::Memory(bytes))));
         self.number("NUMA nodes", Some(memory.numa_nodes.len()).filter(|count| *count > 0));
         if !memory.modules.is_empty() {
             let modules = memory.modules.iter().map(|module| {
@@ -166,7 +166,7 @@ impl Properties {
     }
 
     fn add_network(&mut self, network: &Network) {
-        let ports = network.interfaces.iter().filter(|interface| is_fixed_port(interface));
+        let ports = network.interfaces.iter().filter(|interface| port::is_fixed(interface));
         self.set(
             "NICs",
             counted(ports.clone().map(|it| clean(&joined([&*it.driver, "port"], " ")))),
@@ -179,7 +179,7 @@ impl Properties {
     }
 
     fn add_storage(&mut self, storage: &Storage) {
-        let disks = storage.disks.iter().filter(|disk| is_fixed_disk(disk));
+        let disks = storage.disks.iter().filter(|disk| is_compared(disk));
         let described = disks.clone().map(|disk| {
             clean(&joined([&*disk.size_bytes.map(decimal).unwrap_or_default(), &disk.model], " "))
         });
@@ -192,7 +192,7 @@ impl Properties {
     }
 
     fn add_pci(&mut self, pci: &Pci) {
-        let functions = pci.devices.iter().filter(|device| device.physical_function.is_empty());
+        let functions = pci.devices.iter().filter(|device| pci::is_own(device));
         // Bridges and a processor's own functions run to hundreds, and say nothing new. GPUs have
         // a property of their own.
         let cards = functions.clone().filter(|device| {
@@ -209,9 +209,15 @@ impl Properties {
     }
 }
 
+/// A guest's virtual disks are compared too, though they may be detached.
+fn is_compared(disk: &Disk) -> bool {
+    disk.role.is_empty() && !disk::is_medium(disk)
+}
+
 pub fn model(system: &System) -> String {
     let [vendor, product] =
         ["sys_vendor", "product_name"].map(|key| system.dmi.get(key).map_or("", |it| it.trim()));
+    let product = if product.is_empty() { &system.device_tree_model } else { product };
     clean(&joined([if product.starts_with(vendor) { "" } else { vendor }, product], " "))
 }
 

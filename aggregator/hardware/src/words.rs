@@ -1,4 +1,4 @@
-//! Amounts, lists and nodes' text, as they read in a sentence.
+//! Lists and nodes' text, as they read in a sentence.
 
 use std::collections::BTreeMap;
 
@@ -11,29 +11,6 @@ const ITEMS_IN_A_SENTENCE: usize = 12;
 pub fn clean(text: &str) -> String {
     let text = text.trim();
     printable(&text[..text.floor_char_boundary(LONGEST_TEXT)]).into_owned()
-}
-
-/// For memory: `62.7 GiB`.
-pub fn binary(bytes: u64) -> String {
-    scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB"], 10.0)
-}
-
-/// For disks, as they are sold: `3.84 TB`.
-pub fn decimal(bytes: u64) -> String {
-    scaled(
-        bytes,
-        1000.0,
-        &["B", "kB", "MB", "GB", "TB"],
-        if bytes < 1_000_000_000_000 { 1.0 } else { 100.0 },
-    )
-}
-
-fn scaled(amount: u64, step: f64, units: &[&str], precision: f64) -> String {
-    let (mut amount, mut unit) = (amount as f64, 0);
-    while amount >= step && unit + 1 < units.len() {
-        (amount, unit) = (amount / step, unit + 1);
-    }
-    format!("{} {}", (amount * precision).round() / precision, units[unit])
 }
 
 /// The pieces that are not empty, with `separator` between them.

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, LabelKey, LabelValue, Name, Quantity, Resources, Taint};
+use crate::interned::{Interned, Pool};
+use crate::{Invalid, LabelKey, LabelValue, Name, NodeLabels, Quantity, Resources, Taint};
 
 /// Where a label, taint, annotation or resource comes from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -79,14 +82,14 @@ impl Serialize for Source {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sourced<T> {
     pub value: T,
     pub source: Source,
 }
 
 /// A rule that failed on a node, or one entry that was dropped as invalid.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Problem {
     pub source: Source,
     pub message: String,
@@ -94,13 +97,56 @@ pub struct Problem {
     pub dropped: bool,
 }
 
-/// The result of deriving one node. Its serde form is stored, so it may only gain fields.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// The result of deriving one node. Like machines share nearly all of it, so it is cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Derived {
-    /// Stored apart from the rest, because the log holds only their changes.
-    #[serde(skip)]
-    pub labels: BTreeMap<LabelKey, Sourced<LabelValue>>,
+    pub labels: NodeLabels,
+    /// Reached through `Deref`. Changing them makes a private copy, until [`Self::shared`].
+    pub details: Arc<Interned<Details>>,
+}
+
+static POOL: LazyLock<Pool<Details>> = LazyLock::new(Pool::default);
+
+impl Derived {
+    pub fn new(labels: NodeLabels, details: Details) -> Self {
+        Self { labels, details: POOL.intern(details) }
+    }
+
+    pub fn shared(self) -> Self {
+        Self { details: POOL.share(self.details), ..self }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&LabelValue> {
+        self.labels.get(key).map(|label| &label.value)
+    }
+}
+
+impl Default for Derived {
+    fn default() -> Self {
+        static EMPTY: LazyLock<Derived> =
+            LazyLock::new(|| Derived::new(NodeLabels::default(), Details::default()));
+        EMPTY.clone()
+    }
+}
+
+impl Deref for Derived {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.details
+    }
+}
+
+impl DerefMut for Derived {
+    fn deref_mut(&mut self) -> &mut Details {
+        Interned::edit(&mut self.details)
+    }
+}
+
+/// All of a result but its labels. Its serde form is stored, so it may only gain fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
     pub annotations: BTreeMap<LabelKey, Sourced<ArcStr>>,
     pub taints: Vec<Sourced<Taint>>,
     /// Rules' resources, spelled as the rules wrote them.
@@ -111,13 +157,17 @@ pub struct Derived {
     pub allocatable: Resources,
     pub groups: Vec<Name>,
     pub problems: Vec<Problem>,
+    /// For views, what no one section shows: the memory that drivers have lent, for each second
+    /// path the disk that it leads to, and GPUs that are not usable after all, with any fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lent_memory_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub second_paths: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unusable_gpus: BTreeMap<String, Option<String>>,
 }
 
-impl Derived {
-    pub fn label(&self, key: &str) -> Option<&LabelValue> {
-        self.labels.get(key).map(|label| &label.value)
-    }
-
+impl Details {
     pub fn allocatable(&self, resource: &str) -> Quantity {
         self.allocatable.get(resource).copied().unwrap_or_default()
     }

@@ -20,7 +20,15 @@ where
     K: Ord + Clone,
     V: PartialEq + Clone,
 {
-    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
+    diff_sorted(old.iter(), new.iter())
+}
+
+/// The same, for entries in the order of their keys.
+pub(crate) fn diff_sorted<'a, K: Ord + Clone + 'a, V: PartialEq + Clone + 'a>(
+    old: impl Iterator<Item = (&'a K, &'a V)>,
+    new: impl Iterator<Item = (&'a K, &'a V)>,
+) -> Vec<Change<K, V>> {
+    let (mut old, mut new) = (old.peekable(), new.peekable());
     let mut changes = Vec::new();
     loop {
         let key = match (old.peek(), new.peek()) {

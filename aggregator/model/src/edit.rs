@@ -15,9 +15,12 @@ const MOST_ENTRIES: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OperatorSettings {
+    #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
+    #[serde(skip_serializing_if = "Resources::is_empty")]
     pub reserved: Resources,
 }
 
@@ -210,7 +213,10 @@ mod tests {
     fn node_with_rule_label() -> Derived {
         let source = Source::Rule("nic/fast".into());
         let label = Sourced { value: LabelValue::literal("true"), source };
-        Derived { labels: [(LabelKey::literal("fast"), label)].into(), ..Derived::default() }
+        Derived {
+            labels: [(LabelKey::literal("fast"), label)].into_iter().collect(),
+            ..Derived::default()
+        }
     }
 
     fn label(text: &str, overwrite: bool) -> Result<OperatorSettings, EditError> {

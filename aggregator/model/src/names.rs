@@ -43,6 +43,12 @@ macro_rules! checked_text {
             }
         }
 
+        impl From<$type> for ArcStr {
+            fn from(text: $type) -> Self {
+                text.0
+            }
+        }
+
         impl FromStr for $type {
             type Err = Invalid;
 
@@ -85,6 +91,13 @@ checked_text!(
     /// The value of a label or taint. It may be empty.
     LabelValue, "value", check_value
 );
+
+impl Name {
+    /// The same text, and the same allocation, unless it is too long.
+    pub fn as_label_value(&self) -> Option<LabelValue> {
+        self.0.clone().try_into().ok()
+    }
+}
 
 impl LabelKey {
     /// The part before the `/`.

@@ -11,7 +11,7 @@ use std::time::Instant;
 use std::{env, fs};
 
 use muster_placement::manifest::{self, Context, Object};
-use muster_placement::{Options, Replicas, Workload};
+use muster_placement::{Options, Replicas, TooMuchWork, Workload};
 
 const ROUNDS: usize = 10;
 const REPLICAS: u32 = 500;
@@ -39,12 +39,22 @@ fn main() -> Result<(), Box<dyn Error>> {
         let micros = start.elapsed().as_secs_f64() * 1e6;
         answer.map(|answer| micros / answer.assignments.len().max(1) as f64)
     };
-    for (name, workloads) in &groups {
-        let all = workloads.iter().cycle().take(ROUNDS * workloads.len());
-        let mut times = all.map(time).collect::<Result<Vec<_>, _>>()?;
+    // The least of several rounds is what a query costs when nothing else wants the CPU.
+    let least_times = |workloads: &[Workload]| {
+        let mut times = vec![f64::INFINITY; workloads.len()];
+        for _ in 0..ROUNDS {
+            for (least, workload) in times.iter_mut().zip(workloads) {
+                *least = least.min(time(workload)?);
+            }
+        }
         times.sort_by(f64::total_cmp);
+        Ok::<_, TooMuchWork>(times)
+    };
+    for (name, workloads) in &groups {
+        let times = least_times(workloads)?;
         let [median, p99] = [50, 99].map(|percent| times[times.len() * percent / 100]);
-        let each = time(&Workload { replicas: Replicas::Count(REPLICAS), ..workloads[0].clone() })?;
+        let many = Workload { replicas: Replicas::Count(REPLICAS), ..workloads[0].clone() };
+        let each = least_times(&[many])?[0];
         println!("{name:20} {median:8.1} {p99:8.1} {each:12.1}");
     }
     Ok(())

@@ -12,55 +12,65 @@ const MOST_SPELLINGS: usize = 2_000;
 
 pub(crate) fn hints(query: &Query) -> Vec<String> {
     let Query { index, pod, .. } = *query;
-    if index.live.is_clear() {
+    if index.node_count() == 0 {
         return Vec::new();
     }
     let preferred = pod.preferred_node_terms.iter().map(|(_, term)| term);
     let terms = pod.node_terms.iter().chain(preferred);
-    let labels = (pod.node_selector.0.iter())
-        .chain(terms.clone().flat_map(|term| &term.labels.0))
-        .flat_map(|requirement| label_hints(index, requirement));
-    let topologies = (pod.peer_terms.iter().map(|term| term.topology_key.as_str()))
-        .chain(pod.spreads.iter().map(|spread| spread.topology_key.as_str()))
-        .filter_map(|key| key_hint(index, key));
-    let resources = pod.requests.amounts.keys().filter_map(|name| resource_hint(index, name));
-    let names = (pod.node_name.iter().chain(query.options.node))
-        .chain(terms.flat_map(|term| &term.named))
-        .filter(|name| index.slot_of(name).is_none())
-        .map(|name| {
-            let nodes = index.live.ones().take(MOST_SPELLINGS);
-            let guess = did_you_mean(name, nodes.map(|slot| index.name(slot).as_str()));
-            format!("no node is named {}{guess}", quoted(name))
-        });
-
-    let mut hints = Vec::new();
-    for hint in labels.chain(topologies).chain(resources).chain(names).take(MOST_HINTS) {
-        if !hints.contains(&hint) {
-            hints.push(hint);
+    let mut hints = Hints::default();
+    let requirements = pod.node_selector.0.iter().chain(terms.clone().flat_map(|it| &it.labels.0));
+    for Requirement { key, test } in requirements {
+        hints.add(|| key_hint(index, key));
+        if let Test::In(values) | Test::NotIn(values) = test {
+            values.iter().for_each(|value| hints.add(|| value_hint(index, key, value)));
         }
     }
-    hints
+    pod.peer_terms.iter().for_each(|term| hints.add(|| key_hint(index, &term.topology_key)));
+    pod.spreads.iter().for_each(|spread| hints.add(|| key_hint(index, &spread.topology_key)));
+    pod.requests.amounts.keys().for_each(|name| hints.add(|| resource_hint(index, name)));
+    let names =
+        pod.node_name.iter().chain(query.options.node).chain(terms.flat_map(|it| &it.named));
+    names.for_each(|name| hints.add(|| name_hint(index, name)));
+    hints.distinct
 }
 
-fn label_hints<'a>(index: &'a Index, wanted: &'a Requirement) -> impl Iterator<Item = String> {
-    let Requirement { key, test } = wanted;
-    let values = match test {
-        Test::In(values) | Test::NotIn(values) => &values[..],
-        _ => &[],
-    };
-    let value_hints = index.labels.values(key).into_iter().flat_map(move |known| {
-        values.iter().filter(|value| !known.contains_key(*value)).map(move |value| {
-            let spellings = known.keys().take(MOST_SPELLINGS).map(|value| value.as_str());
-            let mut guess = did_you_mean(value, spellings.clone());
-            if guess.is_empty() && known.len() <= 8 {
-                let mut all: Vec<_> = spellings.map(quoted).collect();
-                all.sort();
-                guess = format!("; nodes have {}", all.join(", "));
+#[derive(Default)]
+struct Hints {
+    distinct: Vec<String>,
+    found: usize,
+}
+
+impl Hints {
+    fn add(&mut self, find: impl FnOnce() -> Option<String>) {
+        if self.found < MOST_HINTS
+            && let Some(hint) = find()
+        {
+            self.found += 1;
+            if !self.distinct.contains(&hint) {
+                self.distinct.push(hint);
             }
-            format!("no node has the label {key}={value}{guess}")
-        })
-    });
-    key_hint(index, key).into_iter().chain(value_hints)
+        }
+    }
+}
+
+fn name_hint(index: &Index, name: &str) -> Option<String> {
+    index.slot_of(name).is_none().then(|| {
+        let nodes = index.live.ones().take(MOST_SPELLINGS);
+        let guess = did_you_mean(name, nodes.map(|slot| index.name(slot).as_str()));
+        format!("no node is named {}{guess}", quoted(name))
+    })
+}
+
+fn value_hint(index: &Index, key: &str, value: &str) -> Option<String> {
+    let known = index.labels.values(key).filter(|known| known.get(value).is_none())?;
+    let spellings = known.keys().take(MOST_SPELLINGS).map(|value| value.as_str());
+    let mut guess = did_you_mean(value, spellings.clone());
+    if guess.is_empty() && known.len() <= 8 {
+        let mut all: Vec<_> = spellings.map(quoted).collect();
+        all.sort();
+        guess = format!("; nodes have {}", all.join(", "));
+    }
+    Some(format!("no node has the label {key}={value}{guess}"))
 }
 
 fn key_hint(index: &Index, key: &str) -> Option<String> {

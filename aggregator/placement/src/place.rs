@@ -7,11 +7,11 @@ use muster_model::Name;
 
 use crate::filters::{self, Constraints, Reason};
 use crate::index::{NodeSet, Slot};
-use crate::scorers::Ranker;
+use crate::ranking::Ranker;
 use crate::{Answer, Index, NodeMask, Pod, Replicas, Workload, explain, hints};
 
-/// The most nodes that one query may score, over all its replicas: about half a second's work.
-const MOST_NODES_SCORED: usize = 100_000_000;
+/// The most that one query may do, counted in nodes scored: at worst about half a second's work.
+const MOST_WORK: usize = 100_000_000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options<'a> {
@@ -77,7 +77,10 @@ impl<'a> Placer<'a> {
     fn bypass_scheduling(&mut self, node: &Name) {
         let slot = self.query.index.slot_of(node);
         self.constraints.retain(|constraint| {
-            let holds = matches!(constraint.reason(), Reason::NodeName | Reason::Resource(_));
+            let holds = matches!(
+                constraint.reason(),
+                Reason::NodeName | Reason::Silence | Reason::Resource(_)
+            );
             if let Some(slot) = slot.filter(|slot| !holds && constraint.failing().contains(*slot)) {
                 let (wanted, actual) = (constraint.wanted(), constraint.actual(slot));
                 let warning = format!("nodeName {node} overrides: wanted {wanted}; found {actual}");
@@ -88,7 +91,7 @@ impl<'a> Placer<'a> {
     }
 
     fn passing(&self, applies: impl Fn(Reason) -> bool) -> NodeSet {
-        let mut nodes = self.query.index.live.clone();
+        let mut nodes = self.query.index.all_nodes();
         let constraints = self.constraints.iter().filter(|constraint| applies(constraint.reason()));
         constraints.for_each(|constraint| nodes.difference_with(constraint.failing()));
         nodes
@@ -99,36 +102,59 @@ impl<'a> Placer<'a> {
         self.passing(|reason| reason.decides_eligibility())
     }
 
-    /// Scores the nodes for the first replica, which is what candidates and rejections describe.
-    fn rank_first(&mut self) -> Ranker<'a> {
-        let feasible = self.passing(|_| true);
-        let mut ranker = Ranker::new(&self.query);
-        ranker.score(&feasible);
+    /// Those, and the ones that it would select if they were heard from.
+    pub fn eligible_or_silent(&self) -> NodeSet {
+        self.passing(|reason| reason.decides_eligibility() && reason != Reason::Silence)
+    }
+
+    /// Finds the first replica's node. That replica is what candidates and rejections describe.
+    fn rank_first(&mut self, ranker: &mut Ranker) -> Option<Slot> {
+        let (feasible, listed) = (self.passing(|_| true), self.query.options.candidates);
+        let best = ranker.best(&feasible, listed.max(1));
         self.answer.feasible_count = feasible.count_ones(..);
-        self.answer.candidates = ranker.candidates(self.query.options.candidates);
+        self.answer.candidates = best.iter().take(listed).map(|it| ranker.candidate(it)).collect();
         if self.query.options.explain {
             let index = self.query.index;
             self.answer.rejections = explain::rejections(index, &self.constraints, &index.live);
         }
-        ranker
+        best.first().map(|best| best.slot)
     }
 
     pub fn place_in_turn(&mut self, replicas: usize) -> Result<(), TooMuchWork> {
         self.check_work(replicas)?;
         self.answer.requested_replicas = replicas;
-        let mut ranker = self.rank_first();
+        let mut ranker = Ranker::new(&self.query);
+        let mut best = self.rank_first(&mut ranker);
         for replica in 1..=replicas {
-            let Some(slot) = ranker.best() else {
+            let Some(slot) = best else {
                 self.explain_refusal(&self.query.index.live);
                 break;
             };
             self.assign(slot);
             if replica < replicas {
+                // No estimate foresees how finely the preferences divide the nodes.
+                if ranker.work() > MOST_WORK {
+                    let nodes = self.eligible().count_ones(..);
+                    return Err(TooMuchWork { replicas, nodes, most: replica });
+                }
                 ranker.assume(slot);
-                ranker.score(&self.passing(|_| true));
+                best = ranker.best(&self.passing(|_| true), 1).first().map(|best| best.slot);
             }
         }
         Ok(())
+    }
+
+    /// Whether the constraints allow replicas on `slots`, in turn.
+    pub fn allows_in_turn(&mut self, slots: &[Slot]) -> bool {
+        slots.iter().all(|slot| {
+            let is_allowed = self.allows(*slot);
+            self.constraints.iter_mut().for_each(|constraint| constraint.assume(*slot));
+            is_allowed
+        })
+    }
+
+    fn allows(&self, slot: Slot) -> bool {
+        self.constraints.iter().all(|constraint| !constraint.failing().contains(slot))
     }
 
     fn check_work(&self, replicas: usize) -> Result<(), TooMuchWork> {
@@ -139,23 +165,23 @@ impl<'a> Placer<'a> {
         // Every replica also passes over each constraint's bitmap and each soft spread's column.
         let bitmaps = self.constraints.len() * self.query.index.slot_count() / 512;
         let columns = 1 + self.query.pod.spreads.len() + self.query.pod.peer_terms.len() / 4;
-        let most = (MOST_NODES_SCORED / (1 + nodes * columns + bitmaps)).max(1);
+        let most = (MOST_WORK / (1 + nodes * columns + bitmaps)).max(1);
         if replicas > most { Err(TooMuchWork { replicas, nodes, most }) } else { Ok(()) }
     }
 
     /// Places one replica on each of `nodes` that has room for it.
     pub fn place_on_each(&mut self, nodes: &NodeSet) {
         let index = self.query.index;
-        self.rank_first();
+        self.rank_first(&mut Ranker::new(&self.query));
         let mut slots: Vec<_> = nodes.ones().collect();
         slots.sort_unstable_by(|a, b| index.by_name(*a, *b));
         self.answer.requested_replicas = slots.len();
         let mut refusing = index.no_nodes();
         for slot in slots {
-            if self.constraints.iter().any(|constraint| constraint.failing().contains(slot)) {
-                refusing.insert(slot);
-            } else {
+            if self.allows(slot) {
                 self.assign(slot);
+            } else {
+                refusing.insert(slot);
             }
         }
         if !refusing.is_clear() {

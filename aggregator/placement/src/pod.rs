@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 pub(crate) const CPU: &str = "cpu";
 pub(crate) const MEMORY: &str = "memory";
 pub(crate) const PODS: &str = "pods";
-pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
 /// The taints that the API server lets every pod ride out for a while.
 pub(crate) const OUTAGE_TAINTS: [&str; 2] =
@@ -119,7 +118,7 @@ pub(crate) fn quantity(resource: &str, steps: i64) -> Quantity {
 }
 
 /// One of `nodeSelectorTerms`. An empty one matches nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct NodeTerm {
     pub labels: Selector,
@@ -159,7 +158,7 @@ impl fmt::Display for NodeTerm {
 }
 
 /// An absent part matches any.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Toleration {
     pub key: Option<LabelKey>,

@@ -1,37 +1,85 @@
-//! Places a workload in the stead of what is already bound under its key.
+//! Places a workload in the stead of what is bound under its key, and checks an earlier answer.
 
 use muster_model::Name;
 
+use crate::index::Slot;
 use crate::place::Placer;
 use crate::{Answer, Index, Options, Pod, Replicas, TooMuchWork, Workload};
 
 impl Index {
-    /// Says where `workload` goes if it replaces `old_pod`'s replicas on `old_nodes`, and leaves
-    /// the index as it was.
+    /// Says where `workload` goes if it replaces `old_pod`'s replicas on `old_nodes`.
     ///
     /// If the pod is unchanged, its replicas keep their nodes and their numbers, and only the
     /// missing ones are placed. Otherwise all are placed anew, as a rollout would.
     pub fn place_instead(
-        &mut self,
+        &self,
         old_pod: &Pod,
         old_nodes: &[Name],
         workload: &Workload,
         options: Options,
     ) -> Result<Answer, TooMuchWork> {
-        let mut kept = self.replicas_to_keep(old_pod, old_nodes, workload, options);
-        let is_dropped = |(number, _): &(usize, _)| kept.get(*number).is_none_or(Option::is_none);
-        let dropped: Vec<_> =
-            old_nodes.iter().enumerate().filter(is_dropped).map(|(_, node)| node).collect();
-        self.remove_pods(old_pod, dropped.iter().copied());
-        let answer = self.place_rest(&kept, workload, options);
-        self.add_pods(old_pod, dropped);
-
-        let mut answer = answer?;
+        let kept = self.replicas_to_keep(old_pod, old_nodes, workload, options);
+        let index = self.keeping_only(&kept, old_pod, old_nodes);
+        let mut answer = index.place_rest(&kept, workload, options)?;
         answer.requested_replicas += kept.iter().flatten().count();
-        let mut placed = std::mem::take(&mut answer.assignments).into_iter();
-        kept.iter_mut().filter(|node| node.is_none()).for_each(|node| *node = placed.next());
-        answer.assignments = kept.into_iter().flatten().chain(placed).collect();
+        answer.assignments = merged(kept, std::mem::take(&mut answer.assignments));
         Ok(answer)
+    }
+
+    /// Whether `assignments` place all of `workload` in a way that every filter allows, replica
+    /// by replica. No node is scored, so they need not be the best.
+    ///
+    /// `old` is the pod and the nodes of what it replaces, as for [`Self::place_instead`]. The
+    /// replicas that stay must be where they are.
+    pub fn still_fits(
+        &self,
+        workload: &Workload,
+        old: Option<(&Pod, &[Name])>,
+        assignments: &[Name],
+        options: Options,
+    ) -> bool {
+        let Some((old_pod, old_nodes)) = old else {
+            return self.allows_rest(Vec::new(), workload, assignments, options);
+        };
+        let kept = self.replicas_to_keep(old_pod, old_nodes, workload, options);
+        let index = self.keeping_only(&kept, old_pod, old_nodes);
+        index.allows_rest(kept, workload, assignments, options)
+    }
+
+    fn keeping_only(&self, kept: &[Option<Name>], old_pod: &Pod, old_nodes: &[Name]) -> Self {
+        let dropped = old_nodes.iter().enumerate().filter(|(number, _)| !is_kept(kept, *number));
+        let mut index = self.clone();
+        index.remove_pods(old_pod, dropped.map(|(_, node)| node));
+        index
+    }
+
+    fn allows_rest(
+        &self,
+        kept: Vec<Option<Name>>,
+        workload: &Workload,
+        assignments: &[Name],
+        options: Options,
+    ) -> bool {
+        let slots: Option<Vec<Slot>> = assignments.iter().map(|node| self.slot_of(node)).collect();
+        let Some(mut slots) = slots else { return false };
+        let mut placer = Placer::new(self, workload, options);
+        let is_whole = match workload.replicas {
+            Replicas::Count(count) => {
+                let mut numbers = 0..;
+                slots.retain(|_| numbers.next().is_some_and(|number| !is_kept(&kept, number)));
+                assignments.len() == count as usize
+            }
+            Replicas::PerNode => {
+                let (staying, mut missing) = (self.named(kept.iter().flatten()), placer.eligible());
+                missing.difference_with(&staying);
+                slots.retain(|slot| !staying.contains(*slot));
+                let count = missing.count_ones(..);
+                slots.iter().for_each(|slot| missing.remove(*slot));
+                slots.len() == count && missing.is_clear()
+            }
+        };
+        let placed = slots.iter().map(|slot| self.name(*slot).clone()).collect();
+        is_whole && merged(kept, placed) == assignments && placer.allows_in_turn(&slots)
     }
 
     /// The node of each old replica that stays.
@@ -46,9 +94,11 @@ impl Index {
             return Vec::new();
         }
         let (count, allowed) = match (workload.replicas, options.node) {
-            (Replicas::Count(count), None) => (count as usize, self.live.clone()),
+            (Replicas::Count(count), None) => (count as usize, self.all_nodes()),
             (Replicas::Count(count), Some(node)) => (count as usize, self.named([node])),
-            (Replicas::PerNode, _) => (usize::MAX, Placer::new(self, workload, options).eligible()),
+            (Replicas::PerNode, _) => {
+                (usize::MAX, Placer::new(self, workload, options).eligible_or_silent())
+            }
         };
         let stays = |node: &&Name| self.slot_of(node).is_some_and(|slot| allowed.contains(slot));
         old_nodes.iter().take(count).map(|node| Some(node).filter(stays).cloned()).collect()
@@ -72,4 +122,15 @@ impl Index {
         }
         Ok(placer.answer)
     }
+}
+
+fn is_kept(kept: &[Option<Name>], number: usize) -> bool {
+    kept.get(number).is_some_and(Option::is_some)
+}
+
+/// New replicas take the numbers that are free.
+fn merged(mut kept: Vec<Option<Name>>, placed: Vec<Name>) -> Vec<Name> {
+    let mut placed = placed.into_iter();
+    kept.iter_mut().filter(|node| node.is_none()).for_each(|node| *node = placed.next());
+    kept.into_iter().flatten().chain(placed).collect()
 }

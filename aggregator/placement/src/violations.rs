@@ -98,10 +98,10 @@ impl Index {
         let mut found = Vec::new();
         for term in pod.terms(Role::Affinity).chain(pod.terms(Role::AntiAffinity)) {
             let key = &term.topology_key;
-            let topology = self.labels.topology(key);
+            let topology = self.topology(key);
             let mut by_domain = FxHashMap::<_, i32>::default();
-            for (slot, count) in self.peers.sought(term).flat_map(|(_, counts)| counts) {
-                *by_domain.entry(topology.domain(*slot)).or_default() += count;
+            for (slot, count) in self.peers.sought(term).flat_map(|(_, counts)| counts.iter()) {
+                *by_domain.entry(topology.domain(slot)).or_default() += count;
             }
             by_domain.remove(&None);
             let itself = i32::from(self.peers.is_sought(term, &pod.identity));

@@ -29,6 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for file in nodes {
         let documents = yaml::parse(&fs::read_to_string(file)?)?;
         let facts = SectionFacts::from_node_feature(&documents.first().ok_or("no node")?.root())?;
+        // A NodeFeature's result is never remembered, so the rules run each time.
         let run = || derive(&name, &[black_box(&facts)], &rules, &operator);
         let round = |_| {
             let start = Instant::now();

@@ -1,4 +1,4 @@
-//! How two results for one node differ, and whether that can turn work away.
+//! How two results for one node differ, and whether that bears on where work runs.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -31,7 +31,8 @@ impl Subject {
 /// One way in which a node would change. Disruptive ones sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Difference {
-    /// False if it can turn work away: a new taint, a lost or altered label, less of a resource.
+    /// False if it can turn work away, or let it onto a node that was kept from it: any change of a
+    /// taint, a lost or altered label, less of a resource.
     pub harmless: bool,
     pub subject: Subject,
     /// For a taint, `KEY:EFFECT`.
@@ -83,7 +84,12 @@ impl fmt::Display for Difference {
 }
 
 pub(crate) fn differences(before: &Derived, after: &Derived) -> Vec<Difference> {
-    let [mut old_taints, mut new_taints] = [before, after].map(Derived::taints_by_slot);
+    let labels = values(before.labels.changes_to(&after.labels));
+    let labels = labels.map(|it| Difference::new(Subject::Label, it.old.is_none(), it));
+    if before.details == after.details {
+        return labels.collect();
+    }
+    let [mut old_taints, mut new_taints] = [before, after].map(|node| node.taints_by_slot());
     // The aggregator adds its own taints after derivation, whatever the rules are.
     for (slot, _) in old_taints.extract_if(.., |_, taint| taint.source == Source::System) {
         new_taints.remove(&slot);
@@ -91,13 +97,12 @@ pub(crate) fn differences(before: &Derived, after: &Derived) -> Vec<Difference> 
     let [old_groups, new_groups]: [BTreeMap<_, _>; 2] =
         [before, after].map(|node| node.groups.iter().map(|name| (name, "")).collect());
 
-    let labels = values(diff_maps(&before.labels, &after.labels));
     let taints = values(diff_maps(&old_taints, &new_taints));
     let annotations = values(diff_maps(&before.annotations, &after.annotations));
     let resources = diff_maps(&before.capacity, &after.capacity).into_iter();
     let groups = diff_maps(&old_groups, &new_groups).into_iter();
-    (labels.map(|it| Difference::new(Subject::Label, it.old.is_none(), it)))
-        .chain(taints.map(|it| Difference::new(Subject::Taint, it.new.is_none(), it)))
+    labels
+        .chain(taints.map(|it| Difference::new(Subject::Taint, false, it)))
         .chain(annotations.map(|it| Difference::new(Subject::Annotation, true, it)))
         .chain(resources.map(|it| Difference::new(Subject::Resource, it.old < it.new, it)))
         .chain(groups.map(|it| Difference::new(Subject::Group, true, it)))

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use muster_model::text::{did_you_mean, printable, quoted};
 use muster_model::{Derived, Name, OperatorSettings, Source};
+use muster_template::Budget;
 
-use crate::budget::Budget;
-use crate::derive::{Outcome, derive_observed};
+use crate::derive::{Outcome, run_rules, with_operator};
 use crate::facts::{NodeView, catalog};
 use crate::language::{Rule, Term, TermReport};
 use crate::outputs::Entry;
@@ -79,12 +79,15 @@ fn explain_exactly(
     let bare = key.strip_prefix(FEATURE_NAMESPACE).and_then(|rest| rest.strip_prefix('/'));
     let spellings: Vec<&str> = [key].into_iter().chain(bare).collect();
     let (mut reports, mut notes) = (Vec::new(), Vec::new());
-    let derived = derive_observed(name, sections, rules, operator, &mut |rule, node, outcome| {
-        if reports.len() < MOST_RULES && could_give(rule, key, &spellings, outcome, &mut notes) {
-            reports.push(report(rule, node, outcome));
-        }
-    });
+    let derived =
+        run_rules(&mut NodeView::new(name, sections), rules, &mut |rule, node, outcome| {
+            if reports.len() < MOST_RULES && could_give(rule, key, &spellings, outcome, &mut notes)
+            {
+                reports.push(report(rule, node, outcome));
+            }
+        });
 
+    let derived = with_operator(derived, operator);
     let holdings = holdings(&derived, key);
     let is_about_key = |message: &str| spellings.iter().any(|key| message.contains(&quoted(key)));
     for problem in derived.problems.iter().filter(|p| p.dropped && is_about_key(&p.message)) {
@@ -171,7 +174,10 @@ fn nothing_gives(key: &str, derived: &Derived, rules: &RuleSet) -> String {
         String::from("no rule gives this key, and it is not among the node's built-in labels");
     let rules = rules.objects().iter().flat_map(|object| &object.rules);
     let given = rules.flat_map(|rule| &rule.labels).filter_map(|entry| entry.key().ok());
-    note.push_str(&did_you_mean(key, derived.labels.keys().chain(given).map(|key| key.as_str())));
+    note.push_str(&did_you_mean(
+        key,
+        derived.labels.iter().map(|it| it.0).chain(given).map(|key| key.as_str()),
+    ));
     let name = key.rsplit('/').next().unwrap_or(key);
     let feature = catalog::FEATURES.iter().find(|(f, _)| name.starts_with(&f.replace('.', "-")));
     if let Some((feature, _)) = feature {

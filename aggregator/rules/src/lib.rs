@@ -3,7 +3,6 @@
 //!
 //! This crate does no I/O and reads no clock: [`derive`] gives equal results for equal inputs.
 
-mod budget;
 mod builtin;
 mod derive;
 mod difference;
@@ -11,11 +10,9 @@ mod explain;
 mod facts;
 mod language;
 mod outputs;
-mod pattern;
 mod preview;
 mod rule_set;
 mod settings;
-mod template;
 
 pub use derive::derive;
 pub use difference::{Difference, Subject};
@@ -28,4 +25,4 @@ pub use settings::LabelSettings;
 
 /// Raised whenever [`derive`] may give another result for the same inputs, so that an upgraded
 /// aggregator rederives the fleet.
-pub const DERIVER_VERSION: u32 = 1;
+pub const DERIVER_VERSION: u32 = 2;

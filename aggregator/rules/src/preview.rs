@@ -1,18 +1,19 @@
 //! What another set of rules would do to a fleet, grouped by change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 
 use muster_model::{Derived, Name, OperatorSettings, Problem, Source};
 use rustc_hash::FxHashSet;
 
-use crate::derive::derive_observed;
+use crate::derive::{recall_or_run, with_operator};
 use crate::difference::{Difference, differences};
 use crate::{RuleSet, SectionFacts};
 
 const MOST_EXAMPLES: usize = 5;
 /// Templates can give every node a label of its own, so the groups need a bound.
 const MOST_GROUPS: usize = 1000;
+const MOST_RESULTS: usize = 10_000;
 
 /// Some nodes: how many, and the first few names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,10 +56,12 @@ pub struct Preview {
     /// Whether differences or problems were left out for their number.
     pub truncated: bool,
     matched: FxHashSet<Source>,
+    /// The rules remember a result only for as long as something holds it.
+    results: VecDeque<Derived>,
 }
 
 impl Preview {
-    /// Derives a node under `rules`, and records how that differs from `before`.
+    /// Derives a node under `rules`, which only this preview may have used, and records how that differs from `before`.
     pub fn add(
         &mut self,
         name: &Name,
@@ -67,11 +70,20 @@ impl Preview {
         before: &Derived,
         rules: &RuleSet,
     ) -> Derived {
-        let after = derive_observed(name, sections, rules, operator, &mut |rule, _, outcome| {
+        let mut has_run = false;
+        let after = recall_or_run(name, sections, rules, &mut |rule, _, outcome| {
+            has_run = true;
             if matches!(outcome, Ok(Some(_))) && !self.matched.contains(&rule.source) {
                 self.matched.insert(rule.source.clone());
             }
         });
+        if has_run || rules.objects().is_empty() {
+            if self.results.len() == MOST_RESULTS {
+                self.results.pop_front();
+            }
+            self.results.push_back(after.clone());
+        }
+        let after = with_operator(after, operator);
         self.nodes += 1;
         let differences = differences(before, &after);
         if !differences.is_empty() {

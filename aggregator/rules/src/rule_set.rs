@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::derive::Memo;
 use crate::settings::LabelFilter;
 use crate::{LabelSettings, RuleObject};
 
@@ -10,6 +11,7 @@ use crate::{LabelSettings, RuleObject};
 pub struct RuleSet {
     objects: Arc<[Arc<RuleObject>]>,
     pub(crate) filter: Arc<LabelFilter>,
+    pub(crate) memo: Arc<Memo>,
 }
 
 impl RuleSet {
@@ -19,7 +21,8 @@ impl RuleSet {
     ) -> Self {
         let mut objects: Vec<_> = objects.into_iter().collect();
         objects.sort_by(|a, b| (a.kind(), a.name()).cmp(&(b.kind(), b.name())));
-        Self { objects: objects.into(), filter: LabelFilter::new(settings).into() }
+        let filter = LabelFilter::new(settings).into();
+        Self { objects: objects.into(), filter, memo: Arc::default() }
     }
 
     /// Rule objects by name, then groups by name.

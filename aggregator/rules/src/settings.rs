@@ -1,9 +1,8 @@
 //! NFD's label filters.
 
 use muster_model::{Invalid, LabelKey};
+use muster_template::Pattern;
 use serde::{Deserialize, Serialize};
-
-use crate::pattern::Pattern;
 
 /// The namespace of built-in labels, which bare keys get too.
 pub(crate) const FEATURE_NAMESPACE: &str = "feature.node.kubernetes.io";

@@ -4,8 +4,8 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use muster_aggregator::Administration;
-use muster_trust::{Owner, write_secret};
+use muster_aggregator::{Administration, Replacement};
+use muster_trust::{Owner, make_stdout_private, write_secret};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -20,9 +20,9 @@ pub enum Command {
         #[arg(long)]
         replace_ca: bool,
     },
-    /// Print a new admin token, for when the others are lost
+    /// Replace a lost admin token: void those from `init` and `admin-token`, and print a new one
     #[command(
-        after_help = "Example:\n  muster-aggregator admin-token --database-url postgres:///muster >admin.token"
+        after_help = "Example:\n  muster-aggregator admin-token --database-url postgres:///muster --token-file admin.token"
     )]
     AdminToken(Options),
 }
@@ -43,14 +43,21 @@ pub struct Options {
 impl Command {
     pub async fn run(self) -> Result<(), Box<dyn Error>> {
         let (Self::Init { options, .. } | Self::AdminToken(options)) = &self;
+        let file = options.token_file.as_ref().filter(|path| *path != "-");
+        if file.is_none() {
+            make_stdout_private()?;
+        }
         let password_file = options.database_password_file.as_deref();
         let database = Administration::open(&options.database_url, password_file).await?;
         let token = match self {
             Self::Init { replace_ca, .. } => database.init(replace_ca).await?,
-            Self::AdminToken(_) => database.admin_token().await?,
+            Self::AdminToken(_) => {
+                let Replacement { token, voided, others } = database.admin_token().await?;
+                report_replaced(&voided, &others);
+                token
+            }
         };
         let line = format!("{}\n", token.reveal());
-        let file = options.token_file.as_ref().filter(|path| *path != "-");
         let written = match file {
             Some(path) => write_secret(path, &line, Owner::Writer),
             None => io::stdout().write_all(line.as_bytes()),
@@ -72,4 +79,15 @@ impl Command {
         );
         Ok(())
     }
+}
+
+fn report_replaced(voided: &[String], others: &[(String, String)]) {
+    let mut lines: Vec<_> =
+        voided.iter().map(|name| format!("Token {name} is now void.")).collect();
+    lines.push(match others {
+        [] => "There is no other admin token.".into(),
+        _ => "These admin tokens still work; `muster token revoke NAME` ends one:".into(),
+    });
+    lines.extend(others.iter().map(|(name, creator)| format!("  {name}, made by {creator}")));
+    let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
 }

@@ -1,90 +1,36 @@
 //! Starts and stops the aggregator's parts.
 
-use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use muster_model::ArcStr;
 use muster_proto::v1::agent_service_server::AgentService;
 use muster_proto::v1::node_service_server::NodeService;
 use muster_proto::v1::placement_service_server::PlacementService;
 use muster_proto::v1::rule_service_server::RuleService;
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::Server;
 
-use crate::liveness::{self, Sessions};
-use crate::state::SectionCache;
-use crate::store::{Store, StoreError};
-use crate::trust::{self, OwnCertificate, Trust};
+use crate::liveness::Liveness;
+use crate::store::Store;
+use crate::trust::{self, KeyKeeper, OwnCertificate, Trust};
+use crate::upkeep::{drift, janitor, leases, rollout};
 use crate::view::View;
 use crate::writer::Writer;
-use crate::{Config, api, janitor, placing, rollout};
+use crate::{Config, StartError, api, monitoring, settings, site};
+use muster_fleet::state::SectionCache;
 
 /// How long calls in progress get to finish when the aggregator stops.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(3);
 
-/// What handlers and background tasks have in common.
-pub(crate) struct Shared {
-    /// Random, and new at each start.
-    pub id: ArcStr,
-    pub address: SocketAddr,
-    pub config: Config,
-    pub store: Store,
-    pub view: Arc<View>,
-    pub writer: Writer,
-    pub sections: Arc<SectionCache>,
-    pub sessions: Sessions,
-    pub quotas: api::Quotas,
-    pub admission: api::Admission,
-    /// Whether so much of the fleet is silent that nobody is being tainted.
-    pub mass_silence: AtomicBool,
-    /// When it last renewed its lease while it could also write.
-    pub lease_renewed_at: Mutex<Instant>,
-    pub trust: Trust,
-    /// Ends every stream.
-    pub stopping: CancellationToken,
-}
-
-/// Why an aggregator cannot start. The message says what to do.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StartError {
-    #[error("{0}")]
-    Setting(String),
-    #[error("cannot listen on {address}: {cause}; {}", listen_advice(.cause))]
-    Listen { address: SocketAddr, cause: io::Error },
-    #[error("{0}")]
-    Database(String),
-}
-
-fn listen_advice(cause: &io::Error) -> &'static str {
-    match cause.kind() {
-        io::ErrorKind::AddrInUse => "stop what is using that port, or choose another with --listen",
-        _ => "choose an address of this machine and a port above 1023 with --listen",
-    }
-}
-
-impl From<StoreError> for StartError {
-    fn from(error: StoreError) -> Self {
-        Self::Database(error.to_string())
-    }
-}
-
-impl From<crate::error::Error> for StartError {
-    fn from(error: crate::error::Error) -> Self {
-        Self::Database(error.to_string())
-    }
-}
-
 /// A running aggregator. Dropping it stops it abruptly.
 pub struct Aggregator {
-    shared: Arc<Shared>,
+    backend: Arc<api::Backend>,
+    address: SocketAddr,
     metrics_address: Option<SocketAddr>,
     site_address: Option<SocketAddr>,
     server: JoinSet<()>,
@@ -96,7 +42,12 @@ pub struct Aggregator {
 
 impl Aggregator {
     /// Migrates the database, loads the fleet, and returns once it is serving.
-    pub async fn start(config: Config) -> Result<Self, StartError> {
+    pub fn start(config: Config) -> Pin<Box<dyn Future<Output = Result<Self, StartError>>>> {
+        // Boxed, or each program that calls this would compile the whole server again.
+        Box::pin(Self::assemble(config))
+    }
+
+    async fn assemble(config: Config) -> Result<Self, StartError> {
         config.check().map_err(StartError::Setting)?;
         let own_certificate = OwnCertificate::load(&config).map_err(StartError::Setting)?;
         let listen_error = |cause| StartError::Listen { address: config.listen, cause };
@@ -112,7 +63,7 @@ impl Aggregator {
             })?),
         };
         let metrics_address = monitoring.as_ref().and_then(|listener| listener.local_addr().ok());
-        let site = crate::site::listen(&config).await?;
+        let site = site::listen(&config).await?;
         let site_address = site.as_ref().and_then(|listener| listener.local_addr().ok());
 
         let store =
@@ -129,51 +80,55 @@ impl Aggregator {
         } else if config.insecure {
             tracing::warn!("ignoring --insecure, because this database is secured");
         }
-        let shared = Arc::new(Shared {
-            id: format!("{:016x}", fastrand::u64(..)).into(),
-            address,
-            config,
-            store,
-            view,
-            writer,
+        let liveness =
+            Arc::new(Liveness::new(address, store.clone(), view.clone(), writer.clone()));
+        let withheld_flags = settings::adopt_flags(&config.fleet, &view, &store, &writer).await?;
+        let trust = Arc::new(Trust::new(is_secured));
+        let mut keeper = KeyKeeper {
+            trust: trust.clone(),
+            view: view.clone(),
+            store: store.clone(),
+            config: config.clone(),
+            own_certificate,
+        };
+        keeper.refresh(false).await?;
+        rollout::adopt(&writer).await?;
+        let mut background = JoinSet::new();
+        liveness.start(&mut background).await?;
+        let backend = Arc::new(api::Backend {
+            is_demo: config.demo,
+            store: store.clone(),
+            view: view.clone(),
+            writer: writer.clone(),
             sections,
-            sessions: Sessions::default(),
+            liveness: liveness.clone(),
             quotas: api::Quotas::default(),
-            admission: api::Admission::default(),
-            mass_silence: AtomicBool::default(),
-            lease_renewed_at: Mutex::new(Instant::now()),
-            trust: Trust::new(is_secured),
+            trust: trust.clone(),
+            withheld_flags,
             stopping: CancellationToken::new(),
         });
-        let prepared = async {
-            trust::refresh(&shared, own_certificate.as_ref(), false).await?;
-            rollout::adopt(shared.config.label_flags.clone(), &shared.writer).await?;
-            liveness::last_seen::read_all(&shared).await
-        };
-        prepared.await?;
 
-        let (routes, health) = api::routes(shared.clone());
-        let mut background = JoinSet::new();
-        background.spawn(api::report_health(shared.view.clone(), health));
-        background.spawn(rollout::run(shared.clone()));
-        background.spawn(placing::leases::run(shared.clone()));
-        background.spawn(crate::drift::confirm_losses(shared.clone()));
-        background.spawn(trust::keep_current(shared.clone(), own_certificate));
-        background.spawn(janitor::run(shared.clone()));
-        background.spawn(liveness::watch_over_nodes(shared.clone()));
-        background.spawn(liveness::last_seen::share(shared.clone()));
+        let (routes, health) = api::routes(backend.clone());
+        background.spawn(api::report_health(view.clone(), health));
+        background.spawn(rollout::run(view.clone(), writer.clone()));
+        background.spawn(leases::run(view.clone(), writer.clone()));
+        background.spawn(drift::confirm_losses(view.clone(), writer.clone()));
+        background.spawn(async move { keeper.keep_current().await });
+        background.spawn(janitor::run(view.clone(), writer, store));
         if let Some(listener) = monitoring {
-            background.spawn(crate::monitoring::serve(listener, shared.clone()));
+            let monitor = monitoring::Monitor { view, liveness, trust: trust.clone() };
+            background.spawn(monitoring::serve(listener, monitor));
         }
         if let Some(listener) = site {
-            background.spawn(crate::site::serve(listener, shared.clone()));
+            background.spawn(site::serve(listener, backend.clone(), config.tls_names));
         }
         let mut server = JoinSet::new();
-        server.spawn(serve(listener, routes, shared.clone()));
+        server.spawn(serve(listener, routes, trust, backend.stopping.clone()));
 
-        let stop_streams = shared.stopping.clone().drop_guard();
+        let stop_streams = backend.stopping.clone().drop_guard();
         Ok(Self {
-            shared,
+            backend,
+            address,
             metrics_address,
             site_address,
             server,
@@ -186,12 +141,12 @@ impl Aggregator {
 
     /// Where it listens, with the real port if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
-        self.shared.address
+        self.address
     }
 
     /// Whether it requires TLS and credentials.
     pub fn is_secured(&self) -> bool {
-        !self.shared.trust.is_open(&self.shared.view.read())
+        !self.backend.trust.is_open(&self.backend.view.read())
     }
 
     pub fn metrics_address(&self) -> Option<SocketAddr> {
@@ -207,7 +162,7 @@ impl Aggregator {
     pub fn services(
         &self,
     ) -> impl AgentService + NodeService + PlacementService + RuleService + use<> {
-        api::Api(self.shared.clone())
+        api::Api(self.backend.clone())
     }
 
     /// False if one of its parts has died, after which it must be restarted.
@@ -224,21 +179,21 @@ impl Aggregator {
         let _ = timeout(DRAIN_DEADLINE, self.server.join_next()).await;
         drop(self.stop_writer);
         let _ = self.writer_thread.await;
-        let Shared { id, store, .. } = &*self.shared;
-        let goodbye = async {
-            liveness::last_seen::write_all(&self.shared).await.ok()?;
-            store.release_lease(id).await.ok()
-        };
-        if !self.shared.view.status().stale {
-            let _ = timeout(DRAIN_DEADLINE, goodbye).await;
+        let api::Backend { liveness, store, .. } = &*self.backend;
+        if !self.backend.view.status().stale {
+            let _ = timeout(DRAIN_DEADLINE, liveness.stop()).await;
         }
         store.close().await;
     }
 }
 
-async fn serve(listener: TcpListener, routes: tonic::service::Routes, shared: Arc<Shared>) {
-    let stopping = shared.stopping.clone();
-    let incoming = trust::connections(listener, shared);
+async fn serve(
+    listener: TcpListener,
+    routes: tonic::service::Routes,
+    trust: Arc<Trust>,
+    stopping: CancellationToken,
+) {
+    let incoming = trust::connections(listener, trust);
     let server = Server::builder().max_concurrent_streams(None).add_routes(routes);
     if let Err(error) = server.serve_with_incoming_shutdown(incoming, stopping.cancelled()).await {
         tracing::error!("the gRPC server failed: {error}");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use humantime::parse_duration;
 
-use crate::label_flags::LabelFlags;
+use crate::settings::FleetFlags;
 
 const DEFAULT_ADDRESS: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7447);
@@ -59,42 +59,17 @@ pub struct Config {
     #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
 
-    /// How long a node's certificate lasts; it is renewed halfway
-    #[arg(long, env = "MUSTER_NODE_CERTIFICATE_LIFETIME", value_name = "DURATION")]
-    #[arg(default_value = "90d", value_parser = parse_duration)]
-    pub node_certificate_lifetime: Duration,
-
     /// How long the aggregator's certificate lasts; it is renewed halfway
     #[arg(long, env = "MUSTER_SERVER_CERTIFICATE_LIFETIME", value_name = "DURATION")]
     #[arg(default_value = "30d", value_parser = parse_duration)]
     pub server_certificate_lifetime: Duration,
 
-    /// How often agents send a heartbeat
-    #[arg(long, env = "MUSTER_HEARTBEAT", value_name = "DURATION")]
-    #[arg(default_value = "10s", value_parser = parse_duration)]
-    pub heartbeat: Duration,
-
-    /// How long a node may be silent before it is tainted as unreachable
-    #[arg(long, env = "MUSTER_GRACE", value_name = "DURATION")]
-    #[arg(default_value = "50s", value_parser = parse_duration)]
-    pub grace: Duration,
-
-    /// How long changes are kept
-    #[arg(long, env = "MUSTER_RETENTION", value_name = "DURATION")]
-    #[arg(default_value = "90d", value_parser = parse_duration)]
-    pub retention: Duration,
-
     /// How many changes a watcher may fall behind before it must list again
     #[arg(long, env = "MUSTER_WATCH_HISTORY", value_name = "CHANGES", default_value_t = 20_000)]
     pub watch_history: usize,
 
-    /// A change of rules must be confirmed if it taints, or takes a label or resource from, more
-    /// nodes than this
-    #[arg(long, env = "MUSTER_CONFIRM_ABOVE", value_name = "NODES", default_value_t = 2)]
-    pub confirm_above: u32,
-
     #[command(flatten)]
-    pub(crate) label_flags: LabelFlags,
+    pub fleet: FleetFlags,
 }
 
 fn parse_tls_name(text: &str) -> Result<String, &'static str> {
@@ -137,21 +112,10 @@ impl Config {
 
     /// Names the first setting that cannot work.
     pub fn check(&self) -> Result<(), String> {
-        for (flag, lifetime) in [
-            ("--node-certificate-lifetime", self.node_certificate_lifetime),
-            ("--server-certificate-lifetime", self.server_certificate_lifetime),
-        ] {
-            if !(Duration::from_secs(4)..=Duration::from_secs(3660 * 86_400)).contains(&lifetime) {
-                return Err(format!("{flag} must be between 4s and 10y"));
-            }
+        let lifetimes = Duration::from_secs(4)..=Duration::from_secs(3660 * 86_400);
+        if !lifetimes.contains(&self.server_certificate_lifetime) {
+            return Err("--server-certificate-lifetime must be between 4s and 10y".into());
         }
-        if !(Duration::from_millis(50)..=Duration::from_secs(3600)).contains(&self.heartbeat) {
-            return Err("--heartbeat must be between 50ms and 1h".into());
-        }
-        if !(3 * self.heartbeat..=Duration::from_secs(86_400)).contains(&self.grace) {
-            return Err("--grace must be at least three times --heartbeat, and at most 1d".into());
-        }
-        let settings = self.label_flags.applied_to(&Default::default());
-        settings.check().map_err(|invalid| invalid.to_string())
+        self.fleet.check()
     }
 }

@@ -1,28 +1,24 @@
-//! The aggregator. `docs/architecture.md` is the map.
+//! The aggregator. `docs/architecture.md` is the map, and a test keeps the modules in its layers.
 
 mod aggregator;
 mod api;
-mod commands;
+mod background;
 mod config;
-mod drift;
-mod error;
-mod janitor;
-mod label_flags;
 mod liveness;
 mod metrics;
 mod monitoring;
-mod placing;
-mod rollout;
+mod questions;
+mod settings;
 mod site;
-mod state;
+mod start_error;
 mod store;
-mod swept_map;
 mod trust;
+mod upkeep;
 mod view;
 mod writer;
 
-pub use aggregator::{Aggregator, StartError};
+pub use aggregator::Aggregator;
 pub use api::Staged;
 pub use config::Config;
-pub use placing::{manifest_context, place_offline};
-pub use trust::Administration;
+pub use start_error::StartError;
+pub use trust::{Administration, Replacement};

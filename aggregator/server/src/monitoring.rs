@@ -1,7 +1,7 @@
 //! Serves `/metrics` and `/readyz` over plain HTTP. They hold counts only, and need no credential.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use axum::Router;
@@ -16,10 +16,12 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tonic::transport::Server;
 
-use crate::aggregator::Shared;
+use crate::background::Turns;
+use crate::liveness::Liveness;
 use crate::metrics::METRICS;
-use crate::state::Node;
-use crate::trust;
+use crate::trust::{self, Trust};
+use crate::view::View;
+use muster_fleet::state::Node;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -35,64 +37,76 @@ const TROUBLES: [NodeTest; 4] = [
     ("rule_error", |node| node.derived.problems.iter().any(|problem| !problem.dropped)),
     ("dropped_entry", |node| node.derived.problems.iter().any(|problem| problem.dropped)),
     ("probe_failure", |node| {
-        node.sections.iter().any(|s| s.id.kind == "probes" && !s.conditions.is_empty())
+        node.sections.iter().any(|s| s.id.kind == "probes" && !s.reading().conditions.is_empty())
     }),
     ("name_conflict", |node| !node.claimants.is_empty()),
 ];
 
-pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+pub struct Monitor {
+    pub view: Arc<View>,
+    pub liveness: Arc<Liveness>,
+    pub trust: Arc<Trust>,
+}
+
+pub async fn serve(listener: TcpListener, monitor: Monitor) {
+    let incoming = trust::connections(listener, monitor.trust.clone());
     let pages = Router::new().route("/metrics", get(metrics)).route("/readyz", get(readiness));
     // No connection is kept past its deadline, so none is offered for a second request.
     let close = async |page: Response| ([(header::CONNECTION, "close")], page);
-    let pages = pages.layer(map_response(close)).with_state(shared.clone());
+    let pages = pages.layer(map_response(close)).with_state(Arc::new(monitor));
     let server = Server::builder().accept_http1(true).add_routes(pages.into());
-    if let Err(error) = server.serve_with_incoming(trust::connections(listener, shared)).await {
+    if let Err(error) = server.serve_with_incoming(incoming).await {
         tracing::error!("the metrics server failed: {error}");
     }
 }
 
-async fn readiness(shared: State<Arc<Shared>>) -> impl IntoResponse {
-    match shared.view.status().stale {
+async fn readiness(monitor: State<Arc<Monitor>>) -> impl IntoResponse {
+    match monitor.view.status().stale {
         false => (StatusCode::OK, "ready\n"),
         true => (StatusCode::SERVICE_UNAVAILABLE, "the database is out of reach\n"),
     }
 }
 
-async fn metrics(shared: State<Arc<Shared>>) -> impl IntoResponse {
+async fn metrics(monitor: State<Arc<Monitor>>) -> impl IntoResponse {
+    static TURNS: Turns = Turns::new(2);
+    let Ok(registry) = TURNS.run(move || Ok(registry(&monitor))).await else {
+        return Err(StatusCode::INTERNAL_SERVER_ERROR);
+    };
     let mut text = String::new();
-    let encoded = prometheus_client::encoding::text::encode(&mut text, &registry(&shared));
+    let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
     encoded
         .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
-fn registry(shared: &Shared) -> Registry {
+fn registry(monitor: &Monitor) -> Registry {
     let mut registry = Registry::with_prefix("muster");
     METRICS.register(&mut registry);
 
-    let nodes: Vec<_> = shared.view.read().nodes.values().cloned().collect();
-    let count =
-        |(name, test): NodeTest| (name, nodes.iter().filter(|node| test(node)).count() as u64);
+    let state = monitor.view.read();
+    let count = |(name, test): NodeTest| {
+        (name, state.nodes.values().filter(|node| test(node)).count() as u64)
+    };
     registry.register("nodes", "Nodes, by state", gauges("state", STATES.map(count)));
     registry.register("troubled_nodes", "Nodes in trouble", gauges("trouble", TROUBLES.map(count)));
 
     let lag = ConstGauge::new(METRICS.log_lag().as_secs_f64());
     registry.register("log_lag_seconds", "Time since it last had the whole log", lag);
-    let revision = ConstGauge::new(shared.view.status().revision as i64);
+    let revision = ConstGauge::new(monitor.view.status().revision as i64);
     registry.register("revision", "The revision that it serves", revision);
-    let alarm = ConstGauge::new(i64::from(shared.mass_silence.load(Ordering::Relaxed)));
+    let alarm = ConstGauge::new(i64::from(monitor.liveness.in_mass_silence()));
     registry.register("mass_silence", "1 while too many nodes are silent to taint any", alarm);
     registry.register(
         "certificate_expiry_timestamp_seconds",
         "When the first certificate of each kind expires",
-        gauges("certificate", certificate_expiries(shared)),
+        gauges("certificate", certificate_expiries(monitor)),
     );
     registry
 }
 
-fn certificate_expiries(shared: &Shared) -> impl Iterator<Item = (&'static str, u64)> {
-    let (server, own) = shared.trust.keys().map(|keys| keys.expiries).unzip();
-    let state = shared.view.read();
+fn certificate_expiries(monitor: &Monitor) -> impl Iterator<Item = (&'static str, u64)> {
+    let (server, own) = monitor.trust.keys().map(|keys| keys.expiries).unzip();
+    let state = monitor.view.read();
     let in_use = state.enrolments.values().filter(|enrolment| !enrolment.revoked);
     let node = in_use.map(|enrolment| enrolment.expires).min().map(SystemTime::from);
     [("server", server), ("own", own.flatten()), ("node", node)].into_iter().filter_map(

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use muster_model::ArcStr;
 use muster_model::text::printable;
+use muster_model::{ArcStr, Quantity};
 
 use super::entries::Subject;
 
@@ -19,7 +19,17 @@ impl Change {
     /// Whether it can turn work away from the Node.
     pub(super) fn disrupts(&self) -> bool {
         let repels = self.subject == Subject::Taint && !self.key.ends_with(":PreferNoSchedule");
-        self.is_removal() || repels
+        self.takes_away() || repels
+    }
+
+    /// Whether the Node loses an entry, a label's value or some of a resource.
+    pub(super) fn takes_away(&self) -> bool {
+        let amount = |text: &ArcStr| text.split(' ').next()?.parse::<Quantity>().ok();
+        match (&self.old, &self.new, self.subject) {
+            (_, None, _) | (Some(_), _, Subject::Label) => true,
+            (Some(old), Some(new), Subject::Resource) => amount(new) < amount(old),
+            _ => false,
+        }
     }
 
     pub fn is_addition(&self) -> bool {

@@ -60,6 +60,8 @@ pub struct Desired {
     pub name: ArcStr,
     pub uid: ArcStr,
     pub entries: Entries,
+    /// The taints that rules give, each with whether its rule came from a cluster.
+    pub rule_taints: BTreeMap<ArcStr, bool>,
 }
 
 impl From<v1::Node> for Desired {
@@ -69,11 +71,19 @@ impl From<v1::Node> for Desired {
         };
         // Kubernetes judges by itself whether a node is reachable.
         let taints = node.taints.iter().filter(|taint| taint.source != "system");
+        let of_rules = taints.clone().filter(|taint| taint.source.starts_with("rule:"));
+        let rule_taints =
+            of_rules.map(|it| (taint_slot(&it.key, &it.effect), it.from_cluster)).collect();
         let taints = taints.map(|it| (taint_slot(&it.key, &it.effect), it.value.as_str().into()));
         let resources = node.extended_resources.iter().map(|(key, it)| (key.into(), amount(it)));
         let entries =
             [texts(node.labels), texts(node.annotations), taints.collect(), resources.collect()];
-        Self { name: node.name.into(), uid: node.uid.into(), entries: Entries(entries) }
+        Self {
+            name: node.name.into(),
+            uid: node.uid.into(),
+            entries: Entries(entries),
+            rule_taints,
+        }
     }
 }
 

@@ -22,4 +22,4 @@ pub use node::Node;
 pub use patch::Patch;
 pub use plan::{Consent, Plan, Task};
 pub use policy::Policy;
-pub use schedule::{Census, Schedule};
+pub use schedule::{Schedule, SyncCounts};

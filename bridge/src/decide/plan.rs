@@ -42,6 +42,8 @@ pub struct Plan {
     pub contested: Vec<Change>,
     /// Removals that are not made, because the entry is or was NFD's.
     pub only_in_nfd: Vec<Change>,
+    /// Taints that are not added, because NFD would not have added them.
+    pub dormant: Vec<Change>,
     /// How many entries pass from NFD's lists to Muster's.
     pub adopted: usize,
     /// Changes to the annotations that list each subject's keys.
@@ -105,6 +107,11 @@ impl Task {
         let mut plan = Plan::default();
         let owned: usize =
             Subject::ALL.map(|subject| self.plan_subject(subject, policy, &mut plan)).iter().sum();
+        if self.desired.is_some() {
+            let keys: Vec<_> = plan.dormant.iter().map(|taint| &taint.key).collect();
+            let list = record::spell(&keys);
+            plan.annotate(&self.node, Subject::Taint, record::DORMANT_TAINTS.into(), list);
+        }
         // The old uid stays on record while anything is withheld, or the next plan would allow it.
         let uid = match &self.desired {
             _ if owned == 0 => None,
@@ -141,6 +148,10 @@ impl Task {
                 Some(lists.owner(key, policy)).filter(|it| old.is_some() || *it == Owner::Nfd);
             let owner = match policy.leaves_alone(subject, key, has_gfd) {
                 true => owner.filter(|owner| *owner == Owner::Inherited),
+                false if subject == Subject::Taint && self.is_dormant(key, &lists, policy) => {
+                    plan.dormant.push(Change { subject, key: key.clone(), old, new });
+                    None
+                }
                 false => {
                     self.file(Change { subject, key: key.clone(), old, new }, owner, policy, plan)
                 }
@@ -194,7 +205,20 @@ impl Task {
         let uids = self.recorded_uid().zip(self.desired.as_ref());
         let is_stranger = uids.is_some_and(|(recorded, desired)| *recorded != desired.uid);
         (self.consent.to_disrupt || !change.disrupts())
-            && (self.consent.to_new_uid || !is_stranger || !change.is_removal())
+            && (self.consent.to_new_uid || !is_stranger || !change.takes_away())
+    }
+
+    /// NFD ignores rules' taints by default, so clusters hold rules whose taints nobody has wanted.
+    fn is_dormant(&self, taint: &ArcStr, lists: &Lists, policy: &Policy) -> bool {
+        let from_cluster = self.desired.as_ref().and_then(|it| it.rule_taints.get(taint));
+        let is_in_force = self.node.entries[Subject::Taint].contains_key(taint)
+            || lists.owned.contains(taint)
+            || lists.nfd.contains(taint);
+        let was_dormant = || record::read(&self.node, record::DORMANT_TAINTS).contains(taint);
+        !policy.enable_taints
+            && !is_in_force
+            && from_cluster
+                .is_some_and(|&from_cluster| from_cluster || policy.adopt_nfd || was_dormant())
     }
 
     /// Whether GPU Feature Discovery reaches this Node by another way than Muster's feature files.

@@ -33,6 +33,10 @@ pub struct Policy {
     #[arg(long, env = "MUSTER_KUBE_ADOPT_NFD")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     pub adopt_nfd: bool,
+    /// Also write the taints of rules that came from NFD, as its enableTaints does
+    #[arg(long, env = "MUSTER_KUBE_ENABLE_TAINTS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    pub enable_taints: bool,
     /// Remove what was adopted from NFD, and Muster does not give
     #[arg(long)]
     pub drop_inherited: bool,

@@ -10,6 +10,8 @@ use super::node::Node;
 
 /// The uid that Muster had for the node when it was last written.
 pub const UID: &str = "muster/node-uid";
+/// The rules' taints that were not in force when NFD's place was taken.
+pub const DORMANT_TAINTS: &str = "muster/dormant-taints";
 const OWNED: &str = "muster/owned-";
 const INHERITED: &str = "muster/inherited-";
 /// Most keys are under this, so lists leave it out.
@@ -18,7 +20,9 @@ const FEATURE_NAMESPACE: &str = "feature.node.kubernetes.io";
 pub type Keys = BTreeSet<ArcStr>;
 
 pub fn is_part(annotation: &str) -> bool {
-    annotation == UID || annotation.starts_with(OWNED) || annotation.starts_with(INHERITED)
+    [UID, DORMANT_TAINTS].contains(&annotation)
+        || annotation.starts_with(OWNED)
+        || annotation.starts_with(INHERITED)
 }
 
 /// The annotation that lists what Muster has written.

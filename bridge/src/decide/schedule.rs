@@ -37,7 +37,7 @@ struct Progress {
 
 /// Nodes, by state.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Census {
+pub struct SyncCounts {
     pub synced: usize,
     pub waiting: usize,
     pub failing: usize,
@@ -52,6 +52,8 @@ pub struct Schedule {
     pub mirror: Mirror,
     /// Entries found to be another writer's, for the caller to take and report.
     pub contested: BTreeMap<ArcStr, (ArcStr, Change)>,
+    /// Dormant taints, likewise.
+    pub dormant: BTreeMap<ArcStr, (ArcStr, Change)>,
     policy: Arc<Policy>,
     limit: Limit,
     guard: Guard,
@@ -68,6 +70,7 @@ impl Schedule {
         Self {
             mirror: Mirror::default(),
             contested: BTreeMap::new(),
+            dormant: BTreeMap::new(),
             policy,
             limit,
             guard: Guard::default(),
@@ -138,21 +141,21 @@ impl Schedule {
         self.limit.of(self.matched)
     }
 
-    pub fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub fn counts(&self) -> SyncCounts {
+        let mut counts = SyncCounts::default();
         for (name, progress) in &self.nodes {
             *match progress {
-                Progress { has_failed: true, .. } => &mut census.failing,
+                Progress { has_failed: true, .. } => &mut counts.failing,
                 _ if self.guard.is_tripped() && self.guard.asking().contains(name) => {
-                    &mut census.held
+                    &mut counts.held
                 }
-                Progress { needs_write: true, .. } => &mut census.waiting,
-                Progress { has_new_uid: true, .. } => &mut census.reregistered,
-                Progress { desired: None, .. } => &mut census.unknown,
-                _ => &mut census.synced,
+                Progress { needs_write: true, .. } => &mut counts.waiting,
+                Progress { has_new_uid: true, .. } => &mut counts.reregistered,
+                Progress { desired: None, .. } => &mut counts.unknown,
+                _ => &mut counts.synced,
             } += 1;
         }
-        census
+        counts
     }
 
     fn consult_guard(&mut self, now: Instant) {
@@ -194,6 +197,9 @@ impl Schedule {
         let mut plan = task.plan(&self.policy);
         for change in plan.contested.drain(..) {
             self.contested.entry(change.key.clone()).or_insert((name.clone(), change));
+        }
+        for change in plan.dormant.drain(..) {
+            self.dormant.entry(change.key.clone()).or_insert((name.clone(), change));
         }
         (progress.needs_write, progress.has_new_uid) =
             (!plan.is_empty(), !plan.withheld.is_empty());

@@ -64,7 +64,11 @@ pub fn manifest(
     let manifest = json!({
         "apiVersion": format!("{API_GROUP}/{API_VERSION}"),
         "kind": KIND,
-        "metadata": {"name": object.name_any(), "labels": labels, "annotations": annotations},
+        "metadata": {
+            "name": object.name_any(), "labels": labels, "annotations": annotations,
+            // This tells Muster that the rule is from a cluster.
+            "resourceVersion": object.resource_version(),
+        },
         "spec": object.data.get("spec"),
     });
     manifest.to_string()

@@ -56,7 +56,8 @@ impl Importer {
         }
         let sent: BTreeSet<_> = files.iter().map(|file| file.name.clone()).collect();
         let mut refusals = session.apply(files).await?;
-        session.delete(stored.values().filter(|rule| snapshot.has_deleted(rule))).await?;
+        let held_deletions =
+            session.delete(stored.values().filter(|rule| snapshot.has_deleted(rule))).await?;
 
         // The others keep the etags that they were compared at, so that a change made meanwhile shows.
         let stored = if session.has_written() { session.stored().await? } else { stored };
@@ -67,7 +68,7 @@ impl Importer {
         let problems = self.compared.iter().filter_map(|(name, rule)| {
             Some(format!("rule/{name} is not imported: {}", rule.problem.as_ref()?))
         });
-        Ok(problems.collect())
+        Ok(problems.chain(held_deletions).collect())
     }
 }
 

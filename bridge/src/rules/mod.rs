@@ -26,7 +26,7 @@ use crate::metrics::Metrics;
 use crate::muster::{Aggregators, within};
 use compare::{Snapshot, Source};
 use import::Importer;
-use session::Session;
+use session::{Mode, Session};
 
 const KIND: &str = "NodeFeatureRule";
 const API_GROUP: &str = "nfd.k8s-sigs.io";
@@ -39,13 +39,9 @@ const LULL: Duration = Duration::from_millis(300);
 /// A rollout to 100,000 nodes takes under a minute.
 const LONGEST_ROLLOUT: Duration = Duration::from_secs(600);
 
-pub async fn import_once(
-    aggregators: &Aggregators,
-    cluster: &Cluster,
-    is_dry_run: bool,
-) -> Result<()> {
+pub async fn import_once(aggregators: &Aggregators, cluster: &Cluster, mode: Mode) -> Result<()> {
     let snapshot = read(&cluster.client).await?;
-    let mut session = Session::open(aggregators, is_dry_run).await.map_err(failure)?;
+    let mut session = Session::open(aggregators, mode).await.map_err(failure)?;
     let problems = Importer::default().import(&snapshot, &mut session).await;
     for line in &session.changes {
         let _ = writeln!(std::io::stdout(), "{}", printable(line));
@@ -58,7 +54,7 @@ pub async fn import_once(
     within(LONGEST_ROLLOUT, session.await_rollout()).await.map_err(|status| {
         anyhow!("the rules are stored, but their rollout is not done: {}", cause_of(&status))
     })?;
-    if !is_dry_run && !problems.is_empty() {
+    if mode != Mode::DryRun && !problems.is_empty() {
         bail!("some rules were not imported");
     }
     Ok(())
@@ -103,7 +99,7 @@ async fn look(
     cluster: &Cluster,
 ) -> Result<Vec<String>> {
     let snapshot = read(&cluster.client).await?;
-    let mut session = Session::open(aggregators, false).await.map_err(failure)?;
+    let mut session = Session::open(aggregators, Mode::Guarded).await.map_err(failure)?;
     let problems = importer.import(&snapshot, &mut session).await;
     session.changes.iter().for_each(|line| info!("{}", printable(line)));
     session.warnings.iter().for_each(|line| warn!("{}", printable(line)));

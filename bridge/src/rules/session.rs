@@ -14,14 +14,34 @@ use tonic::{Code, Status};
 
 use super::KIND;
 use super::compare::manifest;
+use crate::SyncOptions;
 use crate::muster::Aggregators;
+use crate::report::few;
 
 const ROLLOUT_POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    DryRun,
+    /// What Muster's guard wants confirmed is held.
+    Guarded,
+    Confirmed,
+}
+
+impl From<&SyncOptions> for Mode {
+    fn from(options: &SyncOptions) -> Self {
+        match (options.dry_run, options.yes) {
+            (true, _) => Self::DryRun,
+            (false, false) => Self::Guarded,
+            (false, true) => Self::Confirmed,
+        }
+    }
+}
 
 pub struct Session<'a> {
     aggregators: &'a Aggregators,
     connection: Connection,
-    is_dry_run: bool,
+    mode: Mode,
     /// That of its last write, or 0.
     revision: u64,
     /// What it has changed, in words.
@@ -30,10 +50,10 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn open(aggregators: &'a Aggregators, is_dry_run: bool) -> Result<Self, Status> {
+    pub async fn open(aggregators: &'a Aggregators, mode: Mode) -> Result<Self, Status> {
         let connection = aggregators.connect().await?;
         let (changes, warnings) = (Vec::new(), Vec::new());
-        Ok(Self { aggregators, connection, is_dry_run, revision: 0, changes, warnings })
+        Ok(Self { aggregators, connection, mode, revision: 0, changes, warnings })
     }
 
     pub fn has_written(&self) -> bool {
@@ -80,7 +100,7 @@ impl<'a> Session<'a> {
     ) -> Result<BTreeMap<String, String>, Status> {
         let mut refusals = BTreeMap::new();
         while !files.is_empty() {
-            let refusal = match self.send(files.clone(), self.is_dry_run).await? {
+            let refusal = match self.send(files.clone(), self.mode == Mode::DryRun).await? {
                 Ok(change) => {
                     self.note(change);
                     break;
@@ -89,14 +109,19 @@ impl<'a> Session<'a> {
             };
             // A refusal names only the first fault, so each is tried alone.
             let count = files.len();
+            let hold = self.send(files.clone(), true).await?.ok().and_then(|all| hold(&all));
             for file in std::mem::take(&mut files) {
-                match self.send(vec![file.clone()], true).await? {
-                    Ok(_) => files.push(file),
-                    Err(refusal) => drop(refusals.insert(file.name, refusal)),
+                match (self.send(vec![file.clone()], true).await?, &hold) {
+                    // Letting each through that disrupts only a few would add up to the whole.
+                    (Ok(alone), Some(hold)) if disrupted(&alone) > 0 => {
+                        refusals.insert(file.name, hold.clone());
+                    }
+                    (Ok(_), _) => files.push(file),
+                    (Err(refusal), _) => drop(refusals.insert(file.name, refusal)),
                 }
             }
             if files.len() == count {
-                return Err(Status::failed_precondition(refusal));
+                return Err(Status::failed_precondition(hold.unwrap_or(refusal)));
             }
         }
         Ok(refusals)
@@ -112,7 +137,7 @@ impl<'a> Session<'a> {
         let request = ApplyRulesRequest {
             files,
             force: true,
-            options: options(validate_only),
+            options: self.options(validate_only),
             ..Default::default()
         };
         match self.aggregators.call(self.connection.rules().apply_rules(request)).await {
@@ -125,27 +150,36 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Returns why they stay, if the guard holds that.
     pub async fn delete(
         &mut self,
         rules: impl Iterator<Item = &RuleMetadata>,
-    ) -> Result<(), Status> {
+    ) -> Result<Option<String>, Status> {
         let reference = |rule: &RuleMetadata| RuleReference {
             name: rule.name.clone(),
             kind: KIND.into(),
             etag: rule.resource_version.clone(),
         };
         let rules: Vec<_> = rules.map(reference).collect();
-        if !rules.is_empty() {
-            let request = DeleteRulesRequest {
-                rules,
-                ignore_missing: true,
-                options: options(self.is_dry_run),
-            };
-            let answer =
-                self.aggregators.call(self.connection.rules().delete_rules(request)).await?;
-            self.note(answer.change.unwrap_or_default());
+        if rules.is_empty() {
+            return Ok(None);
         }
-        Ok(())
+        let send = async |validate_only| {
+            let (rules, options) = (rules.clone(), self.options(validate_only));
+            let request = DeleteRulesRequest { rules, ignore_missing: true, options };
+            let answer = self.aggregators.call(self.connection.rules().delete_rules(request)).await;
+            answer.map(|answer| answer.change.unwrap_or_default())
+        };
+        let change = match send(self.mode == Mode::DryRun).await {
+            Err(status) if status.code() == Code::FailedPrecondition => {
+                let hold = hold(&send(true).await?).ok_or(status)?;
+                let names: Vec<_> = rules.iter().map(|it| format!("rule/{}", it.name)).collect();
+                return Ok(Some(format!("{} is not deleted: {hold}", few(&names))));
+            }
+            change => change?,
+        };
+        self.note(change);
+        Ok(None)
     }
 
     /// Waits until the nodes' labels follow its writes.
@@ -160,11 +194,12 @@ impl<'a> Session<'a> {
     }
 
     fn note(&mut self, change: RuleChange) {
-        let suffix = if self.is_dry_run { " (dry run)" } else { "" };
+        let suffix = if self.mode == Mode::DryRun { " (dry run)" } else { "" };
         let changed = change.rules.iter().filter(|rule| rule.action != "unchanged");
         self.changes
             .extend(changed.map(|rule| format!("rule/{} {}{suffix}", rule.name, rule.action)));
-        if self.is_dry_run {
+        if self.mode == Mode::DryRun {
+            self.warnings.extend(hold(&change));
             let differences = change.preview.unwrap_or_default().differences;
             self.changes.extend(differences.iter().map(|it| format!("  {}", it.summary)));
         } else {
@@ -172,10 +207,24 @@ impl<'a> Session<'a> {
         }
         self.warnings.extend(change.warnings);
     }
+
+    fn options(&self, validate_only: bool) -> Option<RuleChangeOptions> {
+        let (reason, confirm) = ("imported from Kubernetes".into(), self.mode == Mode::Confirmed);
+        Some(RuleChangeOptions { validate_only, confirm, reason, ..Default::default() })
+    }
 }
 
-/// Nobody is there to confirm. The guard on Nodes still stands between a rule and the cluster.
-fn options(validate_only: bool) -> Option<RuleChangeOptions> {
-    let reason = "imported from Kubernetes".into();
-    Some(RuleChangeOptions { validate_only, confirm: true, reason, ..Default::default() })
+fn disrupted(change: &RuleChange) -> u32 {
+    change.preview.as_ref().and_then(|it| it.disrupted.as_ref()).map_or(0, |nodes| nodes.count)
+}
+
+/// Why Muster's guard holds a change, if it does.
+fn hold(change: &RuleChange) -> Option<String> {
+    change.preview.as_ref()?.needs_confirmation.then(|| {
+        format!(
+            "Muster's guard holds the change, which disrupts {} nodes; see it with `muster-kube \
+             sync --import-rules --dry-run`, and make it with `--once --yes` in place of `--dry-run`",
+            disrupted(change)
+        )
+    })
 }

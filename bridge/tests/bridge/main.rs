@@ -4,6 +4,7 @@
 
 mod fake;
 mod faults;
+mod guards;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../cli/tests/e2e/harness/mod.rs"]
 mod harness;

@@ -40,6 +40,7 @@ fn the_page_on_kubernetes() {
         let script = script.replace("/usr/share/muster/", "deploy/").replace("/etc/muster/", "");
         let mut shell = desk.shell(&script);
         shell.env("KUBECONFIG", &kubernetes.admin_kubeconfig).env("NO_PROXY", "127.0.0.1");
+        shell.env("MUSTER_KUBE_ALLOW_SIMULATED", "true");
         shell.env("MUSTER_TOKEN", token.trim());
         shell
     };

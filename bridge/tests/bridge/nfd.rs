@@ -100,6 +100,7 @@ fn the_clusters_rules_become_musters() {
     let imported = || site.fleet.muster("get rules -l muster/from-cluster -o name").ok();
     assert_eq!(imported(), "copied\nvendor\n");
 
+    site.fleet.muster("settings confirm-above=3 --yes").ok();
     apply(&[labelling("vendor", "second")]);
     site.await_count("x.io/second", 3);
     kubernetes.kubectl("delete nfr copied own", "").ok();

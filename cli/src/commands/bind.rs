@@ -30,6 +30,9 @@ pub struct Args {
     /// Release the workloads unless they are bound again within this time, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = lease_seconds)]
     lease: Option<u32>,
+    /// End the workloads' leases, so that they stay until they are deleted
+    #[arg(long, conflicts_with = "lease")]
+    no_lease: bool,
     #[command(flatten)]
     write: Write,
     #[command(flatten)]
@@ -51,6 +54,7 @@ impl Args {
             namespace: self.source.namespace.text(),
             node: self.node.unwrap_or_default(),
             lease_seconds: self.lease.unwrap_or(0),
+            remove_lease: self.no_lease,
             ..Default::default()
         };
         if !self.source.files.is_empty() {
@@ -73,6 +77,7 @@ impl Args {
             namespace: settings.namespace,
             node: settings.node,
             lease_seconds: settings.lease_seconds,
+            remove_lease: settings.remove_lease,
             reason: self.write.reason.clone(),
             validate_only: self.write.is_dry_run(),
             request_id: request_id(),

@@ -12,12 +12,14 @@ mod describe;
 mod edit;
 mod eval;
 pub mod get;
+mod handover;
 mod history;
 mod login;
 mod outliers;
 mod place;
 mod revoke;
 mod rollback;
+mod settings;
 mod token;
 mod up;
 mod version;
@@ -56,6 +58,8 @@ pub enum Command {
     Whoami(login::WhoamiArgs),
     Token(token::Args),
     Revoke(revoke::Args),
+    Handover(handover::Args),
+    Settings(settings::Args),
 
     ApiResources(api_resources::Args),
     Version(version::Args),
@@ -91,6 +95,8 @@ impl Command {
             Self::Whoami(args) => args.run(client),
             Self::Token(args) => args.run(client),
             Self::Revoke(args) => args.run(client),
+            Self::Handover(args) => args.run(client),
+            Self::Settings(args) => args.run(client),
 
             Self::ApiResources(args) => args.run(),
             Self::Version(args) => args.run(client),

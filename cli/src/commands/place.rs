@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use muster_aggregator::place_offline;
 use muster_client::connection::LARGEST_ANSWER;
+use muster_fleet::placing::place_offline;
 use muster_placement::Index;
 use muster_placement::manifest::{Object, read_cluster};
 use muster_proto::v1::{PlaceRequest, PlaceResponse};

@@ -103,6 +103,10 @@ impl Args {
 
 impl Create {
     fn run(self, client: &Client) -> Result<ExitCode> {
+        let file = self.save.filter(|path| *path != *"-");
+        if file.is_none() {
+            muster_trust::make_stdout_private()?;
+        }
         let request = CreateTokenRequest {
             name: self.name.unwrap_or_default(),
             role: self.role,
@@ -116,7 +120,7 @@ impl Create {
         };
         let answer = client.call(async |to| to.trust().create_token(request.clone()).await)?;
         let token = answer.token.clone().unwrap_or_default();
-        match self.save.filter(|path| *path != *"-") {
+        match file {
             Some(path) => login::save(&path, &format!("{}\n", answer.bearer))
                 .with_context(|| format!("token {} is lost; revoke it", token.name))?,
             None => _ = self.report.print(&answer, || outln!("{}", answer.bearer))?,

@@ -7,7 +7,7 @@ pub mod report;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_aggregator::manifest_context;
+use muster_fleet::placing::manifest_context;
 use muster_model::Name;
 use muster_model::yaml::Field;
 use muster_placement::manifest::{self, Object};

@@ -116,6 +116,12 @@ fn assert_includes(now: &Value, then: &Value, path: &str) {
                 assert_includes(now, then, &format!("{path}[{index}]"));
             }
         }
+        // A device's attributes, as `{a=1, b=2}`.
+        (Value::String(now), Value::String(then)) if path.contains(".elements[") => {
+            let fields =
+                |text: &str| Vec::from_iter(text.split(['{', ',', '}']).map(str::to_owned));
+            assert!(fields(then).iter().all(|field| fields(now).contains(field)), "{path}: {now}");
+        }
         _ => assert_eq!(now, then, "{path}"),
     }
 }

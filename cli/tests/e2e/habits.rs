@@ -173,6 +173,6 @@ fn lists_are_sorted_filtered_and_combined() {
     fleet.muster("describe pod web-0 -n other").fails(1, &["not found"]);
     assert!(fleet.muster_with("place -f - -o yaml", WEB).ok().starts_with("---\nworkload: web"));
     assert_eq!(names("-n shop delete deploy web"), "web ");
-    assert_eq!(fleet.muster("history node a").ok(), fleet.muster("history a").ok());
+    assert_eq!(fleet.muster("history node a -o json").ok(), fleet.muster("history a -o json").ok());
     assert_eq!(fleet.muster("why node a size").ok(), fleet.muster("why node/a size").ok());
 }

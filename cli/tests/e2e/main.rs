@@ -3,13 +3,17 @@
 
 mod harness;
 
+mod backup;
+mod clones;
 mod compatibility;
 mod corpus;
+mod database_tls;
 mod demo;
 mod docs;
 mod editing;
 mod failures;
 mod fleet;
+mod fleet_settings;
 mod grafana;
 mod habits;
 mod hardware;

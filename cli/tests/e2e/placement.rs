@@ -163,3 +163,18 @@ fn recorded_queries_get_the_recorded_nodes_offline() {
         }
     }
 }
+
+#[test]
+fn binding_again_renews_a_lease_until_it_is_ended_by_name() {
+    let fleet = Fleet::of(&["a"]);
+    let bind = |flags: &str| fleet.muster(&format!("bind --name web --request cpu=1 {flags}")).ok();
+    let end = || fleet.muster("get pods -o jsonpath={.items[0].leaseExpireTime}").ok();
+    bind("--lease 1h");
+    let first = end();
+    assert!(bind("").contains("unchanged"));
+    assert!(end() > first, "{:?} after {first}", end());
+    bind("--replicas 2");
+    assert_ne!(end(), "");
+    assert!(bind("--replicas 2 --no-lease").contains("configured"));
+    assert_eq!(end(), "");
+}

@@ -117,6 +117,25 @@ fn a_disruptive_change_needs_confirming_and_can_be_rolled_back() {
 }
 
 #[test]
+fn lifting_taints_and_breaking_bindings_need_confirming() {
+    let fleet = Fleet::of(&["a", "b", "c"]);
+    fleet.muster("bind --name web -l '!x.io/old' --request cpu=3 --replicas 3").ok();
+    let labelling = rule("old", "labels: {x.io/old: true}");
+    fleet
+        .muster_with("apply -f -", &labelling)
+        .fails(1, &["breaks default/Deployment/web", "--yes"]);
+
+    let fence = |fields: &str| {
+        rule("fence", &format!("taints: [{{key: x.io/broken, effect: NoSchedule}}], {fields}"))
+    };
+    fleet.muster_with("apply -f - --yes", &fence(FOUR_THREADS)).ok();
+    let lifted = ["-taint x.io/broken:NoSchedule on 3 nodes", "--yes"];
+    fleet.muster("delete rule fence").fails(1, &lifted);
+    fleet.muster_with("apply -f -", &fence(&FOUR_THREADS.replace('4', "5"))).fails(1, &lifted);
+    assert_eq!(fleet.sql("SELECT count(*) FROM muster.node_taints"), "3");
+}
+
+#[test]
 fn a_group_may_share_a_rules_name_and_settings_are_flags() {
     let fleet = Fleet::with_flags("--confirm-above 0 --cpuid-whitelist SSE2,AVX");
     fleet.register(["a"], &json!({"cpu": {"threads": 4, "flags": ["AVX2", "SSE2"]}}));

@@ -1,80 +1,15 @@
 //! A secured fleet, set up and refused with the commands of `docs/security.md`.
 
-use std::fs;
+use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
-use muster_postgres::Cluster;
 use tempfile::TempDir;
 
-use crate::harness::{Background, Machine, Outcome, eventually, free_address, peer, program, run};
-
-/// Commands run in one directory, which is also the home of the login.
-struct Site {
-    aggregator: Background,
-    address: String,
-    postgres: Cluster,
-    home: TempDir,
-    machine: Machine,
-}
-
-impl Site {
-    fn start(flags: &str) -> Self {
-        let (postgres, home) = (Cluster::temporary().unwrap(), TempDir::new().unwrap());
-        let address = free_address();
-        let aggregator = |arguments: &str| {
-            let mut command = program("muster-aggregator", arguments);
-            command.env("MUSTER_DATABASE_URL", postgres.url()).current_dir(&home);
-            command
-        };
-        assert_eq!(run(&mut aggregator("init --token-file admin.token"), "").ok(), "");
-        let mut aggregator = Background::start(&mut aggregator(&format!(
-            "--listen {address} --log-level debug {flags}"
-        )));
-        aggregator.wait_for("serving on");
-        let site = Self { aggregator, address, postgres, home, machine: Machine::new() };
-        let login = site.muster(&format!("login {} --token-file admin.token", site.address)).ok();
-        assert_eq!(login, format!("Logged in to https://{} as admin (role admin)\n", site.address));
-        site
-    }
-
-    fn command(&self, name: &str, arguments: &str) -> Command {
-        let mut command = program(name, arguments);
-        command.current_dir(&self.home).env("XDG_CONFIG_HOME", self.home.path());
-        command
-    }
-
-    fn muster(&self, arguments: &str) -> Outcome {
-        run(&mut self.command("muster", arguments), "")
-    }
-
-    fn token(&self, flags: &str) -> String {
-        self.muster(&format!("token create {flags}")).ok()
-    }
-
-    fn with_token(&self, token: &str, arguments: &str) -> Outcome {
-        run(self.command("muster", arguments).env("MUSTER_TOKEN", token), "")
-    }
-
-    fn join(&self, name: &str, state_dir: &str, token: &str) -> Outcome {
-        let arguments =
-            format!("join {} --name {name} --state-dir {state_dir} --token-file -", self.address);
-        run(self.command("muster-agent", &arguments).arg("--root").arg(self.machine.root()), token)
-    }
-
-    fn agent(&self, flags: &str) -> Background {
-        let mut command = self.command("muster-agent", &format!("run {flags} --root"));
-        Background::start(command.arg(self.machine.root()))
-    }
-
-    fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.home.path().join(path)).unwrap()
-    }
-}
+use crate::harness::{Background, Secured, eventually, free_address, peer, program, run};
 
 #[test]
 fn a_machine_joins_renews_is_revoked_and_comes_back() {
-    let site = Site::start("--node-certificate-lifetime 16s");
+    let site = Secured::start("--node-certificate-lifetime 16s");
     let token = site.token("--label rack=r7 --taint new:NoSchedule");
     assert_eq!(
         site.join("a", "a", &format!("\u{feff}{}\r\n", token.trim())).ok(),
@@ -111,7 +46,7 @@ fn a_machine_joins_renews_is_revoked_and_comes_back() {
 
 #[test]
 fn each_refusal_of_a_machine_names_its_cause() {
-    let site = Site::start("");
+    let site = Secured::start("");
     let (brief, once) = (site.token("brief --ttl 1s"), site.token("once"));
     let foreign = format!("{}_{}", once.rsplit_once('_').unwrap().0, "0".repeat(64));
     site.join("a", "a", &foreign).fails(1, &["wrong CA"]);
@@ -132,7 +67,7 @@ fn each_refusal_of_a_machine_names_its_cause() {
 
 #[test]
 fn people_are_held_to_their_roles() {
-    let site = Site::start("");
+    let site = Secured::start("");
     let alice = site.token("alice --role viewer");
     assert_eq!(site.with_token(&alice, "whoami").ok(), "alice (role viewer)\n");
     site.with_token(&alice, "get nodes").ok();
@@ -158,16 +93,9 @@ fn people_are_held_to_their_roles() {
         "token/alice revoked\ntoken/admin revoked\n"
     );
     site.with_token(&alice, "get nodes").fails(1, &["token alice has been revoked"]);
-    let database = |arguments: &str| {
-        run(
-            site.command("muster-aggregator", arguments)
-                .env("MUSTER_DATABASE_URL", site.postgres.url()),
-            "",
-        )
-    };
-    database("init").fails(1, &["already secured", "admin-token"]);
+    site.administer("init").fails(1, &["already secured", "admin-token"]);
     let login = format!("login https://{}", site.address);
-    run(&mut site.command("muster", &login), &database("admin-token").ok()).ok();
+    run(&mut site.command("muster", &login), &site.administer("admin-token").ok()).ok();
     site.muster("get tokens").ok();
     site.muster("logout").ok();
     site.muster(&format!("get nodes -s https://{}", site.address)).fails(1, &["muster login"]);
@@ -198,9 +126,47 @@ fn muster_up_can_be_secured_and_stays_so() {
 
 #[test]
 fn a_new_token_is_printed_for_programs() {
-    let site = Site::start("");
+    let site = Secured::start("");
     let made = site.muster("token create alice --role viewer -o json").json();
     assert_eq!(made["token"]["name"], "alice");
     let whoami = site.with_token(made["bearer"].as_str().unwrap(), "whoami");
     assert_eq!(whoami.ok(), "alice (role viewer)\n");
+}
+
+#[test]
+fn replacing_a_lost_admin_token_voids_it_and_lists_the_others() {
+    let site = Secured::start("");
+    let (lost, bob) = (site.read("admin.token"), site.token("bob --role admin"));
+    site.token("alice --role viewer");
+    let lost_too = site.administer("admin-token").ok();
+    let made = site.administer("admin-token").exits(0);
+    assert!(
+        made.stderr.contains("  bob, made by admin\n") && !made.stderr.contains("alice"),
+        "{made:?}"
+    );
+    eventually("the new one works", || site.with_token(&made.stdout, "whoami").code == Some(0));
+    for token in [lost, lost_too] {
+        site.with_token(&token, "whoami").fails(1, &["has been revoked"]);
+    }
+    site.with_token(&bob, "get tokens").ok();
+}
+
+#[test]
+fn a_token_that_is_redirected_to_a_file_makes_it_private() {
+    let site = Secured::start("");
+    for (name, arguments) in [
+        ("muster", "token create"),
+        ("muster", "token create -o json"),
+        ("muster-aggregator", "admin-token"),
+        ("muster-aggregator", "init --replace-ca"),
+    ] {
+        let file = File::create(site.home.path().join("saved")).unwrap();
+        file.set_permissions(PermissionsExt::from_mode(0o644)).unwrap();
+        let mut command = site.command(name, arguments);
+        command.env("MUSTER_DATABASE_URL", site.postgres.url()).stdout(file.try_clone().unwrap());
+        assert!(
+            command.output().unwrap().status.success() && site.read("saved").contains("muster_")
+        );
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{arguments}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use muster_proto::v1::Cpu;
 
-use super::{cleaned, hwcap, x86, x86_flags};
+use super::{arm, cleaned, hwcap, x86, x86_flags};
 use crate::host::{Look, tidy};
 use crate::probes::field;
 
@@ -28,7 +28,7 @@ pub fn describe(look: &Look, info: &str, cpu: &mut Cpu) {
     let text = |key| field(info, key).unwrap_or_default();
     match cpu.architecture.as_str() {
         "amd64" => describe_x86(info, cpu),
-        "arm64" | "arm" => describe_arm(info, cpu),
+        "arm64" | "arm" => arm::describe(info, cpu),
         "s390x" => describe_s390x(look, info, cpu),
         "ppc64le" => {
             cpu.vendor = "IBM".into();
@@ -60,49 +60,6 @@ fn describe_x86(info: &str, cpu: &mut Cpu) {
     if !cpu.flags.is_empty() {
         x86::conclude(cpu, text("flags").split_whitespace().any(|flag| flag == "lm"));
     }
-}
-
-fn describe_arm(info: &str, cpu: &mut Cpu) {
-    let hex = |key| u32::from_str_radix(field(info, key)?.strip_prefix("0x")?, 16).ok();
-    let (implementer, part) = (hex("CPU implementer"), hex("CPU part"));
-    cpu.vendor = match implementer {
-        Some(0x41) => "ARM",
-        Some(0x42) => "Broadcom",
-        Some(0x43) => "Cavium",
-        Some(0x46) => "Fujitsu",
-        Some(0x48) => "HiSilicon",
-        Some(0x4e) => "NVIDIA",
-        Some(0x50) => "AMCC",
-        Some(0x51) => "Qualcomm",
-        Some(0x56) => "Marvell",
-        Some(0x61) => "Apple",
-        Some(0xc0) => "Ampere",
-        _ => "VendorUnknown",
-    }
-    .into();
-    cpu.family = field(info, "CPU architecture").and_then(|version| version.parse().ok());
-    cpu.model = part;
-    cpu.stepping = field(info, "CPU revision").and_then(|revision| revision.parse().ok());
-    cpu.model_name = match implementer.zip(part) {
-        Some((0x41, 0xd03)) => "Cortex-A53",
-        Some((0x41, 0xd05)) => "Cortex-A55",
-        Some((0x41, 0xd07)) => "Cortex-A57",
-        Some((0x41, 0xd08)) => "Cortex-A72",
-        Some((0x41, 0xd0b)) => "Cortex-A76",
-        Some((0x41, 0xd0c)) => "Neoverse-N1",
-        Some((0x41, 0xd40)) => "Neoverse-V1",
-        Some((0x41, 0xd49)) => "Neoverse-N2",
-        Some((0x41, 0xd4f)) => "Neoverse-V2",
-        Some((0x41, 0xd84)) => "Neoverse-V3",
-        Some((0x41, 0xd8e)) => "Neoverse-N3",
-        Some((0x43, 0x0af)) => "ThunderX2",
-        Some((0x46, 0x001)) => "A64FX",
-        Some((0x48, 0xd01)) => "Kunpeng-920",
-        Some((0xc0, 0xac3 | 0xac4)) => "AmpereOne",
-        _ => "",
-    }
-    .into();
-    cpu.flags = hwcap::listed_flags(&cpu.architecture, field(info, "Features").unwrap_or_default());
 }
 
 fn describe_s390x(look: &Look, info: &str, cpu: &mut Cpu) {

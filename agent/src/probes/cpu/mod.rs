@@ -1,5 +1,6 @@
 //! The processors.
 
+mod arm;
 mod cpuid;
 mod cpuinfo;
 mod hwcap;
@@ -17,6 +18,8 @@ use crate::host::{Fault, Look};
 
 /// The first CPU's entry is enough, and the kernel takes long to write them all on a big machine.
 const CPUINFO_BYTES: usize = 12_288;
+/// An ARM chip may have several kinds of core, but only one with a few dozen in all.
+const ARM_CPUINFO_BYTES: usize = 32_768;
 
 pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let host = look.host;
@@ -25,11 +28,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         None => host.root.is_live().then(Cpuid::native).flatten(),
     };
     let info = look.root().opening("proc/cpuinfo", CPUINFO_BYTES)?;
-    let architecture = match host.root.is_live() {
-        true => Some(hwcap::ARCHITECTURE),
-        false => info.as_deref().and_then(cpuinfo::architecture),
-    };
-    let mut cpu = Cpu { architecture: architecture.unwrap_or_default().into(), ..Cpu::default() };
+    let mut cpu = Cpu { architecture: architecture(look).into(), ..Cpu::default() };
     if cpuid.is_none() {
         let is_understood = info.as_deref().and_then(cpuinfo::architecture).is_some();
         if !look.still("a description of the CPU in /proc/cpuinfo", is_understood)? {
@@ -37,7 +36,11 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         }
     }
     // A tree and a dump of CPUID may come from different machines. The dump says what the CPU is.
-    let info = info.unwrap_or_default();
+    let mut info = info.unwrap_or_default();
+    let is_arm = cpuid.is_none() && cpu.architecture.starts_with("arm");
+    if is_arm && info.len() >= CPUINFO_BYTES {
+        info = look.root().opening("proc/cpuinfo", ARM_CPUINFO_BYTES)?.unwrap_or(info);
+    }
     match &cpuid {
         Some(cpuid) => x86::describe(cpuid, &mut cpu),
         None => cpuinfo::describe(look, &info, &mut cpu),
@@ -47,10 +50,22 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     }
     cpu.microcode = cpuinfo::microcode(look, &info);
     topology::describe(look, &mut cpu)?;
+    if is_arm && cpu.sockets > Some(1) && arm::is_one_chip(look, &info) {
+        cpu.sockets = Some(1);
+    }
     settings::describe(look, cpuid.as_ref(), &mut cpu);
     cpu.flags.sort_unstable();
     cpu.flags.dedup();
     Ok(Inventory { cpu: Some(cpu), ..Inventory::default() })
+}
+
+/// Empty for a captured tree that does not tell.
+pub fn architecture(look: &Look) -> &'static str {
+    if look.host.root.is_live() {
+        return hwcap::ARCHITECTURE;
+    }
+    let info = look.root().opening("proc/cpuinfo", CPUINFO_BYTES).ok().flatten();
+    info.as_deref().and_then(cpuinfo::architecture).unwrap_or_default()
 }
 
 /// NFD's cleaning of a name: each run of characters that a label cannot hold becomes one `_`.

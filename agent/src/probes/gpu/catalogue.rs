@@ -1,5 +1,6 @@
 //! What a card's PCI ids tell: whether it is a GPU at all, its product and its family.
 
+use muster_parts::gpu::cuda_family;
 use muster_proto::v1::GpuDevice;
 
 use crate::pci_names;
@@ -7,7 +8,7 @@ use crate::probes::pci::Ids;
 
 pub const NVIDIA: u16 = 0x10de;
 pub const AMD: u16 = 0x1002;
-const INTEL: u16 = 0x8086;
+pub const INTEL: u16 = 0x8086;
 const ACCELERATOR: u16 = 0x1200;
 
 /// Vendors whose display controllers are all in BMCs or emulated.
@@ -83,6 +84,17 @@ pub fn is_gpu(class: u16, ids: Ids) -> bool {
     class == ACCELERATOR || class >> 8 == 0x03 && !is_console
 }
 
+/// Whether it is part of the processor. Intel's is always at one address, and AMD and NVIDIA number
+/// theirs apart from their cards.
+pub fn is_integrated(address: &str, ids: Ids) -> bool {
+    match ids.vendor.zip(ids.device) {
+        Some((INTEL, _)) => address == "0000:00:02.0" || ids.class == Some(ACCELERATOR),
+        Some((AMD, device)) => matches!(device, 0x1100..=0x1aff | 0x74a0 | 0x9800..=0x98ff),
+        Some((NVIDIA, device)) => matches!(device, 0x2b00..=0x2b3f | 0x2e00..=0x2e7f),
+        _ => false,
+    }
+}
+
 /// Fills in the vendor and family, and the product if no driver has told it.
 pub fn complete(device: &mut GpuDevice, ids: Ids) {
     let Some(vendor) = ids.vendor else { return };
@@ -107,19 +119,4 @@ pub fn complete(device: &mut GpuDevice, ids: Ids) {
     });
     let family = cuda_family(&device.compute_capability).or(by_chip.map(|(_, family, _)| *family));
     device.family = family.unwrap_or_default().into();
-}
-
-fn cuda_family(compute_capability: &str) -> Option<&'static str> {
-    Some(match compute_capability.split_once('.')? {
-        ("3", _) => "kepler",
-        ("5", _) => "maxwell",
-        ("6", _) => "pascal",
-        ("7", "5") => "turing",
-        ("7", _) => "volta",
-        ("8", "9") => "ada-lovelace",
-        ("8", _) => "ampere",
-        ("9", _) => "hopper",
-        ("10" | "11" | "12", _) => "blackwell",
-        _ => return None,
-    })
 }

@@ -1,18 +1,21 @@
-//! GPUs and accelerators. They are found by PCI class, so they need no driver.
+//! GPUs and accelerators. They are found by PCI class or in the device tree, so they need no driver.
 
+mod amd;
 mod catalogue;
+mod intel;
 mod nvml;
+mod platform;
 
 use std::time::Duration;
 
 use muster_proto::v1::{Gpu, GpuDevice, Identity, Inventory};
 use prost::Message;
 
-use self::catalogue::{AMD, NVIDIA};
-use self::nvml::Nvml;
+use self::catalogue::{AMD, INTEL, NVIDIA};
+pub use self::nvml::{Nvml, is_verdict as is_nvml_verdict};
 use super::pci::{self, Ids};
 use super::{field, known, word};
-use crate::host::{Dir, Fault, Look, line, tidy};
+use crate::host::{Dir, Fault, Look, tidy};
 
 /// The state record of what drivers have told about each card.
 const TOLD: &str = "gpus";
@@ -21,14 +24,9 @@ const GPU_DRIVERS: &[&str] = &["nvidia", "nouveau", "amdgpu", "i915", "xe"];
 
 pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let cards = cards(look)?;
-    let needs_nvml = cards.iter().any(|card| card.driver == "nvidia");
-    let nvml = look.host.nvml.as_deref().filter(|_| needs_nvml).and_then(|library| {
-        let nvml = Nvml::load(library);
-        if nvml.is_none() {
-            look.note(format!("cannot load {}, so GPU memory is unknown", library.display()));
-        }
-        nvml
-    });
+    let driven = cards.iter().filter(|card| card.driver == "nvidia");
+    let driven = driven.map(|card| card.dir.name.clone()).collect();
+    let nvml = look.host.nvml.as_ref().map(|nvml| nvml.ask(look, driven));
     let before = Inventory::decode(&look.host.state.load(TOLD)[..]).unwrap_or_default();
 
     let (mut gpu, mut identity) = (Gpu::default(), Identity::default());
@@ -38,18 +36,13 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         let (mut uuid, fault) = look.checked(|| card.add_driver_facts(look, &mut device));
         device.error = card.fault.clone().or(fault).unwrap_or_default();
         is_any_readable |= device.error.is_empty();
-        let answer = nvml.as_ref().filter(|_| card.driver == "nvidia");
-        let failure = answer.and_then(|nvml| nvml.describe(&mut device, &mut uuid).err());
-        let was_known = recall(&before, &mut device, &mut uuid);
-        if failure.is_some() || !device.error.is_empty() {
-            look.rescan_after(RETRY_UNREADABLE);
+        if let Some(nvml) = nvml.as_ref().filter(|_| card.driver == "nvidia" && !device.excluded) {
+            let earlier = earlier(&before, &device);
+            nvml.describe(look, (&mut device, &mut uuid), earlier);
         }
-        // A flagged card is not counted in labels, so the library's own trouble flags none.
-        match failure {
-            Some(failure) if failure.blames_card() => device.error = failure.to_string(),
-            Some(failure) if was_known => look.note(failure.to_string()),
-            Some(failure) => look.admit(&Fault::new("NVML", failure)),
-            None => {}
+        recall(&before, &mut device, &mut uuid);
+        if !device.error.is_empty() {
+            look.rescan_after(RETRY_UNREADABLE);
         }
         identity.gpu_uuids.extend(known(&device.address, uuid));
         gpu.devices.push(device);
@@ -64,23 +57,30 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         look.host.state.store(TOLD, inventory.encode_to_vec());
     }
     for (device, card) in inventory.gpu.iter_mut().flat_map(|gpu| &mut gpu.devices).zip(&cards) {
+        if card.ids.vendor == Some(AMD) && device.product.is_empty() {
+            device.product = amd::name(&card.dir, &device.device_id).unwrap_or_default().into();
+        }
         catalogue::complete(device, card.ids);
     }
+    inventory.gpu.get_or_insert_default().devices.extend(platform::gpus(look)?);
+    muster_parts::complete(&mut inventory);
     Ok(inventory)
 }
 
-/// Fills what the driver does not tell now with what it told before of the same card, so that
-/// neither a driver upgrade nor a passing error renames a GPU. Says whether the card was known.
-fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) -> bool {
-    let is_same = |old: &&GpuDevice| {
-        let agree = |old: &str, new: &str| old == new || new.is_empty();
+/// The same card, as it was last told.
+fn earlier<'a>(before: &'a Inventory, device: &GpuDevice) -> Option<&'a GpuDevice> {
+    let agree = |old: &str, new: &str| old == new || new.is_empty();
+    before.gpu.iter().flat_map(|gpu| &gpu.devices).find(|old| {
         old.address == device.address
             && agree(&old.vendor_id, &device.vendor_id)
             && agree(&old.device_id, &device.device_id)
-    };
-    let Some(old) = before.gpu.iter().flat_map(|gpu| &gpu.devices).find(is_same) else {
-        return false;
-    };
+    })
+}
+
+/// Fills what the driver does not tell now with what it told before of the same card, so that
+/// neither a driver upgrade nor a passing error renames a GPU.
+fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) {
+    let Some(old) = earlier(before, device) else { return };
     let old_uuid = before.identity.as_ref().and_then(|ids| ids.gpu_uuids.get(&old.address));
     for (now, then) in [
         (&mut device.product, Some(&old.product)),
@@ -92,25 +92,34 @@ fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) -> bool
         }
     }
     device.memory_bytes = device.memory_bytes.or(old.memory_bytes);
-    true
 }
 
 struct Card<'a> {
     dir: Dir<'a>,
     ids: Ids,
     driver: String,
+    /// False if the link to its driver is there but cannot be read.
+    is_driverless: bool,
     fault: Option<String>,
 }
 
 fn cards<'a>(look: &'a Look) -> Result<Vec<Card<'a>>, Fault> {
     let mut cards = Vec::new();
-    for dir in look.root().devices(pci::DEVICES, |_| true)? {
+    let functions = look.root().devices(pci::DEVICES, |_| true)?;
+    let has_driver = |it: &Dir| look.checked(|| it.link("driver")).0.is_some();
+    let shows_drivers = look.root().has("sys/bus/pci/drivers") || functions.iter().any(has_driver);
+    for dir in functions {
         let (ids, fault) = look.checked(|| Ids::read(&dir));
         // A card's virtual functions are not further cards.
         if ids.class.is_none_or(|class| catalogue::is_gpu(class, ids))
             && dir.link("physfn").is_none()
         {
-            cards.push(Card { driver: dir.link("driver").unwrap_or_default(), dir, ids, fault });
+            let (driver, unreadable) = look.checked(|| dir.link("driver"));
+            let is_driverless = driver.is_none()
+                && unreadable.is_none()
+                && !dir.has("driver")
+                && (shows_drivers || !has_marks_of_a_driver(look, &dir));
+            cards.push(Card { driver: driver.unwrap_or_default(), is_driverless, dir, ids, fault });
         }
     }
     // A function of unknown class counts only on other evidence.
@@ -125,6 +134,11 @@ fn cards<'a>(look: &'a Look) -> Result<Vec<Card<'a>>, Fault> {
     Ok(cards)
 }
 
+/// A copy of sysfs may leave out the drivers, and yet hold what only a driver makes.
+fn has_marks_of_a_driver(look: &Look, card: &Dir) -> bool {
+    card.has("drm") || look.root().has(&format!("proc/driver/nvidia/gpus/{}", card.name))
+}
+
 impl Card<'_> {
     fn as_pci_tells(&self, look: &Look) -> GpuDevice {
         GpuDevice {
@@ -133,6 +147,8 @@ impl Card<'_> {
             device_id: pci::hex(self.ids.device),
             class_id: pci::hex(self.ids.class),
             driver: self.driver.clone(),
+            driverless: self.is_driverless,
+            integrated: catalogue::is_integrated(&self.dir.name, self.ids),
             numa_node: pci::numa_node(look, &self.dir),
             ..GpuDevice::default()
         }
@@ -141,7 +157,7 @@ impl Card<'_> {
     /// Adds what the driver shows in sysfs and procfs, and returns the card's UUID.
     fn add_driver_facts(&self, look: &Look, device: &mut GpuDevice) -> String {
         let root = look.root();
-        if !self.driver.is_empty() && !self.driver.starts_with("vfio") {
+        if !self.driver.is_empty() && !muster_parts::pci::is_lending(&self.driver) {
             let version = root.parsed(&format!("sys/module/{}/version", self.driver), word);
             device.driver_version = version.unwrap_or_default();
         }
@@ -152,21 +168,17 @@ impl Card<'_> {
                     device.driver_version = version.unwrap_or_default();
                 }
                 let path = format!("proc/driver/nvidia/gpus/{}/information", self.dir.name);
-                let (model, uuid) = root.parsed(&path, nvidia_information).unwrap_or_default();
-                device.product = model;
+                let told = root.parsed(&path, nvidia_information).unwrap_or_default();
+                let uuid;
+                (device.product, uuid, device.excluded) = told;
                 uuid
             }
-            Some(AMD) => {
-                device.product = self.dir.parsed("product_name", line).unwrap_or_default();
-                device.memory_bytes = self.dir.number("mem_info_vram_total");
-                self.dir.detail("unique_id")
-            }
-            _ => {
-                let cards = self.dir.children("drm", "card");
-                let local_memory = cards.iter().find_map(|card| card.number("lmem_total_bytes"));
-                device.memory_bytes = local_memory;
+            Some(AMD) => amd::add_driver_facts(&self.dir, device),
+            Some(INTEL) => {
+                device.memory_bytes = intel::memory_bytes(&self.dir);
                 String::new()
             }
+            _ => String::new(),
         }
     }
 }
@@ -178,9 +190,12 @@ fn nvidia_version(text: &str) -> Option<String> {
     text.lines().next()?.split_whitespace().find(is_version).and_then(word)
 }
 
-/// A card's model and UUID. Until it has started a card, the driver writes "Unknown" and "GPU-???".
-fn nvidia_information(text: &str) -> Option<(String, String)> {
+/// A card's model, its UUID and whether it is excluded. Until it has started a card, the driver
+/// writes "Unknown" and "GPU-???".
+fn nvidia_information(text: &str) -> Option<(String, String, bool)> {
     let model = Some(field(text, "Model")?).filter(|model| *model != "Unknown");
     let uuid = field(text, "GPU UUID").filter(|uuid| !uuid.contains('?'));
-    Some((tidy(model.unwrap_or_default()), tidy(uuid.unwrap_or_default())))
+    let is_excluded =
+        ["GPU Excluded", "Blacklisted"].iter().any(|it| field(text, it) == Some("Yes"));
+    Some((tidy(model.unwrap_or_default()), tidy(uuid.unwrap_or_default()), is_excluded))
 }

@@ -9,7 +9,8 @@ pub fn ports(look: &Look) -> Vec<InfinibandPort> {
     let mut ports = Vec::new();
     for device in look.root().children("sys/class/infiniband", "") {
         let function = pci::function_above(look, &device);
-        if function.as_ref().is_some_and(|function| function.link("physfn").is_some()) {
+        let is_virtual = function.as_ref().is_some_and(|it| it.link("physfn").is_some());
+        if is_virtual || device.path.contains(".sf.") {
             continue;
         }
         for dir in device.children("ports", "") {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use muster_proto::v1::{Identity, Inventory, Network, NetworkInterface};
 
-use super::{known, pci, word};
+use super::{known, pci, usb, word};
 use crate::host::{Dir, Fault, Look};
 
 /// How container runtimes and hypervisors name the host's end of a guest's link.
@@ -28,6 +28,9 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         let Some(interface) = interface(look, &dir) else { continue };
         if interface.physical {
             let address = permanent_address(&dir).unwrap_or_else(|| dir.detail("address"));
+            if look.host.root.is_live() && is_going(&dir, &interface) {
+                continue;
+            }
             identity.mac_addresses.extend(known(&dir.name, address));
         }
         interfaces.push(interface);
@@ -45,7 +48,18 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         }
     }
     let network = Network { interfaces, infiniband_ports: infiniband::ports(look) };
-    Ok(Inventory { network: Some(network), identity: Some(identity), ..Inventory::default() })
+    let mut inventory =
+        Inventory { network: Some(network), identity: Some(identity), ..Inventory::default() };
+    muster_parts::complete(&mut inventory);
+    Ok(inventory)
+}
+
+/// A card that is unbound or pulled loses its driver, then its port's attributes, then its port.
+/// This is asked last, so that it holds for all that was read before.
+fn is_going(dir: &Dir, port: &NetworkInterface) -> bool {
+    let is_function = |device: Dir| device.path.ends_with(&port.pci_address);
+    let is_unbound = port.driver.is_empty() && !port.pci_address.is_empty();
+    is_unbound && dir.dir("device").is_some_and(is_function) || dir.number::<u32>("mtu").is_none()
 }
 
 /// The address that a port came with: not a bond's, a random one or one that was set.
@@ -130,6 +144,8 @@ fn add_device(look: &Look, dir: &Dir, device: &Dir, interface: &mut NetworkInter
         interface.kind = "vf".into();
         let ports = device.dir("physfn/net").map(|net| net.names()).unwrap_or_default();
         interface.parent = ports.iter().find_map(|name| word(name)).unwrap_or_default();
+    } else if is_sub_function(device) {
+        interface.kind = "sf".into();
     } else if is_representor(&dir.detail("phys_port_name")) {
         interface.kind = "representor".into();
     } else if let Some(port) = lower(dir).filter(|_| interface.kind == "infiniband") {
@@ -137,15 +153,23 @@ fn add_device(look: &Look, dir: &Dir, device: &Dir, interface: &mut NetworkInter
         interface.parent = port;
     } else {
         interface.physical = true;
+        interface.usb_id = usb::id_above(look, device);
         if look.host.root.is_live() {
             interface.max_speed_mbps = ethtool::max_speed(&dir.name);
         }
     }
 }
 
-/// In switchdev mode each virtual function has a stand-in, such as "pf0vf3", on its parent's device.
+/// A sub-function is a device below its PCI function, such as "mlx5_core.sf.2".
+fn is_sub_function(device: &Dir) -> bool {
+    let name = device.path.rsplit('/').next().unwrap_or_default();
+    device.path.contains(".sf.") || !name.contains(':') && device.has("sfnum")
+}
+
+/// In switchdev mode each function has a stand-in on the switch's device, such as "pf0vf3" or, for
+/// a DPU's host, "c1pf0". The uplink is "p0".
 fn is_representor(port_name: &str) -> bool {
-    port_name.contains("pf") && (port_name.contains("vf") || port_name.contains("sf"))
+    port_name.contains("pf") || port_name.starts_with("vf")
 }
 
 fn add_link(dir: &Dir, interface: &mut NetworkInterface) {

@@ -1,9 +1,10 @@
 //! A name for each build of machine.
 //!
-//! Workloads select on it, so what goes into the name must never change. It holds only what takes
+//! Workloads select on it, so what goes into the name changes only to correct it. It holds only what takes
 //! a screwdriver to alter: no firmware, driver, link speed, serial or name from a database.
 
 use muster_model::LabelValue;
+use muster_parts::{memory, pci};
 use muster_proto::section::digest;
 use muster_proto::v1::{HardwareClass, Inventory, Pci, PciDevice};
 
@@ -28,7 +29,7 @@ pub struct ClassFacts {
 }
 
 impl ClassFacts {
-    /// `None` if these sections have no bearing on the class.
+    /// `None` if these sections, whose roles are stated, have no bearing on the class.
     pub fn new(inventory: &Inventory) -> Option<Self> {
         let cpu = inventory.cpu.as_ref();
         let gpus = inventory.gpu.as_ref().map(|gpu| &gpu.devices);
@@ -41,7 +42,7 @@ impl ClassFacts {
             inventory
                 .memory
                 .as_ref()
-                .and_then(|it| Some(nominal_size(it.total_bytes?).to_string())),
+                .and_then(|it| Some(nominal_size(memory::own_bytes(it)?).to_string())),
             gpus.map(|gpus| {
                 counted(gpus.iter().map(|it| ids(&it.vendor_id, &it.device_id))).join(",")
             }),
@@ -101,7 +102,7 @@ fn nominal_size(total_bytes: u64) -> u64 {
 
 /// Functions, not interfaces, so that handing a card to a guest changes nothing.
 fn network_cards(pci: &Pci) -> impl Iterator<Item = &PciDevice> {
-    pci.devices.iter().filter(|it| it.class_id.starts_with("02") && it.physical_function.is_empty())
+    pci.devices.iter().filter(|it| it.class_id.starts_with("02") && pci::is_own(it))
 }
 
 /// The fields of a class that describe its hardware, from one of its machines.
@@ -114,7 +115,7 @@ pub fn describe_class(machine: &Machine) -> HardwareClass {
             _ => cpu_model(cpu),
         }),
         cores: machine.cpu().and_then(|cpu| cpu.cores),
-        memory_bytes: machine.memory().and_then(|memory| memory.total_bytes),
+        memory_bytes: machine.joint_memory().and_then(memory::own_bytes),
         gpus: counted(gpus.map(gpu_product)),
         nics: counted(machine.pci().into_iter().flat_map(network_cards).map(function_product)),
         ..HardwareClass::default()

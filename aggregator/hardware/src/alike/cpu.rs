@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use muster_proto::v1::{CpuShortfall, GetCpuBaselineResponse};
 
 use super::address;
+use super::guest_flags::guest_flags;
 use crate::Machine;
 use crate::properties::cpu_model;
 
@@ -28,7 +29,7 @@ impl Processor {
             architecture: cpu.architecture.clone(),
             vendor: cpu.vendor.clone(),
             model_name: cpu_model(cpu),
-            flags: cpu.flags.iter().cloned().collect(),
+            flags: guest_flags(cpu).cloned().collect(),
         })
     }
 

@@ -2,10 +2,12 @@
 
 mod class;
 mod cpu;
+mod guest_flags;
 mod outliers;
 
 pub use class::{ClassFacts, class_of, describe_class};
 pub use cpu::cpu_baseline;
+pub use guest_flags::guest_flags;
 use muster_proto::v1::{CompareNodesResponse, HardwareDifference};
 pub use outliers::{Outliers, outliers};
 

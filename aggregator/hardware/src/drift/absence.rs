@@ -3,16 +3,16 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use muster_proto::v1::PciDevice;
+use muster_parts::{disk, role};
+use muster_proto::v1::{Disk, NetworkInterface, PciDevice};
 
+use super::controllers::{Controllers, Standing};
 use super::{Baseline, Entry, LossKind};
 use crate::Machine;
 use crate::part::{Kind, Part};
-use crate::parts::{is_lent, parts};
+use crate::parts::{is_lasting_disk, is_lasting_port, is_lent, is_network, is_storage};
 
-const NVME_CLASS: &str = "0108";
 const USB_CLASS: &str = "0c03";
-const WIRELESS_CLASS: &str = "0280";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Absence {
@@ -20,6 +20,10 @@ pub enum Absence {
     Immaterial,
     /// No loss, but it is expected to be as good as before if it comes back.
     Excused,
+    /// It is probably about to come back, and is excused if it does not.
+    Awaited,
+    /// It is probably about to come back, and is lost if it does not.
+    Due,
     /// Lost, unless the PCI section is about to show that it was handed over.
     Doubtful,
     Lost,
@@ -28,27 +32,19 @@ pub enum Absence {
 /// Explains the absences of one kind of part.
 pub struct Whereabouts<'a> {
     baseline: &'a Baseline,
-    old: &'a Machine<'a>,
+    pub old: &'a Machine<'a>,
     new: &'a Machine<'a>,
-    functions: OnceCell<HashMap<&'a str, &'a PciDevice>>,
+    pub controllers: Controllers<'a>,
     port_places: OnceCell<HashSet<&'a str>>,
-    /// NVMe controllers that the host has handed over, less those that a disk has accounted for.
-    lent_nvme_controllers: usize,
-    has_lent_disk_controller: bool,
-    /// The controllers, by serial or name, whose namespaces have been excused.
+    /// The addresses at which another function's port has turned up, each with the function that
+    /// the port was thought to have, if that is still there.
+    taken_places: HashMap<String, Option<&'a PciDevice>>,
+    /// The NVMe controllers, by serial or name, whose namespaces have been excused.
     excused_nvme: HashSet<String>,
-    /// The serial and size of each disk that is present.
-    paths: OnceCell<HashSet<(String, Option<u64>)>>,
-    /// The parts that are present, but may come and go.
-    passing: OnceCell<HashSet<Likeness>>,
-}
-
-/// A part's name or serial, with its make.
-type Likeness = (String, String, Option<u64>);
-
-fn likenesses(part: &Part) -> impl Iterator<Item = Likeness> {
-    let ids = [&part.name, &part.serial].into_iter().filter(|id| !id.is_empty());
-    ids.map(|id| (id.clone(), part.model.clone(), part.build_size()))
+    /// The ports that are present, but may come and go, by name.
+    passing_ports: OnceCell<HashMap<&'a str, &'a NetworkInterface>>,
+    /// The same of disks, by name and by serial.
+    passing_disks: OnceCell<HashMap<&'a str, &'a Disk>>,
 }
 
 impl<'a> Whereabouts<'a> {
@@ -59,33 +55,73 @@ impl<'a> Whereabouts<'a> {
         old: &'a Machine<'a>,
         new: &'a Machine<'a>,
     ) -> Self {
-        let mut whereabouts = Self {
+        Self {
             baseline,
             old,
             new,
-            functions: OnceCell::new(),
+            controllers: Controllers::new(judged, old, new),
             port_places: OnceCell::new(),
-            lent_nvme_controllers: 0,
-            has_lent_disk_controller: false,
+            taken_places: HashMap::new(),
             excused_nvme: HashSet::new(),
-            paths: OnceCell::new(),
-            passing: OnceCell::new(),
-        };
-        // A controller that has always been a guest's explains none of the host's disks.
-        for Entry { expected, present_as, .. } in judged {
-            let was_hosts = expected.kind == Kind::Pci && !expected.lent;
-            let function = present_as.as_ref().filter(|_| was_hosts && is_storage(&expected.role));
-            if function.and_then(|address| whereabouts.function(address)).is_some_and(is_lent) {
-                match expected.role.as_str() {
-                    NVME_CLASS => whereabouts.lent_nvme_controllers += 1,
-                    _ => whereabouts.has_lent_disk_controller = true,
-                }
-            }
+            passing_ports: OnceCell::new(),
+            passing_disks: OnceCell::new(),
         }
-        whereabouts
     }
 
-    pub(super) fn explain(&mut self, entry: &Entry, present: &[Part]) -> Absence {
+    pub fn has_booted(&self) -> bool {
+        self.new.has_booted_since(self.old)
+    }
+
+    /// Whether `part` is accounted for elsewhere, so that `newcomer` does not stand in for it.
+    pub fn is_away(&self, part: &Part, newcomer: &Part) -> bool {
+        let is_withheld = |address: &String| {
+            matches!(self.controllers.standing(address), Standing::Lent | Standing::Unbound)
+        };
+        match part.kind {
+            Kind::Disk => {
+                part.is_other_than(newcomer)
+                    && !part.controllers.is_empty()
+                    && part.controllers.iter().all(is_withheld)
+            }
+            Kind::Nic if part.place != newcomer.place && !part.has_serial_of(newcomer) => {
+                let function = self.controllers.find(&part.place);
+                function.is_some_and(|it| it.address != newcomer.place)
+                    && self.controllers.standing(&part.place) != Standing::Unstated
+            }
+            _ => false,
+        }
+    }
+
+    /// When one of two like cards is pulled, the other may get its address.
+    pub fn note_moves(&mut self, wanted: &[Part], partners: &[Option<usize>], present: &[Part]) {
+        let pairs =
+            wanted.iter().zip(partners).filter_map(|(was, it)| Some((was, &present[(*it)?])));
+        for (was, is) in pairs.filter(|(was, is)| was.kind == Kind::Nic && was.place != is.place) {
+            let vacated = self.controllers.find(&was.place);
+            if vacated.is_none_or(|it| it.address != is.place) {
+                self.taken_places.insert(is.place.clone(), vacated);
+            }
+        }
+    }
+
+    /// The function that is left for a port. Like cards can be told apart only by their ports, so
+    /// one whose function has turned out to be another's has the one that the other was given.
+    fn function_of_port(&self, place: &str) -> Option<&'a PciDevice> {
+        let next = |it: &&PciDevice| *self.taken_places.get(&it.address)?;
+        let chain = std::iter::successors(self.controllers.find(place), next);
+        let mut chain = chain.take(self.taken_places.len() + 1);
+        chain.find(|it| !self.taken_places.contains_key(&it.address))
+    }
+
+    /// Brings the addresses of a part that is away up to date.
+    pub fn follow(&self, part: &mut Part) {
+        match self.function_of_port(&part.place).filter(|_| part.kind == Kind::Nic) {
+            Some(function) => part.place.clone_from(&function.address),
+            None => self.controllers.follow(part),
+        }
+    }
+
+    pub(super) fn explain(&mut self, entry: &Entry) -> Absence {
         let part = &entry.expected;
         let was_lost = entry.loss.as_ref().is_some_and(|loss| {
             loss.certain && entry.present_as.is_none() && loss.kind == LossKind::of(part)
@@ -93,39 +129,57 @@ impl<'a> Whereabouts<'a> {
         match part.kind {
             Kind::Pci if was_lost => Absence::Lost,
             Kind::Pci => self.of_function(part, entry.present_as.is_some()),
-            Kind::Nic | Kind::Disk if self.has_become_passing(part) => Absence::Immaterial,
-            Kind::Nic => self.of_port(part),
-            // Its driver may load late. If the card is gone, its PCI function tells.
-            Kind::Infiniband => Absence::Excused,
-            Kind::Disk => self.of_disk(part, present, was_lost),
+            Kind::Nic if self.is_passing_port(part) => Absence::Immaterial,
+            Kind::Nic => self.of_port(entry, was_lost),
+            Kind::Infiniband => self.of_infiniband(entry),
+            Kind::Disk if self.is_passing_disk(part) => Absence::Immaterial,
+            // A disk that died earlier is not explained by a controller that is handed over later.
+            Kind::Disk if was_lost => Absence::Lost,
+            Kind::Disk => self.of_disk(entry),
             _ => Absence::Lost,
         }
     }
 
-    /// A new kernel or agent may call a disk removable, or find that it is on a SAN, on every
-    /// machine at once. It is still there.
-    fn has_become_passing(&self, part: &Part) -> bool {
-        let passing = self.passing.get_or_init(|| {
-            let all = parts(self.new, part.kind).unwrap_or_default();
-            all.iter().filter(|it| it.role.is_empty()).flat_map(likenesses).collect()
+    /// A new kernel or release may find that a port is not the machine's own, on every machine at
+    /// once. It is still there, or else was never to be missed.
+    fn is_passing_port(&self, port: &Part) -> bool {
+        let passing = self.passing_ports.get_or_init(|| {
+            let interfaces = self.new.network().into_iter().flat_map(|it| &it.interfaces);
+            interfaces.filter(|it| !is_lasting_port(it)).map(|it| (&*it.name, it)).collect()
         });
-        likenesses(part).any(|likeness| passing.contains(&likeness))
+        let is_same =
+            |it: &&NetworkInterface| it.driver == port.model && it.pci_address == port.place;
+        let (name, driver) = (port.name.clone(), port.model.clone());
+        let remembered = NetworkInterface { name, driver, physical: true, ..Default::default() };
+        passing.get(&*port.name).is_some_and(is_same)
+            || !muster_parts::port::could_be_own(&remembered)
+            || !is_lasting_port(&remembered)
     }
 
-    fn functions(&self) -> &HashMap<&'a str, &'a PciDevice> {
-        self.functions.get_or_init(|| {
-            let devices = self.new.pci().into_iter().flat_map(|pci| &pci.devices);
-            devices.map(|device| (device.address.as_str(), device)).collect()
-        })
-    }
-
-    fn function(&self, address: &str) -> Option<&'a PciDevice> {
-        self.functions().get(address).copied()
+    /// Likewise, a disk may turn out to be removable, on a SAN, or a second path.
+    fn is_passing_disk(&self, part: &Part) -> bool {
+        let passing = self.passing_disks.get_or_init(|| {
+            let Some(storage) = self.new.joint_storage() else { return HashMap::new() };
+            let paths = storage.other_devices.iter().filter(|it| it.role == role::SECOND_PATH);
+            let disks =
+                storage.disks.iter().filter(|it| !is_lasting_disk(it, self.new)).chain(paths);
+            let serial = |name| Some(&**self.new.identity()?.disk_serials.get(name)?);
+            let ids = |it: &'a Disk| {
+                // A path has its disk's serial, as do that drive's other namespaces.
+                let serial = serial(&it.name).filter(|_| it.role != role::SECOND_PATH);
+                serial.into_iter().chain([&*it.name]).map(move |id| (id, it))
+            };
+            disks.flat_map(ids).collect()
+        });
+        let is_same = |it: &&Disk| it.size_bytes == part.size && it.model.starts_with(&part.model);
+        let (name, model) = (part.name.clone(), part.model.clone());
+        [&part.name, &part.serial].iter().any(|id| passing.get(id.as_str()).is_some_and(is_same))
+            || !disk::is_fixed(&Disk { name, model, transport: "sas".into(), ..Disk::default() })
     }
 
     /// A card is missed in its own right only if no port or disk will be missed for it.
     fn of_function(&self, part: &Part, was_present: bool) -> Absence {
-        let is_network = part.role.starts_with("02") && part.role != WIRELESS_CLASS;
+        let is_network = is_network(&part.role);
         let is_unseen_nic = is_network && !self.port_places().contains(part.place.as_str());
         if was_present && (is_unseen_nic || (part.lent && is_storage(&part.role))) {
             Absence::Lost
@@ -145,48 +199,118 @@ impl<'a> Whereabouts<'a> {
         })
     }
 
-    fn of_port(&self, port: &Part) -> Absence {
-        match self.function(&port.place) {
-            None => Absence::Lost,
-            Some(function) if function.class_id == USB_CLASS => Absence::Immaterial,
-            Some(function) if is_lent(function) => Absence::Excused,
-            Some(_) => Absence::Doubtful,
-        }
+    /// Whether the machine may not have come to this part yet.
+    fn is_starting(&self, entry: &Entry) -> bool {
+        entry.wait.is_some() || self.has_booted()
     }
 
-    fn of_disk(&mut self, disk: &Part, present: &[Part], was_lost: bool) -> Absence {
-        let path = |disk: &Part| (disk.serial.clone(), disk.size);
-        let paths = self.paths.get_or_init(|| present.iter().map(path).collect());
-        if !disk.serial.is_empty() && paths.contains(&path(disk)) {
-            // One of several paths to a disk that is still there.
+    fn of_port(&self, entry: &Entry, was_lost: bool) -> Absence {
+        let place = &entry.expected.place;
+        let function = self.controllers.find(place);
+        if function.is_some_and(|it| it.class_id == USB_CLASS) {
             return Absence::Immaterial;
         }
-        // A disk that died earlier is not explained by a controller that is handed over later.
-        if was_lost {
-            return Absence::Lost;
+        let left = self.function_of_port(place);
+        let is_taken = function.is_some() && left.is_none();
+        let is_off_pci = place.is_empty() || self.controllers.are_unknown();
+        match self.controllers.standing_of(left) {
+            Standing::Lent if !was_lost || left.is_some_and(|it| self.may_be_back(it)) => {
+                Absence::Excused
+            }
+            _ if was_lost || is_taken => Absence::Lost,
+            Standing::Gone if is_off_pci && self.is_starting(entry) => Absence::Due,
+            Standing::Gone => Absence::Lost,
+            Standing::Bound if self.is_starting(entry) => Absence::Awaited,
+            // The card and its driver are there, so the port is in another network namespace.
+            Standing::Bound | Standing::Lent => Absence::Excused,
+            Standing::Unbound => Absence::Due,
+            Standing::Unstated if self.is_starting(entry) => Absence::Due,
+            Standing::Unstated => Absence::Doubtful,
         }
-        let is_excused =
-            if disk.nvme { self.excuse_nvme(disk) } else { self.has_lent_disk_controller };
+    }
+
+    /// Whether a function that is handed over at a lost port's address may be that port's. One that
+    /// was at work while the port was missing has only been given the address.
+    fn may_be_back(&self, function: &PciDevice) -> bool {
+        let mut before = self.old.pci().into_iter().flat_map(|pci| &pci.devices);
+        is_network(&function.class_id)
+            && !before.any(|it| it.address == function.address && !it.driver.is_empty())
+    }
+
+    /// If the card is gone, its PCI function or its interface tells.
+    fn of_infiniband(&self, entry: &Entry) -> Absence {
+        match self.controllers.standing(&entry.expected.place) {
+            Standing::Gone | Standing::Lent => Absence::Excused,
+            Standing::Unbound if entry.present_as.is_some() => Absence::Awaited,
+            _ if self.is_starting(entry) => Absence::Awaited,
+            _ => Absence::Excused,
+        }
+    }
+
+    fn of_disk(&mut self, entry: &Entry) -> Absence {
+        let disk = &entry.expected;
+        // A controller that has come back from a guest has to find its disks again.
+        let was_excused = entry.present_as.is_none() && entry.loss.is_none();
+        let unexplained =
+            if was_excused || self.is_starting(entry) { Absence::Due } else { Absence::Doubtful };
+        if disk.controllers.is_empty() || self.controllers.are_unknown() {
+            return self.of_unplaced_disk(disk, unexplained);
+        }
+        let has =
+            |standing| disk.controllers.iter().any(|it| self.controllers.standing(it) == standing);
+        // Intel's VMD shows its drives, in a domain of five digits, only through its own driver.
+        let is_behind_vmd = disk.controllers.iter().all(|it| it.find(':') > Some(4));
+        if disk.nvme
+            && !is_behind_vmd
+            && self.is_starting(entry)
+            && let Some(absence) = self.of_starting_drive(disk)
+        {
+            absence
+        } else if has(Standing::Unbound)
+            || is_behind_vmd && self.controllers.has_unbound_storage(false)
+        {
+            Absence::Due
+        } else if has(Standing::Bound) || has(Standing::Unstated) {
+            unexplained
+        } else if has(Standing::Lent) {
+            Absence::Excused
+        } else {
+            Absence::Lost
+        }
+    }
+
+    /// Like controllers may have changed slots, and only their drives tell them apart. So a drive is
+    /// due while any controller has yet to show one, and lost once all have shown others.
+    fn of_starting_drive(&self, drive: &Part) -> Option<Absence> {
+        let disks = &self.new.joint_storage()?.disks;
+        let serving: HashSet<_> = disks.iter().flat_map(|disk| &disk.controllers).collect();
+        let idle: Vec<_> =
+            self.controllers.nvme().filter(|it| !serving.contains(&it.address)).collect();
+        let has_sibling = self.new.identity()?.disk_serials.values().any(|it| *it == drive.serial);
+        if drive.serial.is_empty() || has_sibling || idle.iter().any(|it| is_lent(it)) {
+            return None;
+        }
+        Some(if idle.is_empty() { Absence::Lost } else { Absence::Due })
+    }
+
+    /// For a report that does not say which controller a disk is on. Each NVMe controller that was
+    /// handed over accounts for the namespaces of one, and any other for all the other disks.
+    fn of_unplaced_disk(&mut self, disk: &Part, unexplained: Absence) -> Absence {
+        let lent = self.controllers.count_lent_storage(disk.nvme);
+        let by_name = disk.name.rsplit_once('n').map_or("", |(controller, _)| controller);
+        let drive = if disk.serial.is_empty() { by_name } else { &disk.serial };
+        if disk.nvme && self.excused_nvme.len() < lent {
+            self.excused_nvme.insert(drive.into());
+        }
+        let is_excused = if disk.nvme { self.excused_nvme.contains(drive) } else { lent > 0 };
         if is_excused {
             Absence::Excused
-        } else if self.functions().is_empty() {
+        } else if self.controllers.has_unbound_storage(disk.nvme) {
+            Absence::Due
+        } else if self.controllers.are_unknown() && unexplained == Absence::Doubtful {
             Absence::Lost
         } else {
-            Absence::Doubtful
+            unexplained
         }
     }
-
-    /// Each controller that was handed over accounts for the namespaces of one.
-    fn excuse_nvme(&mut self, disk: &Part) -> bool {
-        let by_name = disk.name.rsplit_once('n').map_or("", |(controller, _)| controller);
-        let controller = if disk.serial.is_empty() { by_name } else { &disk.serial };
-        if self.lent_nvme_controllers > 0 && self.excused_nvme.insert(controller.into()) {
-            self.lent_nvme_controllers -= 1;
-        }
-        self.excused_nvme.contains(controller)
-    }
-}
-
-pub fn is_storage(class_id: &str) -> bool {
-    class_id.starts_with("01")
 }

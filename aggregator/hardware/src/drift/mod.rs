@@ -1,20 +1,24 @@
 //! What a machine is expected to have, and how it falls short.
 
 mod absence;
+mod controllers;
+mod lent_memory;
 mod shortfall;
+mod wait;
 
 use std::collections::HashSet;
 
 use muster_proto::Timestamp;
-use muster_proto::v1::HardwareLoss;
+use muster_proto::v1::{HardwareLoss, Inventory};
 use serde::{Deserialize, Serialize};
 
-use self::absence::{Absence, Whereabouts, is_storage};
+use self::absence::{Absence, Whereabouts};
 pub(crate) use self::shortfall::memory_tolerance;
+use self::wait::Wait;
 use crate::Machine;
 use crate::pairing::pair;
 use crate::part::{Kind, Part};
-use crate::parts::parts;
+use crate::parts::{is_storage, parts};
 
 /// PCI comes first, because what became of a function explains the ports and disks behind it.
 const KINDS: [Kind; 8] = [
@@ -80,6 +84,22 @@ struct Entry {
     present_as: Option<String>,
     /// Absent if there is no harm in it, as with a link that is down.
     loss: Option<Loss>,
+    /// Set while it is given time to come back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wait: Option<Wait>,
+}
+
+impl Entry {
+    /// When time alone will change it.
+    fn review_time(&self) -> Option<Timestamp> {
+        let doubt = self.loss.as_ref().filter(|loss| !loss.certain);
+        let end_of_doubt = || Some(later(doubt?.since, Baseline::DOUBT_SECONDS));
+        self.wait.as_ref().map(|wait| wait.until).or_else(end_of_doubt)
+    }
+}
+
+fn later(time: Timestamp, seconds: i64) -> Timestamp {
+    Timestamp { seconds: time.seconds.saturating_add(seconds), ..time }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,6 +121,13 @@ impl Loss {
 impl Baseline {
     /// How long a port or a disk may be gone before its controller shows up under vfio.
     pub const DOUBT_SECONDS: i64 = 5;
+    /// How long a controller may take to get its driver, and to find what is behind it.
+    pub const WAIT_SECONDS: i64 = 300;
+
+    /// How many parts it remembers.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -110,12 +137,19 @@ impl Baseline {
     pub fn advanced(&self, old: &Machine, new: &Machine, now: Timestamp) -> Self {
         let mut next = Vec::new();
         for kind in KINDS {
-            let entries: Vec<_> = self.0.iter().filter(|it| it.expected.kind == kind).collect();
+            let entries: Vec<_> = self
+                .0
+                .iter()
+                .filter(|it| it.expected.kind == kind && it.awaited_nvdimms().is_none())
+                .collect();
             let may_change = old.differs(new, kind.section())
-                || (!entries.is_empty()
-                    && (old.differs(new, "pci") || old.differs(new, "identity")));
+                || !entries.is_empty()
+                    && ["pci", "identity", "gpu"].iter().any(|section| old.differs(new, section));
             if may_change {
-                let expected = expectations(&entries, old, kind);
+                let mut expected = expectations(&entries, old, kind);
+                if kind == Kind::Memory {
+                    lent_memory::discount(&mut expected, old, new);
+                }
                 let whereabouts = Whereabouts::new(self, &next, old, new);
                 let judged = judge(expected, lasting_parts(new, kind), whereabouts, now);
                 next.extend(judged);
@@ -123,6 +157,7 @@ impl Baseline {
                 next.extend(entries.into_iter().cloned());
             }
         }
+        next.extend(wait::for_nvdimms(&self.0, old, new, now));
         if next.len() > MOST_ENTRIES {
             next.sort_by_key(|entry| entry.loss.is_none());
             next.truncate(MOST_ENTRIES);
@@ -131,24 +166,35 @@ impl Baseline {
         Self(next)
     }
 
-    /// When the oldest loss that is still in doubt was reported.
-    pub fn doubtful_since(&self) -> Option<Timestamp> {
-        let losses = self.0.iter().filter_map(|entry| entry.loss.as_ref());
-        losses.filter(|loss| !loss.certain).map(|loss| loss.since).min()
+    /// When the first doubt or wait ends, which calls for [`Self::settled`].
+    pub fn review_time(&self) -> Option<Timestamp> {
+        self.0.iter().filter_map(Entry::review_time).min()
     }
 
     /// The baseline in which losses that nothing has explained in time are certain.
     pub fn settled(&self, now: Timestamp) -> Self {
         let mut settled = self.clone();
-        for loss in settled.0.iter_mut().filter_map(|entry| entry.loss.as_mut()) {
-            loss.certain |= Self::is_overdue(loss.since, now);
+        let is_due = |entry: &Entry| entry.review_time().is_some_and(|time| time <= now);
+        settled.0.retain(|entry| entry.awaited_nvdimms().is_none() || !is_due(entry));
+        for entry in &mut settled.0 {
+            if is_due(entry) {
+                let overdue = entry.wait.take().and_then(|wait| wait.overdue);
+                entry.loss = overdue.or(entry.loss.take());
+                entry.loss.iter_mut().for_each(|loss| loss.certain = true);
+            }
         }
         settled
     }
 
-    /// Whether a doubt that arose at `since` has lasted long enough.
-    pub fn is_overdue(since: Timestamp, now: Timestamp) -> bool {
-        Timestamp { seconds: since.seconds + Self::DOUBT_SECONDS, ..since } <= now
+    /// Whether [`Self::add_awaited`] has anything to add.
+    pub fn awaits_parts(&self) -> bool {
+        self.0.iter().filter_map(|entry| entry.wait.as_ref()).any(Wait::has_report)
+    }
+
+    /// Adds the parts that await their driver as they were last reported, so that their
+    /// labels outlast a boot.
+    pub fn add_awaited(&self, inventory: &mut Inventory) {
+        self.0.iter().filter_map(|it| it.wait.as_ref()).for_each(|wait| wait.add_to(inventory));
     }
 
     fn certain_losses(&self) -> impl Iterator<Item = (&Part, &Loss)> {
@@ -189,7 +235,12 @@ fn expectations(entries: &[&Entry], old: &Machine, kind: Kind) -> Vec<Entry> {
     let at_their_best = lasting_parts(old, kind).into_iter().flatten();
     let mut expected: Vec<_> = at_their_best
         .filter(|part| !covered.contains(&part.name))
-        .map(|part| Entry { present_as: Some(part.name.clone()), expected: part, loss: None })
+        .map(|expected| Entry {
+            present_as: Some(expected.name.clone()),
+            expected,
+            loss: None,
+            wait: None,
+        })
         .chain(entries.iter().map(|entry| (*entry).clone()))
         .collect();
     expected.sort_by_key(|entry| (entry.present_as.is_none(), entry.loss.is_none()));
@@ -210,14 +261,16 @@ fn judge(
     if shortfall::is_memory_made_good(&wanted, &present) {
         return Vec::new();
     }
+    let partners = partners(&wanted, &present, &whereabouts);
+    whereabouts.note_moves(&wanted, &partners, &present);
     let mut entries = Vec::new();
     // From the end, so that a disk which has an excuse keeps it.
-    for (entry, partner) in expected.into_iter().zip(pair(&wanted, &present)).rev() {
+    for (entry, partner) in expected.into_iter().zip(partners).rev() {
         entries.extend(match partner {
             Some(index) => shortfall::judge(entry, &present[index], now),
             None => {
-                let absence = whereabouts.explain(&entry, &present);
-                absent(entry, absence, now)
+                let absence = whereabouts.explain(&entry);
+                absent(entry, absence, &whereabouts, now)
             }
         });
     }
@@ -225,18 +278,50 @@ fn judge(
     entries
 }
 
-fn absent(entry: Entry, absence: Absence, now: Timestamp) -> Option<Entry> {
-    let Entry { expected, present_as, loss: earlier } = entry;
+/// A part that is only away, as in a guest, is not replaced by whatever is plugged in meanwhile.
+fn partners(wanted: &[Part], present: &[Part], whereabouts: &Whereabouts) -> Vec<Option<usize>> {
+    let mut partners = pair(wanted, present);
+    let is_away = |index: &usize| {
+        partners[*index].is_some_and(|it| whereabouts.is_away(&wanted[*index], &present[it]))
+    };
+    let (away, others): (Vec<_>, Vec<_>) = (0..wanted.len()).partition(is_away);
+    if !away.is_empty() {
+        let remaining: Vec<_> = others.iter().map(|index| wanted[*index].clone()).collect();
+        partners.fill(None);
+        others.iter().zip(pair(&remaining, present)).for_each(|(index, it)| partners[*index] = it);
+    }
+    partners
+}
+
+fn absent(
+    entry: Entry,
+    absence: Absence,
+    whereabouts: &Whereabouts,
+    now: Timestamp,
+) -> Option<Entry> {
+    let mut wait = matches!(absence, Absence::Awaited | Absence::Due)
+        .then(|| Wait::for_entry(&entry, whereabouts.old, whereabouts.has_booted(), now));
+    let Entry { mut expected, present_as, loss: earlier, .. } = entry;
+    if absence != Absence::Lost {
+        whereabouts.follow(&mut expected);
+    }
+    let kind = LossKind::of(&expected);
+    let missing = |earlier: Option<&Loss>| {
+        Loss::new(kind, format!("{} is missing", expected.in_full()), earlier, now)
+    };
+    if let Some(wait) = &mut wait {
+        wait.overdue = (absence == Absence::Due).then(|| missing(wait.overdue.as_ref()));
+    }
     let loss = match absence {
         Absence::Immaterial => return None,
-        // A link that was slow is not repaired by going away.
-        Absence::Excused => earlier.filter(|loss| loss.kind != LossKind::of(&expected)),
+        // What fell short is not repaired by going away for a while.
+        Absence::Awaited | Absence::Due => earlier.filter(|loss| loss.certain),
+        Absence::Excused => earlier.filter(|loss| loss.kind != kind),
         Absence::Doubtful | Absence::Lost => {
-            let message = format!("{} is missing", expected.in_full());
             let certain = absence == Absence::Lost || earlier.as_ref().is_some_and(|it| it.certain);
             let continued = earlier.as_ref().filter(|_| present_as.is_none() || certain);
-            Some(Loss { certain, ..Loss::new(LossKind::of(&expected), message, continued, now) })
+            Some(Loss { certain, ..missing(continued) })
         }
     };
-    Some(Entry { expected, present_as: None, loss })
+    Some(Entry { expected, present_as: None, loss, wait })
 }

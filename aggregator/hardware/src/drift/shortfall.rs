@@ -25,16 +25,22 @@ pub(super) fn judge(entry: Entry, present: &Part, now: Timestamp) -> Option<Entr
     let present_as = Some(present.name.clone());
     let loss = |kind, message| Some(Loss::new(kind, message, earlier.as_ref(), now));
     if let Some(message) = lesser(&expected, present) {
-        return Some(Entry { loss: loss(LossKind::of(&expected), message), expected, present_as });
+        let loss = loss(LossKind::of(&expected), message);
+        return Some(Entry { loss, expected, present_as, wait: None });
     }
     let best = raised(&expected, present);
     let loss = match slower(&best, present) {
         Some((kind, message)) => loss(kind, message),
         None => earlier.filter(|loss| is_unverified(loss, &best, present)),
     };
-    let is_at_best =
-        (best.size, best.rate, best.lent) == (present.size, present.rate, present.lent);
-    (loss.is_some() || !is_at_best).then_some(Entry { expected: best, present_as, loss })
+    let marks = |part: &Part| (part.size, part.rate, part.lent, part.driven);
+    let is_at_best = marks(&best) == marks(present);
+    (loss.is_some() || !is_at_best).then_some(Entry {
+        expected: best,
+        present_as,
+        loss,
+        wait: None,
+    })
 }
 
 /// A loss stands until the machine shows that it is repaired.
@@ -46,15 +52,9 @@ fn is_unverified(loss: &Loss, best: &Part, present: &Part) -> bool {
     }
 }
 
-fn is_other_make(expected: &Part, present: &Part) -> bool {
-    expected.model != present.model
-        && !(expected.model.is_empty() || present.model.is_empty())
-        && !expected.has_serial_of(present)
-}
-
 fn lesser(expected: &Part, present: &Part) -> Option<String> {
     let (was, is) = expected.size.zip(present.size)?;
-    let is_other_make = is_other_make(expected, present);
+    let is_other_make = expected.is_other_make(present);
     let is_lesser = match expected.kind {
         Kind::Cpu => is < was,
         Kind::Memory => is < was - memory_tolerance(was),
@@ -83,7 +83,7 @@ fn lesser(expected: &Part, present: &Part) -> Option<String> {
 
 /// `present`, with whatever was better of `expected`.
 fn raised(expected: &Part, present: &Part) -> Part {
-    let is_other_make = is_other_make(expected, present);
+    let is_other_make = expected.is_other_make(present);
     let size = match present.kind {
         Kind::Memory => present.size.max(expected.size),
         Kind::Gpu | Kind::Nic if is_other_make => present.size,
@@ -98,7 +98,8 @@ fn raised(expected: &Part, present: &Part) -> Part {
     let rate = if starts_afresh { present.rate } else { present.rate.max(expected.rate) };
     let known = if present.serial.is_empty() && !is_other_make { expected } else { present };
     let lent = present.lent && expected.lent;
-    Part { size, rate, lent, serial: known.serial.clone(), ..present.clone() }
+    let driven = present.driven || expected.driven;
+    Part { size, rate, lent, driven, serial: known.serial.clone(), ..present.clone() }
 }
 
 fn slower(best: &Part, present: &Part) -> Option<(LossKind, String)> {

@@ -193,3 +193,16 @@ fn a_card_that_waits_for_a_guest_has_no_narrow_link() {
     assert_eq!(narrow("mpt3sas")[0].second, ["1 x HBA x1"]);
     assert_eq!(narrow("vfio-pci"), []);
 }
+
+#[test]
+fn a_guest_can_leave_a_host_for_one_that_lacks_only_its_weakness_or_its_threads() {
+    let pool = fleet(3, |n, s| match n {
+        0 => s.cpu().flags = ["AVX", "AVXSLOW", "HTT", "IBSFFV", "SSE4"].map(String::from).into(),
+        1 => s.cpu().flags = vec!["SSE4".into()],
+        _ => {}
+    });
+    let machines = pool.iter().map(|(name, server)| (name.as_str(), server.machine()));
+    let answer = cpu_baseline(machines, Some(&pool[0].1.machine())).unwrap();
+    assert_eq!(answer.compatible_nodes, ["n00", "n02"]);
+    assert_eq!(shortfalls(&answer), [r#"n01 ["AVX"]"#]);
+}

@@ -8,7 +8,7 @@ type Breakage = fn(&mut Server);
 fn each_loss_is_named_outlasts_other_changes_and_ends_with_its_repair() {
     let cases: &[(Breakage, &str)] = &[
         (|s| drop(s.gpus().remove(0)), "gpu: GPU 0000:0a:00.0 (H100, 80 GiB, GPU-a) is missing"),
-        (|s| drop(s.ports().remove(1)), "nic: NIC eth1 (ice, 0000:02:00.0, m1) is missing"),
+        (|s| s.pull_port(1), "nic: NIC eth1 (ice, 0000:02:00.0, m1) is missing"),
         (|s| drop(s.disks().remove(3)), "disk: disk S5B (sdb, Big, 8 TB) is missing"),
         (|s| s.disks()[3].size_bytes = Some(0), "disk: disk S5B (sdb, Big, 8 TB) is missing"),
         (|s| s.disks()[3].size_bytes = Some(TB), "disk: disk S5B has 1 TB, down from 8 TB"),
@@ -37,7 +37,7 @@ fn each_loss_is_named_outlasts_other_changes_and_ends_with_its_repair() {
             s.memory().swap_enabled = Some(true);
             s.ports()[0].mtu = Some(9000);
             s.disks()[0].firmware = "2".into();
-            s.functions()[4].numa_node = Some(1);
+            s.functions()[3].numa_node = Some(1);
             s.gpus()[0].driver_version = "2".into();
             s.identity().hostname = "other".into();
         };

@@ -42,7 +42,7 @@ fn firmware_and_software() {
         |s| s.gpus()[0].driver = "vfio-pci".into(),
         &["GPU 0000:0a:00.0 driver nvidia -> vfio-pci"],
     );
-    check(|s| s.cpu().avx10_version = Some(1), &["CPU details changed"]);
+    check(|s| s.cpu().avx10_version = Some(1), &["CPU avx10 version none -> 1"]);
 }
 
 #[test]
@@ -88,4 +88,21 @@ fn a_nodes_text_is_made_safe_and_its_events_are_bounded() {
     let events =
         muster_hardware::events(&Server::default().encoded().machine(), &many.encoded().machine());
     assert_eq!((events.len(), &*events[40].description), (41, "and 960 more changes"));
+}
+
+#[test]
+fn memory_that_the_kernel_sets_aside_is_no_news() {
+    check(|s| s.memory().total_bytes = Some(251 * GIB - 4096), &[]);
+    check(|s| s.memory().total_bytes = Some(251 * GIB - (90 << 20)), &[]);
+    check(|s| s.memory().total_bytes = Some(250 * GIB), &["memory 251 GiB -> 250 GiB"]);
+}
+
+#[test]
+fn what_has_no_words_of_its_own_is_told_by_its_field() {
+    check(
+        |s| s.ports()[1].max_speed_mbps = Some(100_000),
+        &["network eth1 max speed mbps none -> 100000"],
+    );
+    let function = NetworkInterface { name: "v0".into(), kind: "vf".into(), ..Default::default() };
+    check(|s| s.ports().push(function), &["network gained: v0"]);
 }

@@ -105,6 +105,28 @@ impl Server {
         self.ports()[port].operstate = if speed_mbps.is_some() { "up" } else { "down" }.into();
     }
 
+    /// Takes out a port's card.
+    pub fn pull_port(&mut self, port: usize) {
+        let address = self.ports().remove(port).pci_address;
+        self.functions().retain(|function| function.address != address);
+    }
+
+    /// Adds what release 0.1.0 did not report: each disk's controller and WWID, and the boot.
+    pub fn placed() -> Self {
+        Self::with(|s| {
+            for (index, slot) in [3, 4, 5, 5].into_iter().enumerate() {
+                s.disks()[index].controllers = vec![format!("0000:0{slot}:00.0")];
+                let name = s.disks()[index].name.clone();
+                s.identity().disk_wwids.insert(name, format!("eui.{index}"));
+            }
+            s.identity().boot_id = "first".into();
+        })
+    }
+
+    pub fn bind(&mut self, function: usize, driver: &str) {
+        self.functions()[function].driver = driver.into();
+    }
+
     pub fn set_serial(&mut self, disk: &str, serial: &str) {
         self.identity().disk_serials.insert(disk.into(), serial.into());
     }
@@ -154,9 +176,15 @@ impl Watched {
     /// Reports a change, and returns the losses once all doubt has passed.
     pub fn after(&mut self, change: impl FnOnce(&mut Server)) -> Vec<String> {
         self.at_once(change);
-        self.now.seconds += Baseline::DOUBT_SECONDS;
+        let losses = self.later(Baseline::WAIT_SECONDS);
+        assert_eq!(self.baseline.review_time(), None);
+        losses
+    }
+
+    /// Lets time pass, and returns the losses.
+    pub fn later(&mut self, seconds: i64) -> Vec<String> {
+        self.now.seconds += seconds;
         self.baseline = self.baseline.settled(self.now);
-        assert_eq!(self.baseline.doubtful_since(), None);
         self.losses()
     }
 

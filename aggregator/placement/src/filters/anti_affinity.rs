@@ -21,13 +21,13 @@ struct Apart<'a> {
 
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let Query { index, pod, .. } = *query;
-    let around = |key: &LabelKey, slots: Vec<Slot>| index.labels.topology(key).around(slots);
+    let around = |key: &LabelKey, slots: Vec<Slot>| index.topology(key).around(slots);
 
     // A bound replica's term matches the next one only if the next one's matches it, so replicas
     // need no part in the second loop.
     for term in pod.terms(Role::AntiAffinity) {
         let key = &term.topology_key;
-        let slots = index.peers.sought(term).flat_map(|(_, counts)| counts.keys().copied());
+        let slots = index.peers.sought(term).flat_map(|(_, counts)| counts.slots());
         let failing = around(key, slots.collect());
         let repels_replicas = index.peers.is_sought(term, &pod.identity);
         let own_term = Some(term);
@@ -37,7 +37,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
     for (term, counts) in index.peers.terms_about(&pod.identity) {
         if term.role == Role::AntiAffinity {
-            by_key.entry(&term.topology_key).or_default().extend(counts.keys());
+            by_key.entry(&term.topology_key).or_default().extend(counts.slots());
         }
     }
     for (key, slots) in by_key {
@@ -69,7 +69,7 @@ impl Constraint for Apart<'_> {
 
     fn assume(&mut self, slot: Slot) {
         if self.repels_replicas {
-            self.index.labels.topology(self.key).add_domain_of(slot, &mut self.failing);
+            self.index.topology(self.key).add_domain_of(slot, &mut self.failing);
         }
     }
 }

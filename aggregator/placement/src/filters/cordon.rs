@@ -16,7 +16,7 @@ static AS_TAINT: LazyLock<Taint> = LazyLock::new(|| Taint {
 
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     if !query.pod.tolerates(&AS_TAINT) {
-        let failing = query.index.cordoned.clone();
+        let failing = query.index.nodes_in(&query.index.cordoned);
         let wanted = || "a node that is not cordoned".to_owned();
         constraints.push(fixed(Reason::Cordon, failing, wanted, |_| "cordoned".to_owned()));
     }

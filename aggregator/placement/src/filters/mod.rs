@@ -7,6 +7,7 @@ mod node_name;
 mod pod_affinity;
 mod ports;
 mod resources;
+mod silence;
 pub(crate) mod spread;
 mod taints;
 
@@ -21,6 +22,7 @@ pub(crate) type Constraints<'a> = Vec<Box<dyn Constraint + 'a>>;
 pub(crate) fn constraints<'a>(query: &Query<'a>) -> Constraints<'a> {
     let filters: [for<'q> fn(&Query<'q>, &mut Constraints<'q>); _] = [
         node_name::add,
+        silence::add,
         cordon::add,
         taints::add,
         node_affinity::add,
@@ -94,6 +96,7 @@ pub(crate) enum Reason<'a> {
     NotNamed,
     /// `matchFields` leaves no name at all.
     NamesConflict,
+    Silence,
     Cordon,
     Taint,
     NodeAffinity,
@@ -113,7 +116,14 @@ impl Reason<'_> {
         use Reason::*;
         matches!(
             self,
-            NodeName | NotNamed | NamesConflict | Cordon | Taint | NodeAffinity | Hardware
+            NodeName
+                | NotNamed
+                | NamesConflict
+                | Silence
+                | Cordon
+                | Taint
+                | NodeAffinity
+                | Hardware
         )
     }
 }
@@ -125,6 +135,7 @@ impl fmt::Display for Reason<'_> {
             Self::NodeName => "node(s) didn't match the requested node name",
             Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
             Self::NamesConflict => "pod affinity terms conflict",
+            Self::Silence => "node(s) were unreachable (silent past their grace)",
             Self::Cordon => "node(s) were unschedulable",
             Self::Taint => "node(s) had untolerated taint(s)",
             Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",

@@ -21,7 +21,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     };
     for requirement in pod.node_selector.0.iter().chain(expressions) {
         let Requirement { key, .. } = requirement;
-        let mut passing = index.live.clone();
+        let mut passing = index.all_nodes();
         index.labels.retain(&mut passing, requirement);
         constraints.push(fixed(
             Reason::NodeAffinity,
@@ -49,7 +49,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
 pub(super) fn selected(query: &Query) -> NodeSet {
     let Query { index, pod, .. } = *query;
     let mut nodes = match &pod.node_terms[..] {
-        [] => index.live.clone(),
+        [] => index.all_nodes(),
         terms => matching_any(index, terms),
     };
     pod.node_selector.0.iter().for_each(|required| index.labels.retain(&mut nodes, required));

@@ -21,9 +21,9 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let matches_all =
         |peer: &Identity| pod.terms(Role::Affinity).all(|term| index.peers.is_sought(term, peer));
     let peers = index.peers.sought(first).filter(|(peer, _)| matches_all(peer));
-    let slots: Vec<_> = peers.flat_map(|(_, counts)| counts.keys().copied()).collect();
+    let slots: Vec<_> = peers.flat_map(|(_, counts)| counts.slots()).collect();
     let terms = pod.terms(Role::Affinity).map(|term| {
-        let topology = index.labels.topology(&term.topology_key);
+        let topology = index.topology(&term.topology_key);
         (term, topology, topology.around(slots.iter().copied()))
     });
     let matches_itself = matches_all(&pod.identity);
@@ -39,7 +39,7 @@ impl Near<'_> {
     }
 
     fn find_failing(&mut self) {
-        let (mut passing, is_first) = (self.index.live.clone(), self.is_first());
+        let (mut passing, is_first) = (self.index.all_nodes(), self.is_first());
         for (_, topology, near) in &self.terms {
             if is_first {
                 passing.intersect_with(&topology.nodes());

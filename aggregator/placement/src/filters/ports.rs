@@ -13,7 +13,7 @@ struct FreePort<'a> {
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     for port in &query.pod.ports {
         let mut failing = query.index.no_nodes();
-        failing.extend(query.index.peers.colliding(port).flat_map(|(_, at)| at.keys().copied()));
+        failing.extend(query.index.peers.colliding(port).flat_map(|(_, at)| at.slots()));
         constraints.push(Box::new(FreePort { port, failing }));
     }
 }

@@ -1,7 +1,9 @@
 //! Room for the pod's requests, and for one more pod.
 
+use rustc_hash::FxHashMap;
+
 use super::{Constraint, Constraints, Reason};
-use crate::index::{Counts, NodeSet, Slot, Usage};
+use crate::index::{NodeSet, Slot, Usage};
 use crate::place::Query;
 use crate::pod::{PODS, quantity};
 
@@ -9,7 +11,7 @@ struct Room<'a> {
     usage: &'a Usage,
     resource: &'a str,
     amount: i64,
-    replicas: Counts,
+    replicas: FxHashMap<Slot, i32>,
     failing: NodeSet,
 }
 
@@ -17,7 +19,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let usage = &query.index.usage;
     let requests = query.pod.requests.amounts.iter().map(|(name, n)| (name.as_str(), *n));
     for (resource, amount) in [(PODS, 1)].into_iter().chain(requests) {
-        let (replicas, failing) = (Counts::default(), usage.short_of(resource, amount));
+        let (replicas, failing) = (FxHashMap::default(), usage.short_of(resource, amount));
         constraints.push(Box::new(Room { usage, resource, amount, replicas, failing }));
     }
 }

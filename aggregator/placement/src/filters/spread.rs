@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use muster_model::text::printable;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Constraint, Constraints, Reason, fixed, label_text, node_affinity, taints};
 use crate::Index;
-use crate::index::{LabelId, NodeSet, Slot, Topology};
+use crate::index::{Domain, NodeSet, Slot, Topology};
 use crate::place::Query;
 use crate::pod::{Identity, Spread, pods_matching};
 
 /// The nodes that have the key of every hard constraint, or of every soft one.
 pub(crate) fn with_all_keys(query: &Query, is_required: bool) -> NodeSet {
-    let mut nodes = query.index.live.clone();
+    let mut nodes = query.index.all_nodes();
     for spread in query.pod.spreads.iter().filter(|spread| spread.is_required == is_required) {
-        nodes.intersect_with(&query.index.labels.topology(&spread.topology_key).nodes());
+        nodes.intersect_with(&query.index.topology(&spread.topology_key).nodes());
     }
     nodes
 }
@@ -40,13 +40,14 @@ pub(crate) fn is_counted(query: &Query, spread: &Spread, pod: &Identity) -> bool
 }
 
 /// The slots of the bound pods that the constraint counts, with how many each holds.
-pub(crate) fn counted_pods<'a>(
-    query: &'a Query,
-    spread: &'a Spread,
-) -> impl Iterator<Item = (Slot, i32)> + 'a {
-    (query.index.peers.matching(spread.selector.as_ref()).into_iter())
-        .filter(|(pod, _)| is_counted(query, spread, pod))
-        .flat_map(|(_, counts)| counts.iter().map(|(slot, count)| (*slot, *count)))
+pub(crate) fn counted_pods(query: &Query, spread: &Spread) -> Vec<(Slot, u64)> {
+    let mut pods = Vec::new();
+    for (pod, counts) in query.index.peers.matching(spread.selector.as_ref()) {
+        if is_counted(query, spread, pod) {
+            counts.weigh_into(1, &mut pods);
+        }
+    }
+    pods
 }
 
 struct Skew<'a> {
@@ -56,9 +57,9 @@ struct Skew<'a> {
     counted: NodeSet,
     domain_count: usize,
     /// Only domains that hold pods.
-    pods: FxHashMap<LabelId, i32>,
+    pods: FxHashMap<Domain, i32>,
     /// The same domains by their number of pods.
-    by_pods: BTreeMap<i32, Vec<LabelId>>,
+    by_pods: BTreeMap<i32, FxHashSet<Domain>>,
     matches_itself: bool,
     counts_itself: bool,
     failing: NodeSet,
@@ -68,7 +69,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let Query { index, pod, .. } = *query;
     for spread in pod.spreads.iter().filter(|spread| spread.is_required) {
         let key = &spread.topology_key;
-        let topology = index.labels.topology(key);
+        let topology = index.topology(key);
         constraints.push(fixed(
             Reason::SpreadLabel,
             index.all_but(&topology.nodes()),
@@ -77,14 +78,14 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
         ));
 
         let counted = counted_nodes(query, spread, with_all_keys(query, true));
-        let mut pods = FxHashMap::default();
-        for (slot, count) in counted_pods(query, spread) {
-            if let Some(domain) = topology.domain(slot).filter(|_| counted.contains(slot)) {
-                *pods.entry(domain).or_default() += count;
-            }
+        let mut pods = counted_pods(query, spread);
+        pods.retain(|(slot, _)| counted.contains(*slot));
+        let sums = topology.sum_by_domain(&pods).into_iter();
+        let pods: FxHashMap<_, _> = sums.map(|(domain, count)| (domain, count as i32)).collect();
+        let mut by_pods = BTreeMap::<_, FxHashSet<_>>::new();
+        for (domain, count) in &pods {
+            by_pods.entry(*count).or_default().insert(*domain);
         }
-        let mut by_pods = BTreeMap::<_, Vec<_>>::new();
-        pods.iter().for_each(|(domain, count)| by_pods.entry(*count).or_default().push(*domain));
         let mut skew = Skew {
             index,
             spread,
@@ -120,7 +121,7 @@ impl Skew<'_> {
         self.failing.clear();
         let most = self.most();
         for (_, domains) in self.by_pods.iter().rev().take_while(|(pods, _)| **pods > most) {
-            domains.iter().for_each(|id| self.topology.members(*id).add_to(&mut self.failing));
+            domains.iter().for_each(|id| self.topology.add_members(*id, &mut self.failing));
         }
     }
 }
@@ -153,18 +154,18 @@ impl Constraint for Skew<'_> {
         let most_before = self.most();
         let pods = self.pods.entry(domain).or_default();
         if let Some(domains) = self.by_pods.get_mut(pods) {
-            domains.retain(|other| *other != domain);
+            domains.remove(&domain);
             if domains.is_empty() {
                 self.by_pods.remove(pods);
             }
         }
         *pods += 1;
         let pods = *pods;
-        self.by_pods.entry(pods).or_default().push(domain);
+        self.by_pods.entry(pods).or_default().insert(domain);
         if self.most() != most_before {
             self.find_failing();
         } else if pods > most_before {
-            self.topology.members(domain).add_to(&mut self.failing);
+            self.topology.add_members(domain, &mut self.failing);
         }
     }
 }

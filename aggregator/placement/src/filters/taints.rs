@@ -23,8 +23,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     }
     taints.sort_unstable_by_key(|(taint, _)| *taint);
     for (taint, nodes) in taints {
-        let mut failing = index.no_nodes();
-        nodes.add_to(&mut failing);
+        let failing = index.nodes_in(nodes);
         let wanted = move || format!("no taint {taint}, which is not tolerated");
         constraints
             .push(fixed(Reason::Taint, failing, wanted, move |_| format!("tainted {taint}")));

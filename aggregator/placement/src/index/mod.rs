@@ -2,10 +2,18 @@
 //!
 //! Each node name has a slot: its place in every bitmap and column. A slot is held for as long as
 //! the node exists or a pod is bound to its name, so nodes and pods may come and go in any order.
+//!
+//! A clone shares everything, and a change copies only the few kilobytes around it.
 
+mod dictionary;
 mod labels;
+mod memo;
+mod names;
 mod peers;
 mod posting;
+mod shares;
+mod stock;
+mod topology;
 mod usage;
 
 use std::borrow::Borrow;
@@ -13,35 +21,58 @@ use std::cmp::Ordering;
 
 use fixedbitset::FixedBitSet;
 use muster_model::{Derived, Labels, Name, Resources, Taint};
-use rustc_hash::FxHashMap;
 
-pub(crate) use labels::{LabelId, LabelIndex, Topology};
+use labels::LabelIndex;
+pub(crate) use memo::Loan;
+use names::Names;
+pub(crate) use names::{Leader, NameOrder, Standing};
 pub(crate) use peers::{Counts, Peers};
 use posting::Posting;
-pub(crate) use usage::{Load, Usage};
+pub(crate) use shares::{Load, SHARE_BITS, Share, Shares, WHOLE_SHARE};
+pub(crate) use topology::{Domain, Topology};
+pub(crate) use usage::{PodAmounts, Usage};
 
 use crate::Pod;
+use crate::persistent::{Column, Shared, Table};
+use crate::pod::PODS;
 
 pub(crate) type Slot = usize;
 pub(crate) type NodeSet = FixedBitSet;
+/// Some nodes of one block: a word of a [`NodeSet`].
+pub(crate) type Word = fixedbitset::Block;
+/// Slots are stored and searched in blocks of this many.
+pub(crate) const BLOCK: usize = Word::BITS as usize;
+/// Every [`NodeSet`] has a whole number of strips, each of this many blocks.
+pub(crate) const STRIP: usize = 8;
+/// The slots in one SIMD vector.
+pub(crate) const LANES: usize = 8;
+/// A block's worth of vectors.
+pub(crate) type Lanes<Vector> = [Vector; BLOCK / LANES];
+
+/// The places of a word's nodes within their block.
+pub(crate) fn places(mut word: Word) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = word.trailing_zeros() as usize;
+        word &= word.checked_sub(1)?;
+        Some(place)
+    })
+}
 
 /// Some of an index's nodes. It is valid until the index changes.
 #[derive(Clone, Debug)]
 pub struct NodeMask(pub(crate) NodeSet);
 
+/// Cloning one takes microseconds at any size, and the clones change apart.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
-    slots: FxHashMap<Name, Slot>,
-    /// Stale for a vacant slot.
-    names: Vec<Name>,
-    /// The start of each name as a number, which settles most ties without following a pointer.
-    name_starts: Vec<u128>,
-    vacant: Vec<Slot>,
-    node_taints: Vec<Box<[Taint]>>,
+    pub(crate) names: Names,
+    node_count: usize,
+    node_taints: Column<Option<Shared<Vec<Taint>>>>,
     /// The slots whose node exists.
-    pub(crate) live: NodeSet,
-    pub(crate) cordoned: NodeSet,
-    pub(crate) taints: FxHashMap<Taint, Posting>,
+    pub(crate) live: Shared<NodeSet>,
+    pub(crate) cordoned: Posting,
+    pub(crate) silent: Posting,
+    pub(crate) taints: Table<Taint, Posting>,
     pub(crate) labels: LabelIndex,
     pub(crate) usage: Usage,
     pub(crate) peers: Peers,
@@ -49,21 +80,30 @@ pub struct Index {
 
 impl Index {
     pub fn node_count(&self) -> usize {
-        self.live.count_ones(..)
+        self.node_count
     }
 
     /// Adds a node, or replaces its labels, taints and allocatable resources.
     pub fn set_node(&mut self, name: &Name, node: &Derived, is_cordoned: bool) {
         let slot = self.claim(name);
         self.describe(slot, node, is_cordoned);
-        self.live.insert(slot);
+        if !self.live.contains(slot) {
+            Shared::make_mut(&mut self.live).insert(slot);
+            self.node_count += 1;
+        }
+    }
+
+    /// Keeps new pods off a node that is not heard from, whatever they tolerate, until it is set again.
+    pub fn mark_silent(&mut self, name: &str) {
+        self.slot_of(name).into_iter().for_each(|slot| self.silent.insert(slot));
     }
 
     /// Removes a node. Pods bound to it count for nothing until a node of that name is set again.
     pub fn remove_node(&mut self, name: &str) {
         if let Some(slot) = self.slot_of(name) {
             self.describe(slot, &Derived::default(), false);
-            self.live.remove(slot);
+            Shared::make_mut(&mut self.live).remove(slot);
+            self.node_count -= 1;
             self.release_if_unused(slot);
         }
     }
@@ -76,7 +116,7 @@ impl Index {
 
     /// Undoes [`Self::add_pods`].
     pub fn remove_pods(&mut self, pod: &Pod, nodes: impl IntoIterator<Item: Borrow<Name>>) {
-        let slot_of = |name: &Name| self.slots.get(name).copied();
+        let slot_of = |name: &Name| self.names.slot(name);
         let slots: Vec<_> = nodes.into_iter().filter_map(|name| slot_of(name.borrow())).collect();
         self.count_pods(pod, &slots, -1);
         slots.into_iter().for_each(|slot| self.release_if_unused(slot));
@@ -90,19 +130,19 @@ impl Index {
 
     /// What the pods bound to a node request, with their number as `pods`.
     pub fn requested(&self, node: &str) -> Resources {
-        self.slots.get(node).map(|slot| self.usage.requested(*slot)).unwrap_or_default()
+        self.names.slot(node).map(|slot| self.usage.requested(slot)).unwrap_or_default()
     }
 
     /// The nodes that `includes` accepts.
     pub fn mask(&self, mut includes: impl FnMut(&Name) -> bool) -> NodeMask {
         let mut nodes = self.no_nodes();
-        nodes.extend(self.live.ones().filter(|slot| includes(&self.names[*slot])));
+        nodes.extend(self.live.ones().filter(|slot| includes(self.name(*slot))));
         NodeMask(nodes)
     }
 
     /// Whether it holds nothing, as it must once all that was added has been removed.
     pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
+        self.names.is_empty()
             && self.taints.is_empty()
             && self.labels.is_empty()
             && self.usage.is_empty()
@@ -111,33 +151,42 @@ impl Index {
 
     /// The slot of a node that exists.
     pub(crate) fn slot_of(&self, name: &str) -> Option<Slot> {
-        self.slots.get(name).copied().filter(|slot| self.live.contains(*slot))
+        self.names.slot(name).filter(|slot| self.live.contains(*slot))
     }
 
     pub(crate) fn slot_count(&self) -> usize {
-        self.names.len()
+        self.live.len()
     }
 
     pub(crate) fn name(&self, slot: Slot) -> &Name {
-        &self.names[slot]
+        self.names.name(slot)
     }
 
     #[inline]
     pub(crate) fn by_name(&self, a: Slot, b: Slot) -> Ordering {
-        let starts = self.name_starts[a].cmp(&self.name_starts[b]);
-        starts.then_with(|| self.names[a].cmp(&self.names[b]))
+        self.names.order(a).cmp(&self.names.order(b))
     }
 
     pub(crate) fn taints_of(&self, slot: Slot) -> &[Taint] {
-        &self.node_taints[slot]
+        self.node_taints.get(slot).and_then(Option::as_ref).map_or(&[], |taints| taints)
     }
 
     pub(crate) fn no_nodes(&self) -> NodeSet {
         NodeSet::with_capacity(self.slot_count())
     }
 
+    pub(crate) fn all_nodes(&self) -> NodeSet {
+        NodeSet::clone(&self.live)
+    }
+
+    pub(crate) fn nodes_in(&self, posting: &Posting) -> NodeSet {
+        let mut nodes = self.no_nodes();
+        posting.add_to(&mut nodes);
+        nodes
+    }
+
     pub(crate) fn all_but(&self, nodes: &NodeSet) -> NodeSet {
-        let mut others = self.live.clone();
+        let mut others = self.all_nodes();
         others.difference_with(nodes);
         others
     }
@@ -150,51 +199,53 @@ impl Index {
     }
 
     fn claim(&mut self, name: &Name) -> Slot {
-        if let Some(slot) = self.slots.get(name) {
-            return *slot;
+        if let Some(slot) = self.names.slot(name) {
+            return slot;
         }
-        let slot = self.vacant.pop().unwrap_or(self.names.len());
-        if slot == self.names.len() {
-            self.names.push(name.clone());
-            self.name_starts.push(0);
-            self.node_taints.push(Box::default());
-            self.live.grow(slot + 1);
-            self.cordoned.grow(slot + 1);
-            self.labels.add_slot();
-            self.usage.add_slot();
+        let slot = self.names.add(name);
+        if slot == self.slot_count() {
+            Shared::make_mut(&mut self.live).grow(slot + STRIP * BLOCK);
+            (0..STRIP).for_each(|_| self.usage.add_block());
         }
-        let mut start = [0; 16];
-        start.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
-        self.name_starts[slot] = u128::from_be_bytes(start);
-        self.names[slot] = name.clone();
-        self.slots.insert(name.clone(), slot);
+        self.usage.touch(slot);
         slot
     }
 
     fn release_if_unused(&mut self, slot: Slot) {
-        let is_used = self.live.contains(slot) || self.usage.pods.requested(slot) > 0;
-        if !is_used && self.slots.remove(&self.names[slot]).is_some() {
-            self.vacant.push(slot);
+        if !self.live.contains(slot) && self.usage.amounts(slot, PODS).requested() <= 0 {
+            self.names.release(slot);
         }
     }
 
     fn describe(&mut self, slot: Slot, node: &Derived, is_cordoned: bool) {
-        self.cordoned.set(slot, is_cordoned);
-        self.labels.set(slot, node.labels.iter().map(|(key, label)| (key, &label.value)));
+        if is_cordoned {
+            self.cordoned.insert(slot);
+        } else {
+            self.cordoned.remove(slot);
+        }
+        self.silent.remove(slot);
+        self.labels.set(slot, &node.labels);
         self.usage.set_allocatable(slot, &node.allocatable);
+        let taints = node.taints.iter().map(|taint| &taint.value);
+        if !taints.clone().eq(self.taints_of(slot)) {
+            self.set_taints(slot, taints.cloned().collect());
+        }
+    }
 
-        let taints = node.taints.iter().map(|taint| taint.value.clone()).collect();
-        for taint in std::mem::replace(&mut self.node_taints[slot], taints) {
-            if let Some(nodes) = self.taints.get_mut(&taint) {
+    fn set_taints(&mut self, slot: Slot, taints: Vec<Taint>) {
+        for taint in self.node_taints[slot].take().iter().flat_map(|old| old.iter()) {
+            self.taints.update(taint, |nodes| {
                 nodes.remove(slot);
-                if nodes.is_empty() {
-                    self.taints.remove(&taint);
-                }
-            }
+                !nodes.is_empty()
+            });
         }
-        for taint in &self.node_taints[slot] {
-            self.taints.entry(taint.clone()).or_default().insert(slot);
+        for taint in &taints {
+            self.taints.update(taint, |nodes| {
+                nodes.insert(slot);
+                true
+            });
         }
+        self.node_taints[slot] = (!taints.is_empty()).then(|| Shared::new(taints));
     }
 
     fn count_pods(&mut self, pod: &Pod, slots: &[Slot], change: i32) {

@@ -6,59 +6,81 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use muster_model::{LabelKey, LabelValue, Labels, Name, Requirement, Selector, Test};
-use rustc_hash::{FxHashMap, FxHashSet};
-use slab::Slab;
 
 use super::Slot;
 use crate::Pod;
+use crate::persistent::{Pool, Table};
 use crate::pod::{HostPort, Identity, PeerTerm};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
-/// Pods by slot, which may be that of a node that is gone. No count is zero.
-pub(crate) type Counts = FxHashMap<Slot, i32>;
 type LabelPair = (LabelKey, LabelValue);
+
+/// Pods by slot, which may be that of a node that is gone. No count is zero.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Counts(Table<u32, i32>);
+
+impl Counts {
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, i32)> {
+        self.0.iter().map(|(slot, count)| (*slot as Slot, *count))
+    }
+
+    /// Appends each slot with its count times `weight`.
+    pub fn weigh_into(&self, weight: u32, amounts: &mut Vec<(Slot, u64)>) {
+        amounts.reserve(self.0.len());
+        self.iter()
+            .for_each(|(slot, count)| amounts.push((slot, u64::from(weight) * count as u64)));
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.iter().map(|(slot, _)| slot)
+    }
+}
 
 /// Distinct items with where they are bound, found by tag.
 #[derive(Clone, Debug)]
 struct Tagged<Item, Tag> {
-    ids: FxHashMap<Arc<Item>, usize>,
-    entries: Slab<(Arc<Item>, Counts)>,
-    by_tag: FxHashMap<Tag, FxHashSet<usize>>,
+    ids: Table<Arc<Item>, u32>,
+    entries: Pool<(Arc<Item>, Counts)>,
+    by_tag: Table<Tag, Table<u32, ()>>,
 }
 
 impl<Item, Tag> Default for Tagged<Item, Tag> {
     fn default() -> Self {
-        Self { ids: FxHashMap::default(), entries: Slab::new(), by_tag: FxHashMap::default() }
+        Self { ids: Table::default(), entries: Pool::default(), by_tag: Table::default() }
     }
 }
 
-impl<Item: Clone + Eq + Hash, Tag: Eq + Hash> Tagged<Item, Tag> {
+impl<Item: Clone + Eq + Hash, Tag: Clone + Eq + Hash> Tagged<Item, Tag> {
     fn count(&mut self, item: &Item, tags: impl Fn() -> Vec<Tag>, slots: &[Slot], change: i32) {
         let id = self.ids.get(item).copied().unwrap_or_else(|| {
             let item = Arc::new(item.clone());
             let id = self.entries.insert((item.clone(), Counts::default()));
             self.ids.insert(item, id);
             for tag in tags() {
-                self.by_tag.entry(tag).or_default().insert(id);
+                self.by_tag.update(&tag, |ids| {
+                    ids.insert(id, ());
+                    true
+                });
             }
             id
         });
-        let counts = &mut self.entries[id].1;
+        let Counts(counts) = &mut self.entries[id].1;
         for slot in slots {
-            let count = counts.entry(*slot).or_default();
-            *count += change;
-            if *count <= 0 {
-                counts.remove(slot);
-            }
+            counts.update(&(*slot as u32), |count| {
+                *count += change;
+                *count > 0
+            });
         }
-        if counts.is_empty() {
-            self.entries.remove(id);
-            self.ids.remove(item);
+        if counts.is_empty()
+            && let Some((item, _)) = self.entries.remove(id)
+        {
+            self.ids.remove(&item);
             for tag in tags() {
-                if self.by_tag.get_mut(&tag).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
-                    self.by_tag.remove(&tag);
-                }
+                self.by_tag.update(&tag, |ids| {
+                    ids.remove(&id);
+                    !ids.is_empty()
+                });
             }
         }
     }
@@ -67,7 +89,7 @@ impl<Item: Clone + Eq + Hash, Tag: Eq + Hash> Tagged<Item, Tag> {
         &'a self,
         tag: &Tag,
     ) -> impl Iterator<Item = (&'a Item, &'a Counts)> + use<'a, Item, Tag> {
-        let ids = self.by_tag.get(tag).into_iter().flatten();
+        let ids = self.by_tag.get(tag).into_iter().flat_map(Table::keys);
         ids.map(|id| (&*self.entries[*id].0, &self.entries[*id].1))
     }
 
@@ -82,7 +104,7 @@ pub(crate) struct Peers {
     /// Tagged with the labels of which a matching pod must have one, or else with `None`.
     terms: Tagged<PeerTerm, Option<LabelPair>>,
     ports: Tagged<HostPort, u16>,
-    namespaces: FxHashMap<Name, Labels>,
+    namespaces: Table<Name, Arc<Labels>>,
 }
 
 impl Peers {
@@ -95,9 +117,9 @@ impl Peers {
 
     pub fn set_namespace(&mut self, name: &Name, labels: Option<&Labels>) {
         match labels {
-            Some(labels) => self.namespaces.insert(name.clone(), labels.clone()),
+            Some(labels) => self.namespaces.insert(name.clone(), Arc::new(labels.clone())),
             None => self.namespaces.remove(name),
-        };
+        }
     }
 
     pub fn count(&mut self, pod: &Pod, slots: &[Slot], change: i32) {
@@ -119,11 +141,11 @@ impl Peers {
     pub fn matching(&self, selector: Option<&Selector>) -> Vec<(&Identity, &Counts)> {
         let Some(known) = selector else { return Vec::new() };
         let all = &self.identities;
-        let size = |label: &LabelPair| all.by_tag.get(label).map_or(0, FxHashSet::len);
+        let size = |label: &LabelPair| all.by_tag.get(label).map_or(0, Table::len);
         let matches = |(identity, _): &(&Identity, &Counts)| identity.matches(selector);
         match alternatives(known).min_by_key(|labels| labels.iter().map(size).sum::<usize>()) {
             Some(labels) => labels.iter().flat_map(|l| all.with_tag(l)).filter(matches).collect(),
-            None => all.entries.iter().map(|(_, (id, at))| (&**id, at)).filter(matches).collect(),
+            None => all.entries.iter().map(|(id, at)| (&**id, at)).filter(matches).collect(),
         }
     }
 

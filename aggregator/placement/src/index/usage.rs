@@ -1,57 +1,85 @@
 //! What each node can give, and what is bound there takes, in the scheduler's steps.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use muster_model::{LabelKey, Resources};
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::{NodeSet, Slot};
+use super::memo::{Loan, Memo, Stamp};
+use super::names::Leader;
+use super::shares::{Load, Shares};
+use super::stock::{Amounts, Need, Stock};
+use super::{BLOCK, NodeSet, Slot, Word};
+use crate::persistent::{Pieces, Shared, Table};
 use crate::pod::{CPU, MEMORY, PODS, Requests, quantity, steps};
 
-/// One resource that every node has.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Column {
-    pub allocatable: Vec<i64>,
-    /// Negative on an overcommitted node.
-    pub free: Vec<i64>,
+/// The resources that every node has.
+const COMMON: [&str; 3] = [CPU, MEMORY, PODS];
+
+fn common_place(resource: &str) -> Option<usize> {
+    COMMON.iter().position(|common| *common == resource)
 }
 
-impl Column {
-    pub fn requested(&self, slot: Slot) -> i64 {
-        self.allocatable[slot].wrapping_sub(self.free[slot])
+#[derive(Clone, Debug)]
+struct Block {
+    common: [Stock; 3],
+    /// Other resources, only where they are had or taken.
+    others: Vec<(LabelKey, Shared<Stock>)>,
+    /// The sum of [`Requests::scored`].
+    scored: [[i64; 2]; BLOCK],
+    /// Follows from the rest.
+    shares: Shares,
+}
+
+impl Block {
+    fn stock(&self, resource: &str) -> Option<&Stock> {
+        match common_place(resource) {
+            Some(common) => Some(&self.common[common]),
+            None => self.other_place(resource).map(|other| &*self.others[other].1),
+        }
+    }
+
+    fn other_place(&self, resource: &str) -> Option<usize> {
+        self.others.binary_search_by(|(name, _)| name.as_str().cmp(resource)).ok()
+    }
+
+    fn stocks(&self) -> impl Iterator<Item = (&LabelKey, &Stock)> {
+        static NAMES: LazyLock<[LabelKey; 3]> = LazyLock::new(|| COMMON.map(LabelKey::literal));
+        let others = self.others.iter().map(|(name, stock)| (name, &**stock));
+        NAMES.iter().zip(&self.common).chain(others)
+    }
+
+    #[inline]
+    fn loads(&self, place: usize) -> [Load; 2] {
+        [0, 1].map(|resource| {
+            let (amounts, scored) =
+                (self.common[resource].get(place), self.scored[place][resource]);
+            Load { allocatable: amounts.allocatable, requested: amounts.requested(), scored }
+        })
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Amounts {
-    pub allocatable: i64,
-    pub free: i64,
-}
+/// A pod's CPU and memory, as requested and as scored.
+pub(crate) type PodAmounts = [[i64; 2]; 2];
 
-/// A node's CPU and memory as pairs of floats, which one instruction divides.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Load {
-    pub allocatable: [f64; 2],
-    pub requested: [f64; 2],
-    pub scored: [f64; 2],
-    /// Whether the node has both, and so little that float quotients truncate as integer ones do.
-    pub is_ordinary: bool,
+#[derive(Debug, Default)]
+struct Memos {
+    next_stamp: AtomicU64,
+    /// By a common resource's place and an amount.
+    short: Memo<(usize, i64), Word>,
+    leaders: Memo<PodAmounts, Leader>,
 }
 
 /// Sums wrap, so that removing a pod always undoes adding it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Usage {
-    pub cpu: Column,
-    pub memory: Column,
-    pub pods: Column,
-    /// The sum of [`Requests::scored`].
-    pub scored: Vec<[i64; 2]>,
-    /// Follows from the columns above.
-    pub loads: Vec<Load>,
-    /// Other resources, only where they are had or taken.
-    others: FxHashMap<LabelKey, FxHashMap<Slot, Amounts>>,
-    /// The keys of `others` that list each slot.
-    others_of_slot: Vec<Vec<LabelKey>>,
+    blocks: Pieces<Block>,
+    /// How many blocks have each of the other resources.
+    others: Table<LabelKey, usize>,
+    /// By block.
+    stamps: Shared<Vec<Stamp>>,
+    memos: Shared<Memos>,
 }
 
 impl Usage {
@@ -59,138 +87,133 @@ impl Usage {
         self.others.is_empty()
     }
 
-    pub fn add_slot(&mut self) {
-        for column in [&mut self.cpu, &mut self.memory, &mut self.pods] {
-            column.allocatable.push(0);
-            column.free.push(0);
-        }
-        self.scored.push([0; 2]);
-        self.loads.push(Load::default());
-        self.others_of_slot.push(Vec::new());
+    pub fn add_block(&mut self) {
+        let (common, shares) = Default::default();
+        self.blocks.push(Block { common, others: Vec::new(), scored: [[0; 2]; BLOCK], shares });
+        Shared::make_mut(&mut self.stamps)
+            .push(self.memos.next_stamp.fetch_add(1, Ordering::Relaxed));
+    }
+
+    /// Voids what queries have found out about a slot's block.
+    pub fn touch(&mut self, slot: Slot) {
+        let stamp = self.memos.next_stamp.fetch_add(1, Ordering::Relaxed);
+        Shared::make_mut(&mut self.stamps)[slot / BLOCK] = stamp;
+    }
+
+    pub fn leaders(&self, amounts: PodAmounts, asker: u64) -> Loan<'_, PodAmounts, Leader> {
+        self.memos.leaders.lend(amounts, asker, &self.stamps)
     }
 
     pub fn set_allocatable(&mut self, slot: Slot, allocatable: &Resources) {
-        let mut resources = self.resources_of(slot);
-        resources.retain(|resource| !allocatable.contains_key(resource));
-        for resource in resources.iter().chain(allocatable.keys()) {
-            let new = allocatable.get(resource).map_or(0, |amount| steps(resource, *amount));
-            let change = new - self.amounts(slot, resource).allocatable;
-            self.adjust(slot, resource, change, change);
+        let gone = self.blocks[slot / BLOCK].stocks().filter(|(resource, stock)| {
+            stock.get(slot % BLOCK).allocatable != 0 && !allocatable.contains_key(*resource)
+        });
+        let gone: SmallVec<[_; 4]> = gone.map(|(resource, _)| resource.clone()).collect();
+        let given = allocatable.iter().map(|(name, amount)| (name, steps(name, *amount)));
+        let mut has_changed = false;
+        for (resource, allocatable) in gone.iter().map(|resource| (resource, 0)).chain(given) {
+            let old = self.amounts(slot, resource);
+            if old.allocatable != allocatable {
+                let free = allocatable.wrapping_sub(old.requested());
+                self.set(slot, resource, Amounts { allocatable, free });
+                has_changed = true;
+            }
         }
-        self.update_load(slot);
+        if has_changed {
+            self.finish_change(slot);
+        }
     }
 
     pub fn count(&mut self, slot: Slot, requests: &Requests, pods: i64) {
-        self.pods.free[slot] -= pods;
-        for (resource, amount) in &requests.amounts {
-            self.adjust(slot, resource, 0, -pods * amount);
+        static POD_COUNT: LazyLock<LabelKey> = LazyLock::new(|| LabelKey::literal(PODS));
+        for (resource, amount) in requests.amounts.iter().chain([(&*POD_COUNT, &1)]) {
+            let old = self.amounts(slot, resource);
+            self.set(slot, resource, Amounts { free: old.free.wrapping_sub(pods * amount), ..old });
         }
-        for (sum, amount) in self.scored[slot].iter_mut().zip(requests.scored) {
+        let sums = &mut self.blocks[slot / BLOCK].scored[slot % BLOCK];
+        for (sum, amount) in sums.iter_mut().zip(requests.scored) {
             *sum = sum.wrapping_add(pods * amount);
         }
-        self.update_load(slot);
-    }
-
-    fn update_load(&mut self, slot: Slot) {
-        let columns = [&self.cpu, &self.memory];
-        self.loads[slot] = Load {
-            allocatable: columns.map(|column| column.allocatable[slot] as f64),
-            requested: columns.map(|column| column.requested(slot) as f64),
-            scored: self.scored[slot].map(|sum| sum as f64),
-            is_ordinary: columns
-                .iter()
-                .all(|column| (1..1 << 46).contains(&column.allocatable[slot])),
-        };
+        self.finish_change(slot);
     }
 
     pub fn amounts(&self, slot: Slot, resource: &str) -> Amounts {
-        match self.column(resource) {
-            Some(Column { allocatable, free }) => {
-                Amounts { allocatable: allocatable[slot], free: free[slot] }
-            }
-            None => *self.others.get(resource).and_then(|nodes| nodes.get(&slot)).unwrap_or(&NONE),
-        }
+        let stock = self.blocks[slot / BLOCK].stock(resource);
+        stock.map(|stock| stock.get(slot % BLOCK)).unwrap_or_default()
+    }
+
+    /// Of CPU and of memory.
+    #[inline]
+    pub fn loads(&self, slot: Slot) -> [Load; 2] {
+        self.blocks[slot / BLOCK].loads(slot % BLOCK)
+    }
+
+    #[inline]
+    pub fn shares(&self, block: usize) -> &Shares {
+        &self.blocks[block].shares
     }
 
     pub fn requested(&self, slot: Slot) -> Resources {
-        let entry = |resource: LabelKey| {
-            let Amounts { allocatable, free } = self.amounts(slot, &resource);
-            let requested = quantity(&resource, allocatable.wrapping_sub(free));
-            (allocatable != free).then_some((resource, requested))
+        let entry = |(resource, stock): (&LabelKey, &Stock)| {
+            let requested = stock.get(slot % BLOCK).requested();
+            (requested != 0).then(|| (resource.clone(), quantity(resource, requested)))
         };
-        self.resources_of(slot).into_iter().filter_map(entry).collect()
+        self.blocks[slot / BLOCK].stocks().filter_map(entry).collect()
     }
 
     /// The slots with less than `amount` free, vacant ones among them.
     pub fn short_of(&self, resource: &str, amount: i64) -> NodeSet {
-        let slots = self.scored.len();
-        if let Some(column) = self.column(resource) {
-            // The sign of a difference, unlike a 64-bit comparison, vectorises on any x86-64.
-            let is_short = |free: &i64| (free.wrapping_sub(amount) as u64 >> 63) as usize;
-            let blocks = column.free.chunks(usize::BITS as usize).map(|chunk| {
-                if chunk.iter().fold(0, |any, free| any | is_short(free)) == 0 {
-                    return 0;
-                }
-                chunk.iter().rev().fold(0, |block, free| block << 1 | is_short(free))
-            });
-            return NodeSet::with_capacity_and_blocks(slots, blocks);
-        }
-        let mut short = NodeSet::with_capacity(slots);
-        short.insert_range(..);
-        for (slot, amounts) in self.others.get(resource).into_iter().flatten() {
-            short.set(*slot, amounts.free < amount);
+        let (need, mut short) =
+            (Need::new(amount), NodeSet::with_capacity(self.blocks.len() * BLOCK));
+        let words = short.as_mut_slice().iter_mut().enumerate();
+        if let Some(common) = common_place(resource) {
+            let mut known = self.memos.short.lend((common, amount), 0, &self.stamps);
+            for ((block, word), known) in words.zip(known.iter_mut()) {
+                *word =
+                    *known.get_or_insert_with(|| self.blocks[block].common[common].short_of(&need));
+            }
+        } else {
+            for (block, word) in words {
+                let stock = self.blocks[block].stock(resource);
+                *word = stock.map_or(Word::MAX, |stock| stock.short_of(&need));
+            }
         }
         short
     }
 
     /// The resources that are had or taken on some node.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        [CPU, MEMORY, PODS].into_iter().chain(self.others.keys().map(LabelKey::as_str))
+        COMMON.into_iter().chain(self.others.keys().map(LabelKey::as_str))
     }
 
-    fn resources_of(&self, slot: Slot) -> Vec<LabelKey> {
-        static COMMON: LazyLock<[LabelKey; 3]> =
-            LazyLock::new(|| [CPU, MEMORY, PODS].map(LabelKey::literal));
-        COMMON.iter().chain(&self.others_of_slot[slot]).cloned().collect()
+    fn finish_change(&mut self, slot: Slot) {
+        let block = &mut self.blocks[slot / BLOCK];
+        block.shares.set(slot % BLOCK, block.loads(slot % BLOCK));
+        self.touch(slot);
     }
 
-    fn column(&self, resource: &str) -> Option<&Column> {
-        match resource {
-            CPU => Some(&self.cpu),
-            MEMORY => Some(&self.memory),
-            PODS => Some(&self.pods),
-            _ => None,
+    fn set(&mut self, slot: Slot, resource: &LabelKey, amounts: Amounts) {
+        let Block { common, others, .. } = &mut self.blocks[slot / BLOCK];
+        if let Some(place) = common_place(resource) {
+            return common[place].set(slot % BLOCK, amounts);
         }
-    }
-
-    fn adjust(&mut self, slot: Slot, resource: &LabelKey, allocatable: i64, free: i64) {
-        let old = self.amounts(slot, resource);
-        let new = Amounts {
-            allocatable: old.allocatable + allocatable,
-            free: old.free.wrapping_add(free),
-        };
-        let column = match resource.as_str() {
-            CPU => &mut self.cpu,
-            MEMORY => &mut self.memory,
-            PODS => &mut self.pods,
-            _ => return self.set_other(slot, resource, new),
-        };
-        (column.allocatable[slot], column.free[slot]) = (new.allocatable, new.free);
-    }
-
-    fn set_other(&mut self, slot: Slot, resource: &LabelKey, amounts: Amounts) {
-        if amounts != NONE {
-            if self.others.entry(resource.clone()).or_default().insert(slot, amounts).is_none() {
-                self.others_of_slot[slot].push(resource.clone());
-            }
-        } else if let Some(nodes) = self.others.get_mut(resource) {
-            nodes.remove(&slot);
-            self.others_of_slot[slot].retain(|other| other != resource);
-            if nodes.is_empty() {
-                self.others.remove(resource);
-            }
+        let place =
+            others.binary_search_by(|(name, _)| name.cmp(resource)).unwrap_or_else(|place| {
+                others.insert(place, (resource.clone(), Shared::default()));
+                self.others.update(resource, |blocks| {
+                    *blocks += 1;
+                    true
+                });
+                place
+            });
+        let stock = Shared::make_mut(&mut others[place].1);
+        stock.set(slot % BLOCK, amounts);
+        if amounts == Amounts::default() && stock.is_empty() {
+            others.remove(place);
+            self.others.update(resource, |blocks| {
+                *blocks -= 1;
+                *blocks > 0
+            });
         }
     }
 }
-
-const NONE: Amounts = Amounts { allocatable: 0, free: 0 };

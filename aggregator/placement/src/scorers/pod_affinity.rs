@@ -1,10 +1,9 @@
 //! Preferred pod affinity and anti-affinity: the pod's own, and that of bound pods towards it.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
-use super::{Feasible, Scorer};
-use crate::Index;
-use crate::index::{Counts, Slot, Topology};
+use super::{Feasible, Scorer, Tally};
+use crate::index::{Counts, NodeSet, Slot, Topology};
 use crate::place::Query;
 use crate::pod::{PeerTerm, Role};
 
@@ -12,9 +11,10 @@ use crate::pod::{PeerTerm, Role};
 const REQUIRED_AFFINITY_WEIGHT: i32 = 1;
 
 struct Attraction<'a> {
-    index: &'a Index,
-    /// By slot. While no term has matched a pod it is empty, and the plugin skips.
-    sums: Vec<i64>,
+    toward: Tally,
+    away: Tally,
+    /// Until a term has matched a pod, the plugin skips.
+    has_matched: bool,
     /// What each replica adds to its domains.
     of_replica: Vec<(Topology<'a>, i32)>,
 }
@@ -32,23 +32,19 @@ fn bound_weight(term: &PeerTerm) -> Option<i32> {
 
 pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
     let Query { index, pod, .. } = *query;
-    let topology = |term: &PeerTerm| index.labels.topology(&term.topology_key);
-    let mut by_domain = FxHashMap::default();
-    let mut add = |topology: Topology<'a>, weight: i32, counts: &Counts| {
-        for (slot, count) in counts {
-            if let Some(domain) = topology.domain(*slot) {
-                let (_, sum) = by_domain.entry(domain).or_insert((topology.members(domain), 0));
-                *sum += i64::from(weight) * i64::from(*count);
-            }
-        }
+    let topology = |term: &PeerTerm| index.topology(&term.topology_key);
+    // Many terms with few pods each are added as one, since each addition passes over the fleet.
+    let mut by_key_and_sign = BTreeMap::<_, Vec<_>>::new();
+    let mut add = |term: &'a PeerTerm, weight: i32, counts: &Counts| {
+        let amounts = by_key_and_sign.entry((&term.topology_key, weight < 0)).or_default();
+        counts.weigh_into(weight.unsigned_abs(), amounts);
     };
     let mut of_replica = Vec::new();
     for term in &pod.peer_terms {
         if let Some(weight) = own_weight(term) {
-            let topology = topology(term);
-            index.peers.sought(term).for_each(|(_, counts)| add(topology, weight, counts));
+            index.peers.sought(term).for_each(|(_, counts)| add(term, weight, counts));
             if index.peers.is_sought(term, &pod.identity) {
-                of_replica.push((topology, weight));
+                of_replica.push((topology(term), weight));
             }
         }
         if index.peers.is_about(term, &pod.identity) {
@@ -56,20 +52,34 @@ pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
         }
     }
     for (term, counts) in index.peers.terms_about(&pod.identity) {
-        bound_weight(term).into_iter().for_each(|weight| add(topology(term), weight, counts));
+        bound_weight(term).into_iter().for_each(|weight| add(term, weight, counts));
     }
 
-    let mut sums = vec![0; if by_domain.is_empty() { 0 } else { index.slot_count() }];
-    by_domain.into_values().for_each(|(nodes, sum)| nodes.for_each(|slot| sums[slot] += sum));
-    Some(Box::new(Attraction { index, sums, of_replica }))
+    let (toward, away) = (Tally::new(index), Tally::new(index));
+    let mut attraction = Attraction { toward, away, has_matched: false, of_replica };
+    for ((key, repels), amounts) in by_key_and_sign {
+        attraction.add(index.topology(key), repels, &amounts);
+    }
+    Some(Box::new(attraction))
+}
+
+impl Attraction<'_> {
+    fn add(&mut self, topology: Topology, repels: bool, amounts: &[(Slot, u64)]) {
+        let tally = if repels { &mut self.away } else { &mut self.toward };
+        self.has_matched |= tally.add_to_domains(topology, amounts);
+    }
 }
 
 impl Scorer for Attraction<'_> {
-    fn score(&mut self, nodes: &Feasible, scores: &mut Vec<u8>) {
-        if self.sums.is_empty() {
+    fn distinctions<'s>(&'s self, sets: &mut Vec<&'s NodeSet>) {
+        sets.extend(self.toward.digits().chain(self.away.digits()));
+    }
+
+    fn score(&self, nodes: &Feasible, scores: &mut Vec<u8>) {
+        if !self.has_matched {
             return;
         }
-        let sums = nodes.slots.iter().map(|slot| self.sums[*slot]);
+        let sums = nodes.samples.iter().map(|slot| self.toward.get(*slot) - self.away.get(*slot));
         let widen = |(low, high): (i64, i64), sum: i64| (low.min(sum), high.max(sum));
         let (lowest, highest) = sums.clone().fold((i64::MAX, i64::MIN), widen);
         let range = highest.saturating_sub(lowest).max(1) as f64;
@@ -78,11 +88,8 @@ impl Scorer for Attraction<'_> {
     }
 
     fn assume(&mut self, slot: Slot) {
-        for (topology, weight) in &self.of_replica {
-            if let Some(domain) = topology.domain(slot) {
-                self.sums.resize(self.index.slot_count(), 0);
-                topology.members(domain).for_each(|slot| self.sums[slot] += i64::from(*weight));
-            }
+        for (topology, weight) in self.of_replica.clone() {
+            self.add(topology, weight < 0, &[(slot, weight.unsigned_abs().into())]);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Topology spread constraints with `ScheduleAnyway`.
 
-use rustc_hash::FxHashMap;
+use muster_model::HOSTNAME_LABEL;
 
-use super::{Feasible, Scorer, TOP_SCORE, quotient};
+use super::{Feasible, Scorer, TOP_SCORE, Tally};
 use crate::filters::spread::{counted_nodes, counted_pods, is_counted, with_all_keys};
 use crate::index::{NodeSet, Slot, Topology};
 use crate::place::Query;
-use crate::pod::{HOSTNAME, Spread};
+use crate::pod::Spread;
 
 struct Crowding<'a> {
     spread: &'a Spread,
@@ -15,7 +15,7 @@ struct Crowding<'a> {
     counted: NodeSet,
     counts_itself: bool,
     /// The pods in each slot's domain.
-    pods: Vec<i32>,
+    pods: Tally,
 }
 
 struct Spreading<'a> {
@@ -32,10 +32,10 @@ pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
         let key = &spread.topology_key;
         let mut crowding = Crowding {
             spread,
-            topology: (key != HOSTNAME).then(|| query.index.labels.topology(key)),
+            topology: (key != HOSTNAME_LABEL).then(|| query.index.topology(key)),
             counted: counted_nodes(query, spread, with_keys.clone()),
             counts_itself: is_counted(query, spread, &query.pod.identity),
-            pods: vec![0; query.index.slot_count()],
+            pods: Tally::new(query.index),
         };
         crowding.add(counted_pods(query, spread));
         crowding
@@ -45,31 +45,29 @@ pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
 }
 
 impl Crowding<'_> {
-    fn add(&mut self, pods: impl IntoIterator<Item = (Slot, i32)>) {
+    fn add(&mut self, mut pods: Vec<(Slot, u64)>) {
         let Some(topology) = self.topology else {
-            return pods.into_iter().for_each(|(slot, count)| self.pods[slot] += count);
+            return pods.into_iter().for_each(|(slot, count)| self.pods.add_at(slot, count));
         };
-        let mut by_domain = FxHashMap::<_, i32>::default();
-        for (slot, count) in pods {
-            if let Some(domain) = topology.domain(slot).filter(|_| self.counted.contains(slot)) {
-                *by_domain.entry(domain).or_default() += count;
-            }
-        }
-        for (domain, count) in by_domain {
-            topology.members(domain).for_each(|slot| self.pods[slot] += count);
-        }
+        pods.retain(|(slot, _)| self.counted.contains(*slot));
+        self.pods.add_to_domains(topology, &pods);
     }
 }
 
 impl Scorer for Spreading<'_> {
-    fn score(&mut self, nodes: &Feasible, scores: &mut Vec<u8>) {
+    fn distinctions<'s>(&'s self, sets: &mut Vec<&'s NodeSet>) {
+        sets.push(&self.with_keys);
+        sets.extend(self.constraints.iter().flat_map(|crowding| crowding.pods.digits()));
+    }
+
+    fn score(&self, nodes: &Feasible, scores: &mut Vec<u8>) {
         let scored = nodes.set & &self.with_keys;
-        let mut sums = vec![0.0; nodes.slots.len()];
+        let mut sums = vec![0.0; nodes.samples.len()];
         for Crowding { spread, topology, pods, .. } in &self.constraints {
             let domains = topology.map_or(scored.count_ones(..), |t| t.count_domains(&scored));
             let (weight, slack) = (((domains + 2) as f64).ln(), f64::from(spread.max_skew - 1));
-            for (sum, slot) in sums.iter_mut().zip(nodes.slots) {
-                *sum += f64::from(pods[*slot]) * weight + slack;
+            for (sum, slot) in sums.iter_mut().zip(nodes.samples) {
+                *sum += pods.get(*slot) as f64 * weight + slack;
             }
         }
         // `round` is a library call on plain x86-64. Sums are 0 or above a half, so this is exact.
@@ -77,18 +75,18 @@ impl Scorer for Spreading<'_> {
             true => (sum + 0.5) as i64,
             false => -1,
         };
-        let raw: Vec<_> = sums.into_iter().zip(nodes.slots).map(rounded).collect();
+        let raw: Vec<_> = sums.into_iter().zip(nodes.samples).map(rounded).collect();
         let lowest = raw.iter().map(|raw| *raw as u64).min().unwrap_or(0) as i64;
         let highest = raw.iter().copied().max().unwrap_or(0);
         scores.extend(raw.iter().map(|raw| match (*raw, highest) {
             (-1, _) => 0,
             (_, 0) => TOP_SCORE,
-            _ => quotient(100 * (highest + lowest - raw), highest),
+            _ => (100 * (highest + lowest - raw) / highest) as u8,
         }));
     }
 
     fn assume(&mut self, slot: Slot) {
         let counting = self.constraints.iter_mut().filter(|crowding| crowding.counts_itself);
-        counting.for_each(|crowding| crowding.add([(slot, 1)]));
+        counting.for_each(|crowding| crowding.add(vec![(slot, 1)]));
     }
 }

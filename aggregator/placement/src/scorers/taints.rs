@@ -2,29 +2,33 @@
 
 use muster_model::Effect;
 
-use super::{Feasible, Scorer, TOP_SCORE, percentages};
+use super::{Feasible, Scorer, TOP_SCORE, Tally, percentages};
+use crate::index::NodeSet;
 use crate::place::Query;
 
-/// By slot; empty if no node has any.
-struct Untolerated(Vec<i32>);
+struct Untolerated(Tally);
 
 pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
-    let mut counts = Vec::new();
-    for (taint, nodes) in &query.index.taints {
-        if taint.effect == Effect::PreferNoSchedule && !query.pod.tolerates(taint) {
-            counts.resize(query.index.slot_count(), 0);
-            nodes.for_each(|slot| counts[slot] += 1);
+    let mut counts = Tally::new(query.index);
+    for (taint, nodes) in query.index.taints.iter() {
+        if taint.effect != Effect::PreferNoSchedule || query.pod.tolerates(taint) {
+            continue;
+        }
+        // Each node may have a value of its own, and a bitmap for each would be too much.
+        match nodes.as_list() {
+            Some(slots) => slots.iter().for_each(|slot| counts.add_at(*slot as usize, 1)),
+            None => counts.add(&query.index.nodes_in(nodes), 1),
         }
     }
     Some(Box::new(Untolerated(counts)))
 }
 
 impl Scorer for Untolerated {
-    fn score(&mut self, nodes: &Feasible, scores: &mut Vec<u8>) {
-        if self.0.is_empty() {
-            scores.resize(nodes.slots.len(), TOP_SCORE);
-        } else {
-            scores.extend(percentages(&self.0, nodes.slots).map(|share| TOP_SCORE - share));
-        }
+    fn distinctions<'s>(&'s self, sets: &mut Vec<&'s NodeSet>) {
+        sets.extend(self.0.digits());
+    }
+
+    fn score(&self, nodes: &Feasible, scores: &mut Vec<u8>) {
+        scores.extend(percentages(&self.0, nodes.samples).map(|share| TOP_SCORE - share));
     }
 }

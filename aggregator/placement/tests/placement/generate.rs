@@ -36,15 +36,13 @@ impl Generator {
     }
 
     pub fn node(&mut self, name: &str) -> (Derived, bool) {
-        fn built_in<T>(value: T) -> Sourced<T> {
-            Sourced { value, source: Source::BuiltIn }
-        }
-        let mut node = Derived::default();
-        for (key, value) in
-            self.labels(&NODE_LABELS).into_iter().chain([(HOSTNAME.into(), name.into())])
-        {
-            node.labels.insert(key.parse().unwrap(), built_in(value.parse().unwrap()));
-        }
+        let labels = self.labels(&NODE_LABELS).into_iter().chain([(HOSTNAME.into(), name.into())]);
+        let labels = labels.map(|(key, value)| {
+            // An operator's label is the node's own, and any other is in a set that it shares.
+            let source = if self.0.u8(..4) == 0 { Source::Operator } else { Source::BuiltIn };
+            (key.parse().unwrap(), Sourced { value: value.parse().unwrap(), source })
+        });
+        let mut node = Derived { labels: labels.collect(), ..Derived::default() };
         while self.0.u8(..4) == 0 {
             let text = format!("{}=x:{}", self.pick(&["team", "slow"]), self.pick(&EFFECTS));
             node.set_taint(text.parse::<Taint>().unwrap(), Source::Operator);
@@ -57,6 +55,10 @@ impl Generator {
         ];
         for (resource, choices) in amounts {
             node.allocatable.insert(resource.parse().unwrap(), self.pick(choices).parse().unwrap());
+        }
+        if self.0.u8(..3) == 0 {
+            let memory = format!("{}Ki", self.0.u32(31 << 20..32 << 20));
+            node.allocatable.insert("memory".parse().unwrap(), memory.parse().unwrap());
         }
         (node, self.0.u8(..10) == 0)
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
 use muster_placement::Answer;
 use muster_placement::manifest::read_cluster;
@@ -15,11 +14,9 @@ const READ_AS_TYPED: [&str; 2] = ["unquoted-true", "selector-number"];
 
 #[test]
 fn every_recorded_query_gets_the_recorded_answer() {
-    let Some(shared) = std::env::var_os("MUSTER_SHARED") else {
-        return println!("skipped: MUSTER_SHARED is not set");
-    };
+    let Some(cases) = muster_testing::shared("placement/cases") else { return };
     let mut queries = 0;
-    for case in fs::read_dir(Path::new(&shared).join("placement/cases")).unwrap() {
+    for case in fs::read_dir(cases).unwrap() {
         let case = case.unwrap().path();
         let index = read_cluster(&fs::read_to_string(case.join("cluster.json")).unwrap()).unwrap();
         for line in fs::read_to_string(case.join("queries.jsonl")).unwrap().lines() {

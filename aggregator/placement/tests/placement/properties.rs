@@ -1,4 +1,4 @@
-//! The index against the plain reference, while nodes and pods come, change and go.
+//! The index against the plain reference, which scores every node, while nodes and pods come, change and go.
 
 use fastrand::Rng;
 use muster_model::Name;
@@ -84,6 +84,11 @@ impl Twins {
         let best =
             self.index.place(&workload, Options { candidates: 3, ..Options::default() }).unwrap();
         assert_eq!(best.candidates, answer.candidates[..ranked.len().min(3)], "seed {seed}");
+        let unlisted = self.index.place(&workload, Options::default()).unwrap();
+        assert_eq!(unlisted.assignments, answer.assignments, "seed {seed}");
+        let still_fits =
+            self.index.still_fits(&workload, None, &answer.assignments, Options::default());
+        assert_eq!(still_fits, answer.all_fit(), "seed {seed}");
 
         let (mut cluster, mut expected) = (self.cluster.clone(), Vec::new());
         while expected.len() < replicas as usize {
@@ -96,6 +101,22 @@ impl Twins {
         let fitting = if answer.all_fit() { ranked.len() } else { 0 };
         assert_eq!(rejected + fitting, self.cluster.nodes.len(), "seed {seed}: {pod}");
         expected.len()
+    }
+
+    /// Returns whether two replicas fit on nodes chosen at random.
+    fn compare_chosen_nodes(&mut self, seed: u64) -> bool {
+        let (pod, mut cluster) = (self.random.pod(), self.cluster.clone());
+        let nodes = [self.node_name(), self.node_name()];
+        let expected = nodes.iter().all(|node| {
+            let fits = cluster.rank(&pod).iter().any(|(other, _)| other == node);
+            cluster.pods.push((pod.clone(), node.clone()));
+            fits
+        });
+        let workload = Workload { replicas: Replicas::Count(2), ..workload(&pod.to_string()) };
+        let nodes = nodes.map(|node| name(&node));
+        let fits = self.index.still_fits(&workload, None, &nodes, Options::default());
+        assert_eq!(fits, expected, "seed {seed}: {pod} on {nodes:?}");
+        fits
     }
 
     fn empty(&mut self, seed: u64) {
@@ -135,4 +156,79 @@ fn lists_become_bitmaps_and_lists_again_without_changing_an_answer() {
         half.iter().for_each(|node| twins.remove_node(node));
     }
     twins.empty(0);
+}
+
+#[test]
+fn passing_over_blocks_of_nodes_changes_no_answer() {
+    let mut placed = 0;
+    for seed in 0..2 {
+        let mut twins = Twins::new(seed, 300);
+        for _ in 0..8 {
+            (0..8).for_each(|_| twins.change());
+            placed += twins.compare(6, seed);
+        }
+    }
+    assert!(placed > 25, "only {placed} replicas fit, which tests too little");
+}
+
+#[test]
+fn a_clone_and_its_original_change_apart() {
+    let (mut twins, mut clones) = (Twins::new(1, 150), Vec::new());
+    for seed in 0..4 {
+        let (index, cluster) = (twins.index.clone(), twins.cluster.clone());
+        clones.push(Twins { random: Generator(Rng::with_seed(seed)), index, cluster, ..twins });
+        (0..10).for_each(|_| twins.change());
+    }
+    twins.empty(1);
+    for (seed, mut clone) in (0..).zip(clones) {
+        clone.compare(2, seed);
+        (0..5).for_each(|_| clone.change());
+        clone.compare(2, seed);
+        clone.empty(seed);
+    }
+}
+
+#[test]
+fn chosen_nodes_still_fit_just_when_the_reference_finds_each_feasible_in_turn() {
+    let mut fitting = 0;
+    for seed in 0..40 {
+        let mut twins = Twins::new(seed, 4);
+        (0..8).for_each(|_| twins.set_node());
+        for _ in 0..15 {
+            fitting += usize::from(twins.compare_chosen_nodes(seed));
+            twins.change();
+        }
+    }
+    assert!(fitting > 20, "only {fitting} fit, which tests too little");
+}
+
+#[test]
+fn what_earlier_queries_found_out_in_any_clone_changes_no_answer() {
+    let mut twins = Twins::new(2, 400);
+    let pods: Vec<_> = (0..16).map(|_| workload(&twins.random.pod().to_string())).collect();
+    let (mut clones, mut placed) = ([twins.index.clone(), twins.index.clone()], 0);
+    for step in 0..800 {
+        let Workload { pod, .. } = twins.random.pick(&Vec::from_iter(&pods));
+        let (node, index) = (twins.node_name(), &mut clones[step % 2]);
+        match twins.random.0.u8(..8) {
+            0 => index.remove_node(&node),
+            1 | 2 => index.set_node(&name(&node), &twins.random.node(&node).0, false),
+            _ => {}
+        }
+        let replicas = Replicas::Count(twins.random.0.u32(1..3));
+        let workload = Workload { replicas, pod: pod.clone(), ..pods[0].clone() };
+        let candidates = twins.random.pick(&[0, 0, 5]);
+        let answer = index.place(&workload, Options { candidates, ..Options::default() }).unwrap();
+        if step % 5 == 0 {
+            // To list every node is to pass over none.
+            let all = place(index, &workload).candidates;
+            assert_eq!(answer.candidates, all[..candidates.min(all.len())], "step {step}");
+            assert_eq!(answer.assignments.first(), all.first().map(|it| &it.node), "step {step}");
+            placed += answer.assignments.len();
+        }
+        if twins.random.0.bool() {
+            index.add_pods(pod, &answer.assignments);
+        }
+    }
+    assert!(placed > 50, "only {placed} replicas fit, which tests too little");
 }

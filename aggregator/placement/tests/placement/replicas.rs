@@ -88,7 +88,7 @@ fn binding_again_keeps_what_it_can_and_leaves_the_index_alone() {
     let mut index = fleet();
     index.add_pods(&old.pod, &nodes);
     let before = place(&index, &deployment(9, 1));
-    let mut instead =
+    let instead =
         |new: Workload| index.place_instead(&old.pod, &nodes, &new, Options::default()).unwrap();
     assert_eq!(instead(deployment(1, 4)).assignments, names("b"));
     assert_eq!(instead(deployment(4, 4)).assignments, names("b a a b"));
@@ -104,6 +104,43 @@ fn binding_a_daemon_set_again_follows_the_fleet() {
     index.add_pods(&daemons.pod, &nodes);
     let answer = index.place_instead(&daemons.pod, &nodes, &daemons, Options::default()).unwrap();
     assert_eq!((answer.all_fit(), answer.assignments), (true, names("a b old")));
+}
+
+#[test]
+fn an_earlier_answer_fits_until_a_peer_takes_its_room() {
+    let (new, mut index) = (deployment(3, 3), fleet());
+    let fits = |index: &Index, nodes| index.still_fits(&new, None, &names(nodes), <_>::default());
+    assert!(fits(&index, "a b a") && fits(&index, "b b a"));
+    assert!(["a b", "a a a", "a b gpu", "a b gone"].iter().all(|nodes| !fits(&index, nodes)));
+    index.add_pods(&deployment(1, 3).pod, names("a"));
+    assert!(!fits(&index, "a b a") && fits(&index, "b b a"));
+}
+
+#[test]
+fn an_earlier_answer_must_keep_the_replicas_that_stay_and_may_use_the_room_of_the_rest() {
+    let (old, nodes, mut index) = (deployment(3, 2), names("old gone a"), fleet());
+    index.add_pods(&old.pod, &nodes);
+    let fits = |new: Workload, assignments| {
+        index.still_fits(&new, Some((&old.pod, &nodes)), &names(assignments), Options::default())
+    };
+    assert!(fits(deployment(4, 2), "old b a b"));
+    assert!(!fits(deployment(4, 2), "a b a b") && !fits(deployment(4, 2), "old b a old"));
+    assert!(fits(deployment(2, 8), "a b") && !fits(deployment(2, 8), "a a"));
+}
+
+#[test]
+fn an_earlier_answer_for_a_daemon_set_must_cover_the_fleet() {
+    let (daemons, nodes) = (workload(&daemon_set("containers: [{name: c}]")), names("gpu b"));
+    let mut index = fleet();
+    index.add_pods(&daemons.pod, &nodes);
+    let fits = |index: &Index, assignments| {
+        let old = Some((&*daemons.pod, &nodes[..]));
+        index.still_fits(&daemons, old, &names(assignments), Options::default())
+    };
+    assert!(fits(&index, "a b old"));
+    assert!(["a b", "a old", "a b a", "a b old gpu"].iter().all(|nodes| !fits(&index, nodes)));
+    index.set_node(&names("new")[0], &Derived::default(), false);
+    assert!(!fits(&index, "a b old"));
 }
 
 #[test]

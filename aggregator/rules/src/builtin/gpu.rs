@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use muster_parts::gpu::{AMD, INTEL, NVIDIA, is_usable, labeller};
 use muster_proto::v1::{Gpu, GpuDevice};
 
 use super::{Label, LabelList};
@@ -14,35 +15,31 @@ const INTEL_NAMES: [(&str, &str, &str); 4] = [
     ("0bda", "Max_1100", "Max_Series"),
 ];
 
-/// The cards that can take work.
-pub(crate) fn usable_gpus(gpu: &Gpu) -> impl Iterator<Item = &GpuDevice> {
-    gpu.devices.iter().filter(|card| card.error.is_empty())
-}
-
 pub(super) fn labels(gpu: &Gpu) -> Vec<Label> {
     let mut labels = LabelList::default();
     for (vendor, prefix, count_name) in [
-        ("10de", "nvidia.com/gpu.", "count"),
-        ("1002", "amd.com/gpu.", "count"),
-        ("8086", "gpu.intel.com/", "device.count"),
+        (NVIDIA, "nvidia.com/gpu.", "count"),
+        (AMD, "amd.com/gpu.", "count"),
+        (INTEL, "gpu.intel.com/", "device.count"),
     ] {
-        if !gpu.devices.iter().any(|card| card.vendor_id == vendor) {
-            continue;
-        }
+        let present: Vec<_> =
+            gpu.devices.iter().filter(|it| labeller(it) == Some(vendor)).collect();
+        let usable: Vec<_> = present.iter().copied().filter(|card| is_usable(card)).collect();
+        // Work that selects a model must get it, so the others count only while none is usable.
+        let cards = if usable.is_empty() { &present } else { &usable };
+        let Some(card) = typical(cards) else { continue };
         let key = |name: &str| format!("{prefix}{name}");
-        let cards: Vec<_> = usable_gpus(gpu).filter(|card| card.vendor_id == vendor).collect();
         labels.flag(&key("present"), true);
-        labels.set(&key(count_name), cards.len());
-        let Some(card) = typical(&cards) else { continue };
-        let renamed = INTEL_NAMES.iter().find(|(id, ..)| vendor == "8086" && *id == card.device_id);
+        labels.set(&key(count_name), usable.len());
+        let renamed = INTEL_NAMES.iter().find(|(id, ..)| vendor == INTEL && *id == card.device_id);
         labels.text(&key("product"), renamed.map_or(&card.product, |names| names.1));
         labels.text(&key("family"), renamed.map_or(&card.family, |names| names.2));
         labels.known(&key("memory"), card.memory_bytes.map(|bytes| bytes >> 20));
         labels.flag(&key("mixed"), cards.iter().any(|other| other.device_id != card.device_id));
         match vendor {
-            "10de" => nvidia(&mut labels, card),
-            "1002" => amd(&mut labels, card),
-            _ => intel(&mut labels, &cards),
+            NVIDIA => nvidia(&mut labels, card),
+            AMD => amd(&mut labels, card, cards),
+            _ => intel(&mut labels, &present),
         }
     }
     labels.0
@@ -75,18 +72,24 @@ fn nvidia(labels: &mut LabelList, card: &GpuDevice) {
     }
 }
 
-fn amd(labels: &mut LabelList, card: &GpuDevice) {
+fn amd(labels: &mut LabelList, card: &GpuDevice, cards: &[&GpuDevice]) {
     labels.text("amd.com/gpu.device-id", &card.device_id);
     labels.text("amd.com/gpu.product-name", &card.product.replace(' ', "_"));
     let gibibytes = card.memory_bytes.map(|bytes| bytes.saturating_add(1 << 29) >> 30);
     labels.known("amd.com/gpu.vram", gibibytes.map(|size| format!("{size}G")));
+    let modes = |card: &GpuDevice| format!("{}_{}", card.compute_partition, card.memory_partition);
+    let is_stated = !card.compute_partition.is_empty() && !card.memory_partition.is_empty();
+    if is_stated && cards.iter().all(|other| modes(other) == modes(card)) {
+        labels.set("amd.com/gpu.compute-memory-partition", modes(card).to_lowercase());
+    }
 }
 
 fn intel(labels: &mut LabelList, cards: &[&GpuDevice]) {
     let mut counts = BTreeMap::<_, usize>::new();
-    cards
-        .iter()
-        .for_each(|card| *counts.entry((&card.class_id, &card.device_id)).or_default() += 1);
+    for card in cards {
+        *counts.entry((&card.class_id, &card.device_id)).or_default() +=
+            usize::from(is_usable(card));
+    }
     for ((class, device), count) in counts {
         labels.flag(&format!("gpu.intel.com/device-id.{class}-{device}.present"), true);
         labels.set(&format!("gpu.intel.com/device-id.{class}-{device}.count"), count);

@@ -1,9 +1,14 @@
 //! Kubernetes' own labels, Muster's numeric ones, and capacity.
 
-use muster_model::{LabelKey, Name, Quantity};
-use muster_proto::v1::{Inventory, Network, System};
+use std::collections::BTreeMap;
 
-use super::{Label, LabelList, label_value, usable_gpus};
+use std::sync::LazyLock;
+
+use muster_model::{HOSTNAME_LABEL, LabelKey, Name, Quantity, label_value};
+use muster_parts::{disk, gpu, memory, port};
+use muster_proto::v1::{Inventory, System};
+
+use super::{Label, LabelList};
 use crate::facts::page_size_name;
 
 /// What makers leave in DMI when they do not name the product.
@@ -30,15 +35,19 @@ pub(super) fn labels(inventory: &Inventory) -> Vec<Label> {
         labels.text("node.kubernetes.io/instance-type", instance_type(system));
         labels.text("beta.kubernetes.io/instance-type", instance_type(system));
     }
-    let memory = inventory.memory.as_ref().and_then(|memory| memory.total_bytes);
+    let memory = inventory.memory.as_ref().and_then(memory::own_bytes);
     labels.known("muster/memory-gib", memory.map(|bytes| bytes >> 30));
-    labels.known("muster/nic-speed-mbps", inventory.network.as_ref().and_then(fastest_link));
-    labels.known("muster/gpu-count", inventory.gpu.as_ref().map(|gpu| usable_gpus(gpu).count()));
+    if let Some(network) = &inventory.network {
+        labels.known("muster/nic-speed-mbps", port::fastest_link(network));
+        labels.known("muster/infiniband-speed-mbps", port::fastest_infiniband(network));
+    }
+    labels.known("muster/gpu-count", inventory.gpu.as_ref().map(|gpu| gpu::usable(gpu).count()));
     labels.0
 }
 
 pub(crate) fn hostname_label(name: &Name) -> Label {
-    (LabelKey::literal("kubernetes.io/hostname"), label_value(name))
+    static KEY: LazyLock<LabelKey> = LazyLock::new(|| LabelKey::literal(HOSTNAME_LABEL));
+    (KEY.clone(), name.as_label_value().unwrap_or_else(|| label_value(name)))
 }
 
 fn instance_type(system: &System) -> &str {
@@ -46,13 +55,7 @@ fn instance_type(system: &System) -> &str {
         .map(|key| system.dmi.get(key).map_or("", |name| name.trim()));
     let is_name =
         |name: &&str| !PLACEHOLDERS.iter().any(|filler| filler.eq_ignore_ascii_case(name));
-    [product, board].into_iter().find(is_name).unwrap_or(product)
-}
-
-/// The speed of the fastest port that is up.
-pub(crate) fn fastest_link(network: &Network) -> Option<u32> {
-    let live = network.interfaces.iter().filter(|port| port.physical && port.operstate == "up");
-    live.filter_map(|port| port.speed_mbps).max()
+    [product, board, &system.device_tree_model].into_iter().find(is_name).unwrap_or(product)
 }
 
 pub(super) fn capacity(inventory: &Inventory) -> Vec<(LabelKey, Quantity)> {
@@ -61,22 +64,22 @@ pub(super) fn capacity(inventory: &Inventory) -> Vec<(LabelKey, Quantity)> {
         amounts.push(("cpu".into(), threads.into()));
     }
     if let Some(memory) = &inventory.memory {
-        amounts.extend(memory.total_bytes.map(|bytes| ("memory".into(), bytes)));
+        amounts.extend(memory::own_bytes(memory).map(|bytes| ("memory".into(), bytes)));
         for pool in &memory.huge_pages {
             let bytes = pool.page_bytes.saturating_mul(pool.count);
             amounts.push((page_size_name(pool.page_bytes), bytes));
         }
     }
-    // An inventory knows no file systems, so this is an upper bound, which operators can reserve from.
-    let disks = inventory.storage.iter().flat_map(|storage| &storage.disks);
-    let largest = disks.filter_map(|disk| disk.size_bytes).max();
-    amounts.extend(largest.map(|bytes| ("ephemeral-storage".into(), bytes)));
-    for (resource, vendor) in [("nvidia.com/gpu", "10de"), ("amd.com/gpu", "1002")] {
-        let cards = inventory.gpu.iter().flat_map(usable_gpus);
-        if let count @ 1.. = cards.filter(|card| card.vendor_id == vendor).count() {
-            amounts.push((resource.into(), count as u64));
-        }
+    if let Some(storage) = &inventory.storage {
+        let largest_disk = || disk::own(storage).filter_map(|disk| disk.size_bytes).max();
+        let bytes = storage.var_lib_bytes.or_else(largest_disk);
+        amounts.extend(bytes.map(|bytes| ("ephemeral-storage".into(), bytes)));
     }
+    let mut devices = BTreeMap::<_, u64>::new();
+    for (resource, count) in inventory.gpu.iter().flat_map(gpu::usable).filter_map(gpu::resource) {
+        *devices.entry(resource.to_owned()).or_default() += count;
+    }
+    amounts.extend(devices);
     let quantity = |amount| Quantity::from_units(i64::try_from(amount).unwrap_or(i64::MAX));
     amounts.into_iter().filter_map(|(name, n)| Some((name.parse().ok()?, quantity(n)))).collect()
 }

@@ -3,15 +3,12 @@
 mod gpu;
 mod machine;
 mod nfd;
-mod value;
 
-pub(crate) use gpu::usable_gpus;
-pub(crate) use machine::fastest_link;
+pub(crate) use machine::hostname_label;
 use muster_hardware::CLASS_LABEL;
-use muster_model::{LabelKey, LabelValue, Quantity};
+use muster_model::{LabelKey, LabelValue, Quantity, label_value};
 use muster_proto::v1::Inventory;
 use nfd::feature_labels;
-pub(crate) use value::label_value;
 
 use crate::LabelSettings;
 use crate::facts::{Feature, NodeView};
@@ -69,7 +66,7 @@ pub(crate) fn labels(node: &NodeView, filter: &LabelFilter) -> Vec<Label> {
     }
     labels.extend(node.built_ins().flat_map(|section| &section.machine).cloned());
     labels.extend(node.hardware_class().map(|class| (LabelKey::literal(CLASS_LABEL), class)));
-    labels.push(machine::hostname_label(node.name));
+    labels.push(hostname_label(node.name));
     labels
 }
 

@@ -67,7 +67,7 @@ fn from_own_source(labels: &mut LabelList, feature: &Feature, settings: &LabelSe
         "memory.swap" => labels.flag("memory-swap", is_true("enabled")),
         "memory.nv" => {
             labels.flag("memory-nv.present", !feature.devices.is_empty());
-            labels.flag("memory-nv.dax", any(feature, "devtype", |kind| kind == "nd_dax"));
+            labels.flag("memory-nv.dax", has_dax_namespace(feature));
         }
         "network.device" => {
             labels.flag("network-sriov.capable", any(feature, "sriov_totalvfs", |n| n != "0"));
@@ -75,7 +75,11 @@ fn from_own_source(labels: &mut LabelList, feature: &Feature, settings: &LabelSe
         }
         // Not storage.block, where zram and the like would count as solid-state disks.
         "storage.disk" => {
-            let is_solid = any(feature, "rotational", |spins| spins == "false");
+            let is_own = |disk: &&Device| is(disk, "role", &["own"]);
+            // A machine without a disk of its own runs from a volume.
+            let has_own = feature.devices.iter().any(|disk| is_own(&disk));
+            let mut disks = feature.devices.iter().filter(|disk| !has_own || is_own(disk));
+            let is_solid = disks.any(|disk| is(disk, "rotational", &["false"]));
             labels.flag("storage-nonrotationaldisk", is_solid);
         }
         "pci.device" => {
@@ -94,6 +98,21 @@ fn from_own_source(labels: &mut LabelList, feature: &Feature, settings: &LabelSe
         }
         _ => {}
     }
+}
+
+/// Each region has an idle `nd_dax` device from which to make the next, so that alone shows nothing.
+fn has_dax_namespace(feature: &Feature) -> bool {
+    let is_namespace =
+        |it: &&Device| it.get("devtype").is_some_and(|kind| kind.starts_with("nd_namespace"));
+    let mut namespaces = feature.devices.iter().filter(is_namespace);
+    let are_modes_known = namespaces.clone().any(|it| it.get("mode").is_some());
+    let is_in_use = |dax: &Device| dax.get("mode").map_or(!are_modes_known, |mode| mode != "none");
+    namespaces.any(|it| is(it, "mode", &["dax", "devdax", "memory", "fsdax"]))
+        || feature.devices.iter().any(|it| is(it, "devtype", &["nd_dax"]) && is_in_use(it))
+}
+
+fn is(device: &Device, attribute: &str, values: &[&str]) -> bool {
+    device.get(attribute).is_some_and(|value| values.contains(&value.as_str()))
 }
 
 fn any(feature: &Feature, attribute: &str, test: impl Fn(&str) -> bool) -> bool {

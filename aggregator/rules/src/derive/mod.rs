@@ -1,15 +1,17 @@
 //! The one function that decides what a node has.
 
-mod draft;
+mod gathered;
+mod memo;
 mod resources;
 
 use muster_model::{Derived, Name, OperatorSettings, Source};
+use muster_template::{Budget, Failure};
 
-use crate::budget::{Budget, Failure};
 use crate::facts::NodeView;
 use crate::language::{Expanded, Rule};
 use crate::{Kind, RuleSet, SectionFacts};
-use draft::{Draft, sourced};
+use gathered::{Gathered, sourced};
+pub(crate) use memo::Memo;
 
 /// Derives a node. Precedence: built-in, then feature files, then rules, then the operator.
 pub fn derive(
@@ -18,52 +20,69 @@ pub fn derive(
     rules: &RuleSet,
     operator: &OperatorSettings,
 ) -> Derived {
-    derive_observed(name, sections, rules, operator, &mut |_, _, _| {})
+    with_operator(recall_or_run(name, sections, rules, &mut |_, _, _| {}), operator)
 }
 
 /// What a rule came to: `None` for a miss.
 pub(crate) type Outcome = Result<Option<Expanded>, Failure>;
 
-/// Shows `observe` each rule's outcome, with the node as that rule saw it.
-pub(crate) fn derive_observed<'a>(
+/// Is shown each rule's outcome, with the node as that rule saw it.
+pub(crate) type Observer<'o, 'a> = &'o mut dyn FnMut(&'a Rule, &NodeView, &Outcome);
+
+/// The result without what operators set. The rules do not run if they have for a like machine.
+pub(crate) fn recall_or_run<'a>(
     name: &Name,
     sections: &[&SectionFacts],
     rules: &'a RuleSet,
-    operator: &OperatorSettings,
-    observe: &mut dyn FnMut(&'a Rule, &NodeView, &Outcome),
+    observe: Observer<'_, 'a>,
 ) -> Derived {
-    let mut node = NodeView::new(name, sections);
-    let mut draft = Draft::default();
-    draft.add_built_ins(&node, &rules.filter);
+    rules.memo.recall_or(name, sections, |node| run_rules(node, rules, observe))
+}
+
+pub(crate) fn with_operator(mut derived: Derived, operator: &OperatorSettings) -> Derived {
+    if !operator.labels.is_empty() {
+        let label = |value: &_| Some(sourced(Clone::clone(value), &Source::Operator));
+        let labels = operator.labels.iter().map(|(key, value)| (key.clone(), label(value)));
+        derived.labels = derived.labels.edited(labels);
+    }
+    operator.taints.iter().for_each(|taint| derived.set_taint(taint.clone(), Source::Operator));
+    for (resource, amount) in &operator.reserved {
+        resources::reserve(&mut derived.allocatable, resource, *amount);
+    }
+    derived.shared()
+}
+
+pub(crate) fn run_rules<'a>(
+    node: &mut NodeView,
+    rules: &'a RuleSet,
+    observe: Observer<'_, 'a>,
+) -> Derived {
+    let mut gathered = Gathered::default();
+    gathered.add_built_ins(node, &rules.filter);
 
     let mut budget = Budget::default();
-    let mut run = |rule: &'a Rule, node: &mut NodeView, draft: &mut Draft| {
+    let mut run = |rule: &'a Rule, node: &mut NodeView, gathered: &mut Gathered| {
         let outcome = rule.run(node, &mut budget);
         observe(rule, node, &outcome);
-        let expanded = outcome.map_err(|why| draft.fail_rule(rule, why)).ok()?;
+        let expanded = outcome.map_err(|why| gathered.fail_rule(rule, why)).ok()?;
         node.remember(expanded.iter().flat_map(|expanded| rule.back_references(expanded)));
         expanded
     };
     let of_kind = |kind| rules.objects().iter().filter(move |object| object.kind() == kind);
     for rule in of_kind(Kind::Rule).flat_map(|object| &object.rules) {
-        if let Some(expanded) = run(rule, &mut node, &mut draft) {
-            draft.add_rule(rule, expanded);
+        if let Some(expanded) = run(rule, node, &mut gathered) {
+            gathered.add_rule(rule, expanded);
         }
     }
-    draft.settle(&node, &rules.filter);
+    gathered.settle(node, &rules.filter);
     for group in of_kind(Kind::Group) {
         node.forget();
-        let matches = group.rules.iter().filter_map(|rule| run(rule, &mut node, &mut draft));
+        let matches = group.rules.iter().filter_map(|rule| run(rule, node, &mut gathered));
         if matches.count() > 0 {
-            draft.derived.groups.push(group.name().clone());
+            gathered.details.groups.push(group.name().clone());
         }
     }
 
-    let mut derived = draft.derived;
-    for (key, value) in &operator.labels {
-        derived.labels.insert(key.clone(), sourced(value.clone(), &Source::Operator));
-    }
-    operator.taints.iter().for_each(|taint| derived.set_taint(taint.clone(), Source::Operator));
-    resources::add(&mut derived, &node, operator);
-    derived
+    resources::add(&mut gathered.details, node);
+    Derived::new(gathered.settled_labels.into(), gathered.details)
 }

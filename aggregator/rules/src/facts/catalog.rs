@@ -32,9 +32,10 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
     (
         "gpu.device",
         "address class vendor device vendor_name product family driver driver_version \
-         compute_capability memory_bytes memory_mib memory_gib numa_node",
+         compute_capability memory_bytes memory_mib memory_gib numa_node usable integrated \
+         shared_memory_bytes shared_memory_gib compute_partition memory_partition",
     ),
-    ("gpu.info", "count"),
+    ("gpu.info", "count present_count"),
     ("hardware.drift", "cpu memory gpu nic disk link pcie"),
     ("hardware.info", "class drift"),
     ("kernel.config", OPEN),
@@ -46,17 +47,17 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
     ("local.feature", OPEN),
     ("local.label", OPEN),
     ("memory.hugepages", OPEN),
-    ("memory.info", "total_bytes total_gib"),
+    ("memory.info", "total_bytes total_gib lent_bytes"),
     ("memory.module", "locator size_bytes type speed_mts manufacturer part_number"),
     ("memory.numa", "is_numa node_count"),
     ("memory.nv", "name devtype mode"),
     ("memory.swap", "enabled"),
     ("network.device", "name operstate speed mtu sriov_numvfs sriov_totalvfs"),
-    ("network.info", "port_count speed_mbps"),
+    ("network.info", "port_count speed_mbps infiniband_speed_mbps"),
     (
         "network.interface",
         "name kind physical operstate speed_mbps max_speed_mbps duplex mtu driver pci_address \
-         numa_node master parent vlan_id bond_mode",
+         numa_node master parent vlan_id bond_mode role",
     ),
     ("network.rdma", "device port state link_layer rate_mbps pci_address"),
     ("network.virtual", "name operstate speed mtu"),
@@ -74,7 +75,8 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
     ("storage.block", "name dax rotational nr_zones zoned"),
     (
         "storage.disk",
-        "name size_bytes size_gb rotational transport model vendor firmware removable",
+        "name size_bytes size_gb rotational transport model vendor firmware removable role \
+         path_count numa_node",
     ),
     ("storage.info", "disk_count total_bytes"),
     ("system.dmiid", DMI_FIELDS),

@@ -1,11 +1,11 @@
 //! The features that only Muster has.
 
+use muster_parts::{disk, gpu, memory, pci, port, role};
 use muster_proto::v1::{
     Cpu, Disk, GpuDevice, InfinibandPort, Inventory, MemoryModule, NetworkInterface, PciDevice,
 };
 
 use super::{Feature, Fields};
-use crate::builtin::{fastest_link, usable_gpus};
 
 pub(super) fn features(inventory: &Inventory) -> Vec<Feature> {
     let mut all = Vec::new();
@@ -13,9 +13,11 @@ pub(super) fn features(inventory: &Inventory) -> Vec<Feature> {
         all.push(Feature::of_attributes("cpu.info", cpu_info(cpu)));
     }
     if let Some(memory) = &inventory.memory {
+        let own_bytes = memory::own_bytes(memory);
         let total = Fields::default()
-            .known("total_bytes", memory.total_bytes)
-            .known("total_gib", memory.total_bytes.map(|bytes| bytes >> 30));
+            .known("total_bytes", own_bytes)
+            .known("total_gib", own_bytes.map(|bytes| bytes >> 30))
+            .known("lent_bytes", own_bytes.map(|_| memory::lent_bytes(memory)));
         all.push(Feature::of_attributes("memory.info", total));
         all.push(Feature::of_devices("memory.module", memory.modules.iter().map(memory_module)));
     }
@@ -23,14 +25,17 @@ pub(super) fn features(inventory: &Inventory) -> Vec<Feature> {
         all.push(Feature::of_devices("pci.function", pci.devices.iter().map(pci_function)));
     }
     if let Some(gpu) = &inventory.gpu {
-        let count = Fields::default().set("count", usable_gpus(gpu).count());
+        let count = Fields::default()
+            .set("count", gpu::usable(gpu).count())
+            .set("present_count", gpu.devices.len());
         all.push(Feature::of_attributes("gpu.info", count));
-        all.push(Feature::of_devices("gpu.device", usable_gpus(gpu).map(gpu_device)));
+        all.push(Feature::of_devices("gpu.device", gpu.devices.iter().map(gpu_device)));
     }
     if let Some(network) = &inventory.network {
         let info = Fields::default()
-            .set("port_count", network.interfaces.iter().filter(|port| port.physical).count())
-            .known("speed_mbps", fastest_link(network));
+            .set("port_count", port::own(network).count())
+            .known("speed_mbps", port::fastest_link(network))
+            .known("infiniband_speed_mbps", port::fastest_infiniband(network));
         all.push(Feature::of_attributes("network.info", info));
         all.push(Feature::of_devices(
             "network.interface",
@@ -39,12 +44,14 @@ pub(super) fn features(inventory: &Inventory) -> Vec<Feature> {
         all.push(Feature::of_devices("network.rdma", network.infiniband_ports.iter().map(rdma)));
     }
     if let Some(storage) = &inventory.storage {
-        let sizes = storage.disks.iter().filter_map(|disk| disk.size_bytes);
+        let sizes = disk::own(storage).filter_map(|disk| disk.size_bytes);
         let info = Fields::default()
-            .set("disk_count", storage.disks.len())
+            .set("disk_count", disk::own(storage).count())
             .set("total_bytes", sizes.fold(0, u64::saturating_add));
         all.push(Feature::of_attributes("storage.info", info));
-        all.push(Feature::of_devices("storage.disk", storage.disks.iter().map(disk)));
+        let holds_data = |disk: &&Disk| matches!(&*disk.role, "" | role::NETWORK_VOLUME);
+        let disks = storage.disks.iter().filter(holds_data);
+        all.push(Feature::of_devices("storage.disk", disks.map(disk)));
     }
     all
 }
@@ -95,7 +102,7 @@ fn pci_function(device: &PciDevice) -> Fields {
         .known("link_width", device.link_width)
         .known("max_link_width", device.max_link_width)
         .known("max_link_speed_mts", device.max_link_speed_mts)
-        .set("virtual", !device.physical_function.is_empty())
+        .set("virtual", !pci::is_own(device))
 }
 
 fn gpu_device(gpu: &GpuDevice) -> Fields {
@@ -112,9 +119,19 @@ fn gpu_device(gpu: &GpuDevice) -> Fields {
         .text("compute_capability", &gpu.compute_capability)
         .known("memory_bytes", gpu.memory_bytes)
         .known("memory_mib", gpu.memory_bytes.map(|bytes| bytes >> 20))
-        // Cards report a little less than their nominal size, which is what people compare with.
-        .known("memory_gib", gpu.memory_bytes.map(|bytes| bytes.saturating_add(1 << 29) >> 30))
+        .known("memory_gib", gpu.memory_bytes.map(nearest_gib))
         .known("numa_node", gpu.numa_node)
+        .set("usable", gpu::is_usable(gpu))
+        .set("integrated", gpu.integrated)
+        .known("shared_memory_bytes", gpu.shared_memory_bytes)
+        .known("shared_memory_gib", gpu.shared_memory_bytes.map(nearest_gib))
+        .text("compute_partition", &gpu.compute_partition)
+        .text("memory_partition", &gpu.memory_partition)
+}
+
+/// Cards report a little less than their nominal size, which is what people compare with.
+fn nearest_gib(bytes: u64) -> u64 {
+    bytes.saturating_add(1 << 29) >> 30
 }
 
 fn interface(interface: &NetworkInterface) -> Fields {
@@ -134,6 +151,7 @@ fn interface(interface: &NetworkInterface) -> Fields {
         .text("parent", &interface.parent)
         .known("vlan_id", interface.vlan_id)
         .text("bond_mode", &interface.bond_mode)
+        .text("role", role::shown(&interface.role))
 }
 
 fn rdma(port: &InfinibandPort) -> Fields {
@@ -157,4 +175,7 @@ fn disk(disk: &Disk) -> Fields {
         .text("vendor", &disk.vendor)
         .text("firmware", &disk.firmware)
         .set("removable", disk.removable)
+        .text("role", role::shown(&disk.role))
+        .set("path_count", disk.paths.len().max(1))
+        .known("numa_node", disk.numa_node)
 }

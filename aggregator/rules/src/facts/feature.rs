@@ -57,6 +57,16 @@ impl Feature {
         Self { name: name.into(), devices, ..Self::default() }
     }
 
+    pub fn bytes(&self) -> usize {
+        /// A text's allocation, and its place in a collection.
+        const OVERHEAD: usize = 40;
+        let attributes = self.attributes.iter().flatten().flat_map(|(key, value)| [key, value]);
+        let fields =
+            self.devices.iter().flat_map(|it| &*it.0).flat_map(|(key, value)| [key, value]);
+        let texts = self.flags.iter().flatten().chain(attributes).chain(fields);
+        texts.map(|text| OVERHEAD + text.len()).sum()
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&ArcStr> {
         self.attributes.as_ref()?.get(name)
     }

@@ -3,10 +3,10 @@
 use std::sync::{LazyLock, OnceLock};
 
 use muster_hardware::{DRIFT_LABEL, LossKind, class_of};
-use muster_model::{LabelKey, LabelValue};
+use muster_model::{LabelKey, LabelValue, label_value};
 
 use super::{Feature, Fields, NodeView, SectionFacts};
-use crate::builtin::{BuiltIns, label_value};
+use crate::builtin::BuiltIns;
 
 pub(super) const INFO: &str = "hardware.info";
 pub(super) const DRIFT: &str = "hardware.drift";

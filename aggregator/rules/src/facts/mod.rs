@@ -8,6 +8,7 @@ mod nfd;
 mod node_feature;
 
 use std::cell::OnceCell;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arcstr::ArcStr;
 pub(crate) use feature::{Device, Feature, Fields, Sketch, same};
@@ -24,6 +25,7 @@ pub(crate) const BACK_REFERENCES: &str = "rule.matched";
 /// so nodes with an equal section can share one.
 #[derive(Debug, Default)]
 pub struct SectionFacts {
+    number: Number,
     pub(crate) features: Box<[Feature]>,
     /// Boxed, because every node has an identity section of its own, which gives no label.
     pub(crate) built_ins: Option<Box<BuiltIns>>,
@@ -33,13 +35,74 @@ pub struct SectionFacts {
     usb_serials: Box<[(ArcStr, ArcStr)]>,
 }
 
+/// Never given twice, and never 0.
+#[derive(Debug)]
+struct Number(u64);
+
+impl Default for Number {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 impl SectionFacts {
+    /// Whether no result can depend on them.
+    pub fn is_empty(&self) -> bool {
+        self.memo_key().is_none()
+    }
+
+    /// Roughly the memory that they take.
+    pub fn bytes(&self) -> usize {
+        let labels = self
+            .built_ins
+            .iter()
+            .map(|it| it.machine.len() + it.nfd.len() + it.gpu.len() + it.local.len());
+        let serials = self.usb_serials.iter().map(|(port, serial)| 64 + port.len() + serial.len());
+        self.features
+            .iter()
+            .map(Feature::bytes)
+            .chain(labels.map(|count| 200 * count))
+            .chain(serials)
+            .sum()
+    }
+
+    /// Equal for machines that rules cannot tell apart, but by their names and serials.
+    pub(crate) fn memo_keys(sections: &[&Self]) -> Box<[u64]> {
+        sections.iter().filter_map(|facts| facts.memo_key()).collect()
+    }
+
+    /// Equal only for the very same facts.
+    pub(crate) fn numbers(sections: &[&Self]) -> Box<[u64]> {
+        sections.iter().map(|facts| facts.number.0).collect()
+    }
+
+    /// Tells these facts from all others. Serials alone are all alike, since a result that has
+    /// used them is not shared.
+    fn memo_key(&self) -> Option<u64> {
+        match self.built_ins.is_some() || self.class.is_some() {
+            true => Some(self.number.0),
+            false => (!self.usb_serials.is_empty()).then_some(0),
+        }
+    }
+
     pub fn new(section: &Inventory) -> Self {
+        let Inventory { memory, gpu, network, storage, .. } = section;
+        if memory.is_none() && gpu.is_none() && network.is_none() && storage.is_none() {
+            return Self::of_completed(section);
+        }
+        let mut section = section.clone();
+        muster_parts::complete(&mut section);
+        Self::of_completed(&section)
+    }
+
+    fn of_completed(section: &Inventory) -> Self {
         let mut features = nfd::features(section);
         features.extend(extra::features(section));
         let usb_devices = section.usb.iter().flat_map(|usb| &usb.devices);
         let usb_serials = section.identity.iter().flat_map(|identity| &identity.usb_serials);
         Self {
+            number: Number::default(),
             built_ins: (!features.is_empty()).then(|| BuiltIns::new(section, &features).into()),
             features: features.into(),
             class: ClassFacts::new(section).map(Box::new),
@@ -66,6 +129,11 @@ impl<'a> NodeView<'a> {
     pub fn new(name: &'a Name, sections: &'a [&'a SectionFacts]) -> Self {
         let (system_name, hardware_info, usb_with_serials) = Default::default();
         Self { name, sections, back_references: None, system_name, hardware_info, usb_with_serials }
+    }
+
+    /// Whether a rule has seen what tells this machine from like ones: its name, or a serial.
+    pub fn has_shown_identity(&self) -> bool {
+        self.system_name.get().is_some() || self.usb_with_serials.get().is_some_and(Option::is_some)
     }
 
     pub fn built_ins(&self) -> impl Iterator<Item = &'a BuiltIns> + use<'a> {

@@ -44,14 +44,12 @@ fn cpu(cpu: &Cpu) -> Vec<Feature> {
         attributes: Some(avx10.0.into_iter().collect()),
         ..Feature::of_flags("cpu.cpuid", &cpu.flags)
     };
-    let model = match cpu.identification.as_str() {
-        "" => Fields::default().known("family", cpu.family),
-        identification => Fields::default().set("family", identification),
+    let model = match (cpu.identification.as_str(), arm64_model(cpu)) {
+        (_, Some(model)) => model,
+        ("", None) => numbers(cpu).known("family", cpu.family),
+        (identification, None) => numbers(cpu).set("family", identification),
     };
-    let model = model
-        .text("vendor_id", &cpu.vendor)
-        .known("id", cpu.model)
-        .text("hypervisor", &cpu.hypervisor);
+    let model = model.text("hypervisor", &cpu.hypervisor);
     let topology = Fields::default()
         .known("hardware_multithreading", cpu.multithreading)
         .known("socket_count", cpu.sockets);
@@ -66,6 +64,22 @@ fn cpu(cpu: &Cpu) -> Vec<Feature> {
         Feature::of_attributes("cpu.sst", cpu.sst.iter().collect()),
         Feature::of_attributes("cpu.coprocessor", cpu.coprocessor.iter().collect()),
     ]
+}
+
+fn numbers(cpu: &Cpu) -> Fields {
+    Fields::default().text("vendor_id", &cpu.vendor).known("id", cpu.model)
+}
+
+/// NFD cuts the main id register in its own way, and knows fewer makers.
+fn arm64_model(cpu: &Cpu) -> Option<Fields> {
+    const LARGEST_PART: u32 = 0xfff;
+    let part = cpu.model.filter(|part| cpu.architecture == "arm64" && *part <= LARGEST_PART)?;
+    let is_known = !matches!(&*cpu.vendor, "Apple" | "HiSilicon");
+    let fields = Fields::default()
+        .text("vendor_id", if is_known { &cpu.vendor } else { "VendorUnknown" })
+        .known("family", cpu.variant.map(|variant| (variant & 0xf) << 4 | 0xf))
+        .known("id", cpu.stepping.map(|revision| part << 4 | revision & 0xf));
+    Some(fields)
 }
 
 fn memory(memory: &Memory) -> Vec<Feature> {

@@ -5,14 +5,13 @@ use std::ops::{Bound, RangeBounds};
 
 use muster_model::text::{lookalike, quoted};
 use muster_model::yaml::{self, Field};
+use muster_template::{Failure, Pattern};
 use serde::Serialize;
 
 use super::operator::Operator::{self, *};
 use super::reader::Reader;
 use super::scale::{Magnitude, Scale};
-use crate::budget::Failure;
 use crate::facts::{Sketch, same};
-use crate::pattern::Pattern;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Expression {

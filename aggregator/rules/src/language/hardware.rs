@@ -2,19 +2,25 @@
 
 use muster_model::Name;
 use muster_model::yaml::{self, Field};
+use muster_template::Budget;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::Term;
 use super::matching::all_match;
 use super::reader::Reader;
 use crate::SectionFacts;
-use crate::budget::Budget;
 use crate::facts::NodeView;
 use crate::settings::LabelFilter;
+
+const MOST_ANSWERS: usize = 20_000;
 
 /// A compiled list of `matchFeatures` terms.
 #[derive(Debug)]
 pub struct HardwareMatcher {
     terms: Vec<Term>,
+    /// By the facts of like machines.
+    answers: Mutex<FxHashMap<Box<[u64]>, bool>>,
 }
 
 impl HardwareMatcher {
@@ -24,11 +30,26 @@ impl HardwareMatcher {
         let filter = LabelFilter::default();
         let mut reader = Reader::new(&filter);
         let terms = Term::read_list(terms, &mut reader)?;
-        reader.findings.into_iter().next().map_or(Ok(Self { terms }), |found| Err(found.error))
+        let answers = Mutex::default();
+        reader
+            .findings
+            .into_iter()
+            .next()
+            .map_or(Ok(Self { terms, answers }), |found| Err(found.error))
     }
 
     /// Whether a node matches. One on which a test fails, as `Gt` does on text, does not.
     pub fn matches(&self, name: &Name, sections: &[&SectionFacts]) -> bool {
-        all_match(&self.terms, &NodeView::new(name, sections), &mut Budget::default()) == Ok(true)
+        let key = SectionFacts::memo_keys(sections);
+        if let Some(known) = self.answers.lock().get(&key) {
+            return *known;
+        }
+        let node = NodeView::new(name, sections);
+        let matches = all_match(&self.terms, &node, &mut Budget::default()) == Ok(true);
+        let mut answers = self.answers.lock();
+        if !node.has_shown_identity() && answers.len() < MOST_ANSWERS {
+            answers.insert(key, matches);
+        }
+        matches
     }
 }

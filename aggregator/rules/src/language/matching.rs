@@ -2,10 +2,10 @@
 
 use arcstr::ArcStr;
 use muster_model::text::printable;
+use muster_template::{Budget, Failure};
 
 use super::Term;
 use super::expression::{Expression, Input};
-use crate::budget::{Budget, Failure};
 use crate::facts::{Device, Feature, NodeView};
 
 /// How many plain comparisons cost as much as one step of a template.

@@ -10,6 +10,7 @@ mod report;
 mod rule;
 mod run;
 mod scale;
+mod selections;
 mod term;
 
 pub use hardware::HardwareMatcher;

@@ -4,9 +4,9 @@ use std::fmt;
 
 use muster_model::text::{did_you_mean, quoted};
 use muster_model::yaml::{self, Field};
+use muster_template::Failure;
 use serde::Serialize;
 
-use crate::budget::Failure;
 use Operator::*;
 
 /// Each is spelled as in rules.

@@ -7,8 +7,8 @@ use std::fmt::Display;
 
 use muster_model::text::lookalike;
 use muster_model::yaml::{self, Field};
+use muster_template::Pattern;
 
-use crate::pattern::Pattern;
 use crate::settings::LabelFilter;
 
 const MOST_FINDINGS: usize = 100;

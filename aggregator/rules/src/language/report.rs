@@ -2,11 +2,11 @@
 
 use arcstr::ArcStr;
 use muster_model::text::{did_you_mean, printable, quoted};
+use muster_template::Budget;
 
 use super::Term;
 use super::expression::Expression;
 use super::matching::{input, passes_in_pool};
-use crate::budget::Budget;
 use crate::facts::{Device, Feature, NodeView, catalog};
 
 const MOST_SHOWN: usize = 8;

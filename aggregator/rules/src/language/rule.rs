@@ -6,6 +6,7 @@ use arcstr::ArcStr;
 use muster_model::text::{lookalike_hint, printable};
 use muster_model::yaml::{self, Field};
 use muster_model::{Name, Source};
+use muster_template::Template;
 use serde::{Serialize, Serializer};
 
 use super::reader::Reader;
@@ -13,7 +14,6 @@ use super::{Kind, Term};
 use crate::facts::catalog;
 use crate::outputs::{Entry, TaintEntry, split_reference};
 use crate::settings::check_namespace;
-use crate::template::Template;
 
 const GROUP_FIELDS: [&str; 5] = ["name", "vars", "varsTemplate", "matchFeatures", "matchAny"];
 const OUTPUT_FIELDS: [&str; 5] =

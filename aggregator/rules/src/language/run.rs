@@ -1,12 +1,12 @@
 //! Runs a rule on a node: its terms, then its templates.
 
 use arcstr::ArcStr;
+use muster_template::{Budget, Failure};
 
 use super::matching::all_match;
+use super::selections::Selections;
 use super::{Rule, Term};
-use crate::budget::{Budget, Failure};
 use crate::facts::NodeView;
-use crate::template::Selections;
 
 /// What the templates of a matching rule gave, in order.
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl Rule {
                 return Ok(false);
             }
         }
-        let data = selections.into_value();
+        let data = selections.into_data();
         for (field, template, pairs) in [
             ("labelsTemplate", &self.labels_template, &mut expanded.labels),
             ("varsTemplate", &self.vars_template, &mut expanded.vars),

@@ -2,8 +2,7 @@
 
 use muster_model::Quantity;
 use muster_model::text::quoted;
-
-use crate::budget::Failure;
+use muster_template::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scale {

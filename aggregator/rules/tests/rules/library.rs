@@ -34,7 +34,7 @@ fn a_desktop_gets_its_speed_and_no_taint() {
         });
         let derived = run_on(&desktop, &library());
         assert_eq!(
-            (labels(&derived, "rule"), derived.taints),
+            (labels(&derived, "rule"), derived.taints.clone()),
             (vec![format!("network-{tier}=true")], vec![])
         );
     }

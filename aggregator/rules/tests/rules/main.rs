@@ -5,5 +5,6 @@ mod explanations;
 mod fixture;
 mod language;
 mod library;
+mod own_parts;
 mod reading;
 mod templates;

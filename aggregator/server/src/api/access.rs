@@ -1,6 +1,6 @@
 //! Who may call each method. One that is not listed is refused to everyone.
 
-use crate::state::Role::{self, Admin, Join, Scheduler, Viewer};
+use muster_fleet::state::Role::{self, Admin, Join, Scheduler, Viewer};
 
 #[derive(Clone, Copy)]
 pub enum Access {
@@ -25,6 +25,7 @@ pub fn to(path: &str) -> Option<Access> {
 
         "AgentService/Attach" => Node,
         "AgentService/ReportSections" => Node,
+        "AgentService/FetchSection" => Node,
         "AgentService/ReportInventory" => Token(Admin),
 
         "NodeService/ListNodes" => Token(Viewer),
@@ -33,6 +34,7 @@ pub fn to(path: &str) -> Option<Access> {
         "NodeService/ListNodeChanges" => Token(Viewer),
         "NodeService/EditNodes" => Token(Admin),
         "NodeService/DeleteNode" => Token(Admin),
+        "NodeService/HandOverNode" => Token(Admin),
 
         "HardwareService/ListDrift" => Token(Viewer),
         "HardwareService/ListHardwareClasses" => Token(Viewer),
@@ -58,6 +60,9 @@ pub fn to(path: &str) -> Option<Access> {
         "PlacementService/BatchBind" => Token(Scheduler),
         "PlacementService/Release" => Token(Scheduler),
         "PlacementService/RenewLease" => Token(Scheduler),
+
+        "SettingsService/GetSettings" => Token(Viewer),
+        "SettingsService/EditSettings" => Token(Admin),
 
         "TrustService/GetCaller" => Known,
         "TrustService/Join" => Token(Join),

@@ -5,7 +5,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
@@ -17,22 +17,23 @@ use tonic::Status;
 
 use super::access::{self, Access};
 use super::layers::Inner;
-use crate::aggregator::Shared;
-use crate::error::{Error, Result};
-use crate::state::Role;
-use crate::trust::{Caller, Peer};
+use crate::api::Backend;
+use crate::trust::{Peer, claimed_caller, lapse};
+use muster_fleet::Caller;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::Role;
 
 /// A credential made on another aggregator takes up to one poll of the log to get here.
 const ARRIVAL_TIME: Duration = Duration::from_millis(500);
 
-pub async fn authorize(shared: Arc<Shared>, request: Request, next: impl Inner) -> Response {
+pub async fn authorize(backend: Arc<Backend>, request: Request, next: impl Inner) -> Response {
     let (mut head, body) = request.into_parts();
     let path = head.uri.path();
     let Some(access) = access::to(path) else {
         return Status::unimplemented("there is no such method, or nobody may call it").into_http();
     };
     let is_from_machine = path.starts_with("/muster.v1.AgentService/") || path.ends_with("/Join");
-    if shared.config.demo && is_from_machine {
+    if backend.is_demo && is_from_machine {
         let message =
             "this is a demo, which takes no real machines; run `muster up` without --demo";
         return Status::permission_denied(message).into_http();
@@ -43,12 +44,12 @@ pub async fn authorize(shared: Arc<Shared>, request: Request, next: impl Inner) 
         return next(Request::from_parts(head, body)).await;
     }
     // Boxed, so that its size is not paid for by every call in progress.
-    match Box::pin(admit(&shared, path, access, peer, &head.headers)).await {
+    match Box::pin(admit(&backend, path, access, peer, &head.headers)).await {
         Ok(caller) => {
             peer.inspect(|peer| peer.keep());
             head.extensions.insert(caller.clone());
             let response = next(Request::from_parts(head, body)).await;
-            let lapse = Box::pin(caller.lapse(shared));
+            let lapse = Box::pin(lapse(caller, backend.view.clone()));
             response.map(|body| Body::new(Revocable { body: Some(body), lapse, has_begun: false }))
         }
         Err(refusal) => Status::from(refusal).into_http(),
@@ -56,19 +57,19 @@ pub async fn authorize(shared: Arc<Shared>, request: Request, next: impl Inner) 
 }
 
 async fn admit(
-    shared: &Shared,
+    backend: &Backend,
     path: &str,
     access: Access,
     peer: Option<&Peer>,
     headers: &HeaderMap,
 ) -> Result<Caller> {
-    if shared.trust.is_open(&shared.view.read()) {
+    if backend.trust.is_open(&backend.view.read()) {
         return Ok(Caller::Anyone);
     }
     let peer = peer.ok_or_else(|| Error::Internal("the call has no connection".into()))?;
-    let caller = Caller::claimed(peer, headers.get(AUTHORIZATION).map(|value| value.as_bytes()))?;
-    let _ = tokio::time::timeout(ARRIVAL_TIME, arrival(shared, &caller)).await;
-    let role = caller.confirm(&shared.view.read())?.role;
+    let caller = claimed_caller(peer, headers.get(AUTHORIZATION).map(|value| value.as_bytes()))?;
+    let _ = tokio::time::timeout(ARRIVAL_TIME, arrival(backend, &caller)).await;
+    let role = caller.confirm(&backend.view.read(), SystemTime::now().into())?.role;
 
     let (method, name) = (path.rsplit('/').next().unwrap_or(path), caller.name());
     Err(Error::Denied(match (access, role) {
@@ -91,10 +92,10 @@ async fn admit(
     }))
 }
 
-async fn arrival(shared: &Shared, caller: &Caller) {
+async fn arrival(backend: &Backend, caller: &Caller) {
     loop {
-        let change = shared.view.credentials.slot(caller.name()).notified();
-        if caller.is_known(&shared.view.read()) {
+        let change = backend.view.credentials.slot(caller.name()).notified();
+        if caller.is_known(&backend.view.read()) {
             return;
         }
         change.await;

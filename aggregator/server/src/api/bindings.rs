@@ -17,14 +17,14 @@ use super::Stream;
 use super::paging::{bad_page_token, page_size};
 use super::request::{self, parse};
 use super::watch::{self, Watch, event_type};
-use crate::aggregator::Shared;
-use crate::error::Result;
-use crate::placing::message;
-use crate::placing::source::optional_name;
-use crate::placing::violations::Checker;
-use crate::state::{Binding, Change, Object, State};
+use crate::api::Backend;
+use crate::questions::violations::Checker;
+use muster_fleet::error::Result;
+use muster_fleet::placing::message;
+use muster_fleet::placing::source::optional_name;
+use muster_fleet::state::{Binding, Change, Object, State};
 
-/// Commits wait while a page is made.
+/// So that a long list gives up its turn.
 const PAGE_TIME: Duration = Duration::from_millis(50);
 
 struct Filter {
@@ -55,7 +55,7 @@ impl Filter {
     ) -> Box<dyn Iterator<Item = (&'a ArcStr, &'a Arc<Binding>)> + 'a> {
         let (all, range) = (&state.placement.bindings, (Bound::Included(first), Bound::Unbounded));
         match &self.node {
-            None => Box::new(all.range::<str, _>(range)),
+            None => Box::new(all.range::<_, str>(range)),
             Some(node) => {
                 let keys = state.placement.keys_on(node).range::<str, _>(range);
                 Box::new(keys.filter_map(|key| all.get_key_value(key)))
@@ -116,9 +116,9 @@ impl Filter {
     }
 }
 
-pub fn list(shared: &Shared, request: ListBindingsRequest) -> Result<ListBindingsResponse> {
-    let (filter, stale) = (Filter::read(request.filter)?, shared.view.status().stale);
-    let state = shared.view.read();
+pub fn list(backend: &Backend, request: ListBindingsRequest) -> Result<ListBindingsResponse> {
+    let (filter, stale) = (Filter::read(request.filter)?, backend.view.status().stale);
+    let state = backend.view.read();
     let (bindings, next_page_token) =
         filter.page(&state, (&request.page_token, request.page_size), |binding| {
             move |replica| Some(message::binding(binding, replica))
@@ -127,11 +127,11 @@ pub fn list(shared: &Shared, request: ListBindingsRequest) -> Result<ListBinding
 }
 
 pub fn violations(
-    shared: &Shared,
+    backend: &Backend,
     request: ListViolationsRequest,
 ) -> Result<ListViolationsResponse> {
-    let (filter, stale) = (Filter::read(request.filter)?, shared.view.status().stale);
-    let (state, now) = (shared.view.read(), SystemTime::now());
+    let (filter, stale) = (Filter::read(request.filter)?, backend.view.status().stale);
+    let (state, now) = (backend.view.read(), SystemTime::now());
     let (violations, next_page_token) =
         filter.page(&state, (&request.page_token, request.page_size), |binding| {
             let mut checker = Checker::new(&state, binding);
@@ -146,11 +146,11 @@ pub fn violations(
 }
 
 pub async fn watch(
-    shared: Arc<Shared>,
+    backend: Arc<Backend>,
     request: WatchBindingsRequest,
 ) -> Result<Stream<WatchBindingsResponse>> {
     let changes =
-        watch::stream(shared, request.after_revision, Filter::read(request.filter)?).await?;
+        watch::stream(backend, request.after_revision, Filter::read(request.filter)?).await?;
     Ok(Box::pin(async_stream::try_stream! {
         for await events in changes {
             for Event { r#type, replica, revision } in events? {

@@ -14,20 +14,18 @@ use muster_proto::v1::{
     ListDriftResponse, ListHardwareClassesRequest, ListHardwareClassesResponse,
     ListOutliersRequest, ListOutliersResponse, NodeDrift,
 };
-use tokio::sync::Semaphore;
 use tonic::{Request, Response};
 
 use super::paging::{Page, fill_page, page_size, read_name_token};
 use super::request::{self, origin, parse, read_target};
 use super::{Answer, Api};
-use crate::commands::accept::accept;
-use crate::error::{Error, Result};
-use crate::state::{Cause, Node};
-use crate::writer::{Draft, RequestId};
+use crate::background::SURVEYS;
+use muster_fleet::commands::accept::accept;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Cause, Node};
+use muster_fleet::{Draft, RequestId};
 
 const EXAMPLES_OF_A_CLASS: usize = 5;
-/// A survey reads the whole fleet, so only a few run at once.
-static SURVEYS: Semaphore = Semaphore::const_new(2);
 
 #[tonic::async_trait]
 impl HardwareService for Api {
@@ -36,8 +34,8 @@ impl HardwareService for Api {
         let selector = request::selector(&request.selector)?;
         let after = read_name_token(&request.page_token)?;
         let size = page_size(request.page_size, 500, 5000);
-        let (drifted, revision) = {
-            let state = self.0.view.read();
+        let state = self.0.view.read();
+        let search = move || {
             let range = match request.name.as_str() {
                 "" => (Bound::Excluded(after.as_str()), Bound::Unbounded),
                 name => {
@@ -45,11 +43,12 @@ impl HardwareService for Api {
                     (Bound::Included(name), Bound::Included(name))
                 }
             };
-            let nodes = state.nodes.range::<str, _>(range).map(|(_, node)| node);
+            let nodes = state.nodes.range::<_, str>(range).map(|(_, node)| node);
             let drifted =
                 nodes.filter(|node| node.baseline.has_losses() && node.matches(&selector));
-            (drifted.take(size + 1).cloned().collect::<Vec<_>>(), state.revision)
+            Ok((drifted.take(size + 1).cloned().collect::<Vec<_>>(), state.revision))
         };
+        let (drifted, revision) = SURVEYS.run(search).await?;
         let nodes = fill_page(drifted.iter().take(size).map(|node| NodeDrift {
             name: node.name.to_string(),
             losses: node.baseline.losses().collect(),
@@ -174,19 +173,12 @@ impl Api {
         selector: &str,
         work: impl FnOnce(&[Arc<Node>], u64) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
-        let (selector, view) = (request::selector(selector)?, self.0.view.clone());
-        let turn = SURVEYS.acquire().await;
-        let survey = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            let (mut nodes, revision) = {
-                let state = view.read();
-                (state.nodes.values().cloned().collect::<Vec<_>>(), state.revision)
-            };
-            nodes.retain(|node| node.matches(&selector));
-            work(&nodes, revision)
-        });
-        let answer = survey.await.map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(Response::new(answer?))
+        let (selector, state) = (request::selector(selector)?, self.0.view.read());
+        let survey = move || {
+            let nodes = state.nodes.values().filter(|node| node.matches(&selector));
+            work(&nodes.cloned().collect::<Vec<_>>(), state.revision)
+        };
+        Ok(Response::new(SURVEYS.run(survey).await?))
     }
 }
 

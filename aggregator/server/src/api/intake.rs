@@ -7,9 +7,9 @@ use muster_model::text::quoted;
 use muster_proto::v1::{self, Inventory};
 use serde_json::Value;
 
-use crate::commands::report::MOST_SECTIONS;
-use crate::error::{Error, Result};
-use crate::state::{Digest, Section, SectionCache, SectionId};
+use muster_fleet::commands::report::MOST_SECTIONS;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Digest, Section, SectionCache, SectionId};
 
 // Each is well above what the largest real server needs.
 const LARGEST_SECTION: usize = 2 << 20;
@@ -68,7 +68,7 @@ fn accept_one(section: v1::Section, cache: &SectionCache) -> Result<Arc<Section>
     if data.len() > LONGEST_LIST {
         check_sizes(&serde_json::to_value(&inventory).map_err(|error| error.to_string())?)?;
     }
-    Ok(cache.insert(id, data, &inventory))
+    Ok(cache.insert(id, data, Some(&inventory)))
 }
 
 /// Comes first because a device of two bytes takes a kilobyte as JSON.

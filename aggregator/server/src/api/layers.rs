@@ -16,17 +16,17 @@ use tracing::Instrument;
 
 use super::access;
 use super::authorize::authorize;
-use crate::aggregator::Shared;
-use crate::error::Error;
+use crate::api::Backend;
 use crate::metrics::METRICS;
-use crate::swept_map::SweptMap;
-use crate::trust::Caller;
+use muster_fleet::Caller;
+use muster_fleet::error::Error;
+use muster_model::SweptMap;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const CALLS_AT_ONCE: usize = 1024;
 
-/// Most of these are waiting for admission, which costs no more than being attached.
-const ATTACHMENTS_AT_ONCE: usize = 200_000;
+/// Those that have yet to send a hello, or are being committed. The ones in line are not counted.
+const ATTACHMENTS_AT_ONCE: usize = 20_000;
 const CALLS_OF_ONE_NODE: usize = 8;
 
 /// Agents have limits of their own, so that a reconnect storm cannot shut people out. So do calls
@@ -40,16 +40,16 @@ struct Limits {
     others: Semaphore,
 }
 
-pub fn wrap(routes: Routes, shared: Arc<Shared>) -> Routes {
+pub fn wrap(routes: Routes, backend: Arc<Backend>) -> Routes {
     let [agents, public, others] = [CALLS_AT_ONCE; 3].map(Semaphore::new);
     let attachments = Semaphore::new(ATTACHMENTS_AT_ONCE);
     let limits = Arc::new(Limits { nodes: Mutex::default(), attachments, agents, public, others });
     // They make one tower layer, since each layer clones all those inside it for every call.
     let layers = move |request: Request, next: Next| {
-        let (shared, limits) = (shared.clone(), limits.clone());
+        let (backend, limits) = (backend.clone(), limits.clone());
         let timed = move |request| time_out(next.run(request));
         let limited = move |request| limit_concurrency(limits, request, timed);
-        trace(request, move |request| authorize(shared, request, limited))
+        trace(request, move |request| authorize(backend, request, limited))
     };
     routes.into_axum_router().layer(from_fn(layers)).into()
 }
@@ -95,7 +95,7 @@ async fn limit_concurrency(limits: Arc<Limits>, request: Request, next: impl Inn
     }
     let limit = match request.extensions().get() {
         None => &limits.public,
-        _ if request.uri().path() == "/muster.v1.AgentService/Attach" => &limits.attachments,
+        _ if request.uri().path() == super::attach::PATH => &limits.attachments,
         Some(Caller::Node(_)) => &limits.agents,
         _ if request.uri().path().starts_with("/muster.v1.AgentService/") => &limits.agents,
         _ => &limits.others,

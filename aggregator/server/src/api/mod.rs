@@ -1,8 +1,8 @@
 //! The gRPC services. Handlers parse a request, call the writer or the view, and shape the answer.
 
 mod access;
-mod admission;
 mod agent;
+mod attach;
 mod authorize;
 mod bindings;
 mod hardware;
@@ -15,36 +15,59 @@ mod placement;
 mod quota;
 mod request;
 mod rule;
+mod settings;
 mod trust;
 mod trust_message;
 mod watch;
 
 use std::sync::Arc;
 
+use axum::routing::post;
 use muster_proto::v1::agent_service_server::AgentServiceServer;
 use muster_proto::v1::hardware_service_server::HardwareServiceServer;
 use muster_proto::v1::node_service_server::NodeServiceServer;
 use muster_proto::v1::placement_service_server::PlacementServiceServer;
 use muster_proto::v1::rule_service_server::RuleServiceServer;
+use muster_proto::v1::settings_service_server::SettingsServiceServer;
 use muster_proto::v1::trust_service_server::TrustServiceServer;
 use prost::Message;
+use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-pub use admission::Admission;
 pub use quota::Quotas;
 pub use request::{Staged, selector};
 
-use crate::aggregator::Shared;
-use crate::state::Origin;
+use crate::liveness::Liveness;
+use crate::settings::Withheld;
+use crate::store::Store;
+use crate::trust::Trust;
 use crate::view::View;
-use crate::writer::{Draft, RequestId};
+use crate::writer::Writer;
+use muster_fleet::state::{Origin, SectionCache};
+use muster_fleet::{Draft, RequestId};
+
+/// What the handlers call. Nothing below this layer sees it.
+pub struct Backend {
+    /// Whether the fleet is simulated.
+    pub is_demo: bool,
+    pub store: Store,
+    pub view: Arc<View>,
+    pub writer: Writer,
+    pub sections: Arc<SectionCache>,
+    pub liveness: Arc<Liveness>,
+    pub quotas: Quotas,
+    pub trust: Arc<Trust>,
+    pub withheld_flags: Withheld,
+    /// Ends every stream.
+    pub stopping: CancellationToken,
+}
 
 /// Implements every service.
 #[derive(Clone)]
-pub struct Api(pub Arc<Shared>);
+pub struct Api(pub Arc<Backend>);
 
 type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 type Stream<T> = tonic::codegen::BoxStream<T>;
@@ -55,7 +78,7 @@ impl Api {
         &self,
         origin: Origin,
         id: RequestId,
-        command: impl Fn(&mut Draft<'_>) -> crate::error::Result<T> + Send + 'static,
+        command: impl Fn(&mut Draft<'_>) -> muster_fleet::error::Result<T> + Send + 'static,
     ) -> Answer<T> {
         let answer = self.0.writer.submit(origin, move |draft| id.once(draft, &command)).await?;
         Ok(tonic::Response::new(answer))
@@ -70,10 +93,11 @@ const SERVICES: &[&str] = &[
     NodeServiceServer::<Api>::NAME,
     PlacementServiceServer::<Api>::NAME,
     RuleServiceServer::<Api>::NAME,
+    SettingsServiceServer::<Api>::NAME,
     TrustServiceServer::<Api>::NAME,
 ];
 
-pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
+pub fn routes(backend: Arc<Backend>) -> (Routes, HealthReporter) {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(muster_proto::DESCRIPTORS)
@@ -81,19 +105,24 @@ pub fn routes(shared: Arc<Shared>) -> (Routes, HealthReporter) {
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let (reporter, health) = tonic_health::server::health_reporter();
-    let api = Api(shared.clone());
-    let routes = Routes::new(health)
+    let api = Api(backend.clone());
+    let mut routes = Routes::new(health)
         .add_service(reflection().build_v1().expect("compiled descriptors"))
         .add_service(reflection().build_v1alpha().expect("compiled descriptors"))
         .add_service(
             RuleServiceServer::new(api.clone()).max_decoding_message_size(rule::LARGEST_REQUEST),
         )
+        .add_service(SettingsServiceServer::new(api.clone()))
         .add_service(TrustServiceServer::new(api.clone()))
         .add_service(AgentServiceServer::new(api.clone()))
         .add_service(PlacementServiceServer::new(api.clone()))
         .add_service(HardwareServiceServer::new(api.clone()))
         .add_service(NodeServiceServer::new(api));
-    (layers::wrap(routes, shared), reporter)
+    let for_attach = backend.clone();
+    let attach = post(move |request| attach::serve(for_attach, request));
+    let router = routes.axum_router_mut();
+    *router = std::mem::take(router).route(attach::PATH, attach);
+    (layers::wrap(routes, backend), reporter)
 }
 
 /// Reports the services as serving for as long as the database is in reach.

@@ -2,15 +2,15 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use muster_model::{Edit, Invalid, Name, Selector};
 use muster_proto::Timestamp;
 use muster_proto::v1::node_service_server::NodeService;
 use muster_proto::v1::{
     self, DeleteNodeRequest, DeleteNodeResponse, EditNodesRequest, EditNodesResponse,
-    GetNodeRequest, GetNodeResponse, ListNodeChangesRequest, ListNodeChangesResponse,
-    ListNodesRequest, ListNodesResponse, WatchNodesRequest, WatchNodesResponse,
+    GetNodeRequest, GetNodeResponse, HandOverNodeRequest, HandOverNodeResponse,
+    ListNodeChangesRequest, ListNodeChangesResponse, ListNodesRequest, ListNodesResponse,
+    WatchNodesRequest, WatchNodesResponse,
 };
 use tonic::{Request, Response};
 
@@ -18,13 +18,18 @@ use super::paging::{bad_page_token, fill_page, page_size, read_name_token};
 use super::request::{self, origin, parse, read_target};
 use super::watch::{self, Watch, event_type};
 use super::{Answer, Api, Stream, node_message};
-use crate::aggregator::Shared;
-use crate::commands::edit_nodes::{self, NodeEdits};
-use crate::error::{Error, Result};
+use crate::api::Backend;
+use crate::background::SURVEYS;
 use crate::liveness::MASS_SILENCE;
-use crate::state::{Cause, Change, Node, State};
 use crate::store::Past;
-use crate::writer::{Draft, RequestId};
+use muster_fleet::commands::attach;
+use muster_fleet::commands::edit_nodes::{self, NodeEdits};
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Cause, Change, Node, State};
+use muster_fleet::{Draft, RequestId};
+
+/// A page of no more nodes is made on the thread that serves the call.
+const LIGHT_PAGE: usize = 10;
 
 #[tonic::async_trait]
 impl NodeService for Api {
@@ -37,21 +42,33 @@ impl NodeService for Api {
         let size = page_size(request.page_size, 500, 5000);
         self.0.view.reach(request.min_revision).await?;
 
-        let (matching, revision) = {
-            let state = self.0.view.read();
-            let later = state.nodes.range::<str, _>((Bound::Excluded(&*after), Bound::Unbounded));
+        let (backend, state) = (self.0.clone(), self.0.view.read());
+        let (revision, is_light) = (state.revision, selector.0.is_empty() && size <= LIGHT_PAGE);
+        let list = move || {
+            let later = state.nodes.range::<_, str>((Bound::Excluded(&*after), Bound::Unbounded));
             let matching = later.map(|(_, node)| node).filter(|node| node.matches(&selector));
-            (matching.take(size + 1).cloned().collect::<Vec<_>>(), state.revision)
+            let matching: Vec<_> = matching.take(size + 1).collect();
+            let message =
+                |node: &&Arc<Node>| describe(&backend, &state, node, request.include_inventory);
+            let nodes = fill_page(matching.iter().take(size).map(message));
+            let last = nodes.last().filter(|_| nodes.len() < matching.len());
+            let next_page_token = last.map(|node| hex::encode(&node.name)).unwrap_or_default();
+            Ok((nodes, next_page_token))
         };
-        let messages =
-            matching.iter().map(|node| describe(&self.0, node, request.include_inventory));
-        let nodes = fill_page(messages.take(size));
-        let last = nodes.last().filter(|_| nodes.len() < matching.len());
-        let next_page_token = last.map(|node| hex::encode(&node.name)).unwrap_or_default();
+        let (nodes, next_page_token) = if is_light { list()? } else { SURVEYS.run(list).await? };
         let stale = self.0.view.status().stale;
-        let mass_silence = self.0.mass_silence.load(Ordering::Relaxed).then_some(MASS_SILENCE);
-        let alarms = mass_silence.into_iter().map(String::from).collect();
-        Ok(Response::new(ListNodesResponse { nodes, next_page_token, revision, stale, alarms }))
+        let mass_silence = self.0.liveness.in_mass_silence().then_some(MASS_SILENCE);
+        let withheld = self.0.withheld_flags.alarm(&self.0.view.read());
+        let alarms = mass_silence.map(String::from).into_iter().chain(withheld).collect();
+        let simulated = self.0.is_demo;
+        Ok(Response::new(ListNodesResponse {
+            nodes,
+            next_page_token,
+            revision,
+            stale,
+            alarms,
+            simulated,
+        }))
     }
 
     async fn get_node(&self, request: Request<GetNodeRequest>) -> Answer<GetNodeResponse> {
@@ -61,11 +78,9 @@ impl NodeService for Api {
         if let Some(time) = request.at_time {
             return Ok(Response::new(node_at(&self.0, &name, time).await?));
         }
-        let (node, revision) = {
-            let state = self.0.view.read();
-            (state.node(&name)?.clone(), state.revision)
-        };
-        let (node, stale) = (Some(describe(&self.0, &node, true)), self.0.view.status().stale);
+        let (state, stale) = (self.0.view.read(), self.0.view.status().stale);
+        let (node, revision) =
+            (Some(describe(&self.0, &state, state.node(&name)?, true)), state.revision);
         Ok(Response::new(GetNodeResponse { node, revision, stale }))
     }
 
@@ -76,7 +91,7 @@ impl NodeService for Api {
         let request = request.into_inner();
         let name = Some(&request.name).filter(|name| !name.is_empty());
         let watch = NodeWatch {
-            shared: self.0.clone(),
+            backend: self.0.clone(),
             selector: request::selector(&request.selector)?,
             name: name.map(|name| parse("name", name)).transpose()?,
             include_inventory: request.include_inventory,
@@ -114,6 +129,24 @@ impl NodeService for Api {
         self.write_once(origin, id, command).await
     }
 
+    async fn hand_over_node(
+        &self,
+        request: Request<HandOverNodeRequest>,
+    ) -> Answer<HandOverNodeResponse> {
+        let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
+        let request = request.into_inner();
+        let id = RequestId::new(&request.request_id, &request)?;
+        let name: Name = parse("name", &request.name)?;
+        let command = move |draft: &mut Draft<'_>| {
+            let address = attach::hand_over(&name, &request.machine, draft)?;
+            if request.validate_only {
+                draft.discard();
+            }
+            Ok(HandOverNodeResponse { address, revision: draft.state().revision })
+        };
+        self.write_once(origin, id, command).await
+    }
+
     async fn list_node_changes(
         &self,
         request: Request<ListNodeChangesRequest>,
@@ -138,13 +171,13 @@ impl NodeService for Api {
     }
 }
 
-fn describe(shared: &Shared, node: &Node, include_inventory: bool) -> v1::Node {
-    let message = node_message::node(node, &shared.view.read(), shared);
+fn describe(backend: &Backend, state: &State, node: &Node, include_inventory: bool) -> v1::Node {
+    let message = node_message::node(node, state, backend);
     v1::Node { inventory: include_inventory.then(|| node.inventory()), ..message }
 }
 
-async fn node_at(shared: &Shared, name: &Name, time: Timestamp) -> Result<GetNodeResponse> {
-    let node = match shared.store.node_at(name, time, &shared.sections).await? {
+async fn node_at(backend: &Backend, name: &Name, time: Timestamp) -> Result<GetNodeResponse> {
+    let node = match backend.store.node_at(name, time, &backend.sections).await? {
         Past::Node(node) => node,
         Past::Absent => {
             return Err(Error::NotFound(format!("node {name} did not exist at {time}")));
@@ -152,7 +185,7 @@ async fn node_at(shared: &Shared, name: &Name, time: Timestamp) -> Result<GetNod
         Past::Forgotten(horizon) => return Err(Error::Forgotten(horizon)),
     };
     // Nothing that the present state knows of the name is true of the past.
-    let message = node_message::node(&node, &State::default(), shared);
+    let message = node_message::node(&node, &State::default(), backend);
     let message = v1::Node { inventory: Some(node.inventory()), last_seen_time: None, ..message };
     Ok(GetNodeResponse { node: Some(message), revision: node.revision, stale: false })
 }
@@ -180,13 +213,17 @@ fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
 }
 
 struct NodeWatch {
-    shared: Arc<Shared>,
+    backend: Arc<Backend>,
     selector: Selector,
     name: Option<Name>,
     include_inventory: bool,
 }
 
 impl NodeWatch {
+    fn describe(&self, node: &Node) -> v1::Node {
+        describe(&self.backend, &self.backend.view.read(), node, self.include_inventory)
+    }
+
     fn selects(&self, node: &Node) -> bool {
         self.name.as_ref().is_none_or(|name| *name == node.name) && node.matches(&self.selector)
     }
@@ -201,7 +238,7 @@ impl Watch for NodeWatch {
     }
 
     fn listed(&self, node: Arc<Node>) -> WatchNodesResponse {
-        let node = Some(describe(&self.shared, &node, self.include_inventory));
+        let node = Some(self.describe(&node));
         WatchNodesResponse { r#type: "ADDED".into(), node, ..Default::default() }
     }
 
@@ -212,7 +249,7 @@ impl Watch for NodeWatch {
         let (revision, diff) = (change.revision, change.node_diff()?);
         Some(WatchNodesResponse {
             r#type,
-            node: Some(describe(&self.shared, new.or(old)?, self.include_inventory)),
+            node: Some(self.describe(new.or(old)?)),
             revision,
             change: Some(node_message::change(revision, change.time, &change.origin, &diff)),
         })

@@ -6,17 +6,21 @@ use std::fmt::Display;
 use muster_model::{Change, LabelValue, Sourced};
 use muster_proto::{Timestamp, v1};
 
-use crate::aggregator::Shared;
-use crate::placing::message::as_text;
-use crate::state::{Node, NodeDiff, Origin, State};
+use crate::api::Backend;
+use muster_fleet::placing::message::as_text;
+use muster_fleet::state::{Node, NodeDiff, Origin, State};
 
-pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
+pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
     let derived = &node.derived;
     let taint = |Sourced { value: taint, source }: &Sourced<muster_model::Taint>| v1::Taint {
         key: taint.key.to_string(),
         value: taint.value.to_string(),
         effect: taint.effect.to_string(),
         source: source.to_string(),
+        // A rule that was just deleted may have been from a cluster.
+        from_cluster: source.rule_names().is_some_and(|(object, _)| {
+            state.rules.get(object).is_none_or(|rule| rule.stamp.from_cluster)
+        }),
     };
     let problem = |problem: &muster_model::Problem| v1::RuleProblem {
         source: problem.source.to_string(),
@@ -27,11 +31,11 @@ pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
     v1::Node {
         name: node.name.to_string(),
         uid: node.uid.clone(),
-        labels: part_as_text(&derived.labels, |label| &label.value),
-        label_sources: part_as_text(&derived.labels, |label| &label.source),
+        labels: part_as_text(derived.labels.iter(), |label| &label.value),
+        label_sources: part_as_text(derived.labels.iter(), |label| &label.source),
         taints: derived.taints.iter().map(taint).collect(),
         inventory: None,
-        annotations: part_as_text(&derived.annotations, |annotation| &annotation.value),
+        annotations: part_as_text(derived.annotations.iter(), |annotation| &annotation.value),
         unschedulable: node.operator.unschedulable,
         ready: !node.unreachable,
         conditions: conditions(node),
@@ -39,21 +43,21 @@ pub fn node(node: &Node, state: &State, shared: &Shared) -> v1::Node {
         allocatable: as_text(&derived.allocatable),
         reserved: as_text(&node.operator.reserved),
         requested: as_text(&state.placement.index.requested(&node.name)),
-        extended_resources: part_as_text(&derived.extended_resources, |amount| &amount.value),
+        extended_resources: part_as_text(derived.extended_resources.iter(), |amount| &amount.value),
         groups: derived.groups.iter().map(ToString::to_string).collect(),
         problems: derived.problems.iter().map(problem).collect(),
         revision: node.revision,
         create_time: Some(node.created),
-        last_seen_time: shared.sessions.last_seen(&node.name).or(Some(node.created)),
+        last_seen_time: backend.liveness.last_seen.of(node),
         agent_version: attachment.map(|a| a.agent_version.clone()).unwrap_or_default(),
     }
 }
 
-fn part_as_text<K: Display, V, T: Display>(
-    map: &BTreeMap<K, V>,
+fn part_as_text<'a, K: Display + 'a, V: 'a, T: Display>(
+    entries: impl Iterator<Item = (&'a K, &'a V)>,
     part: impl Fn(&V) -> &T,
 ) -> BTreeMap<String, String> {
-    map.iter().map(|(key, value)| (key.to_string(), part(value).to_string())).collect()
+    entries.map(|(key, value)| (key.to_string(), part(value).to_string())).collect()
 }
 
 fn conditions(node: &Node) -> Vec<v1::Condition> {
@@ -65,9 +69,14 @@ fn conditions(node: &Node) -> Vec<v1::Condition> {
         let message = format!("another machine, at {}, was refused this name", claimant.address);
         condition("NameConflict", message)
     });
-    let from_sections = node.sections.iter().flat_map(|section| section.conditions.clone());
+    let from_sections =
+        node.sections.iter().flat_map(|section| section.reading().conditions.clone());
     let losses = node.baseline.losses().map(|loss| condition("HardwareDrift", loss.message));
-    unreachable.into_iter().chain(conflicts).chain(losses).chain(from_sections).collect()
+    let driverless = node.derived.unusable_gpus.iter().filter_map(|(address, fault)| {
+        Some(condition("GpuUnhealthy", format!("{address}: {}", fault.as_ref()?)))
+    });
+    let of_hardware = losses.chain(from_sections).chain(driverless);
+    unreachable.into_iter().chain(conflicts).chain(of_hardware).collect()
 }
 
 pub fn change(revision: u64, time: Timestamp, origin: &Origin, diff: &NodeDiff) -> v1::NodeChange {

@@ -2,8 +2,8 @@
 
 use prost::Message;
 
-use crate::error::{Error, Result};
-use crate::placing::message::USUAL_BYTES;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::placing::message::USUAL_BYTES;
 
 pub fn page_size(asked: u32, default: usize, most: usize) -> usize {
     if asked == 0 { default } else { most.min(asked as usize) }

@@ -14,23 +14,24 @@ use muster_proto::v1::{
     RenewLeaseRequest, RenewLeaseResponse, WatchBindingsRequest, WatchBindingsResponse,
 };
 use prost::Message;
-use tokio::sync::Semaphore;
 use tonic::{Request, Response};
 
 use super::paging::{bad_page_token, read_position_token};
 use super::request::{origin, parse};
 use super::{Answer, Api, Stream, bindings};
-use crate::aggregator::Shared;
-use crate::commands::bind::{self, Bind, Target, UNPLACED};
-use crate::error::{Error, Result};
-use crate::placing::hardware::Hardware;
-use crate::placing::source::{Source, optional_name};
-use crate::placing::{self, message};
-use crate::state::Cause;
-use crate::writer::{Draft, RequestId};
+use crate::api::Backend;
+use crate::background::Turns;
+use muster_fleet::commands::bind::{self, Bind, LeaseWish, Target, UNPLACED};
+use muster_fleet::error::{Error, Result};
+use muster_fleet::placing::hardware::Hardware;
+use muster_fleet::placing::source::{Source, optional_name};
+use muster_fleet::placing::{self, message};
+use muster_fleet::state::{Cause, State};
+use muster_fleet::{Draft, RequestId};
 
 /// A larger request takes too long to read on a thread that serves others.
 const LARGEST_LIGHT_REQUEST: usize = 16 * 1024;
+const SEARCH_DEADLINE: Duration = Duration::from_secs(2);
 const PAGE_TIME: Duration = Duration::from_secs(1);
 
 #[tonic::async_trait]
@@ -38,29 +39,34 @@ impl PlacementService for Api {
     type WatchBindingsStream = Stream<WatchBindingsResponse>;
 
     async fn place(&self, request: Request<PlaceRequest>) -> Answer<PlaceResponse> {
-        let (shared, request) = (self.0.clone(), request.into_inner());
-        shared.view.reach(request.min_revision).await?;
+        let (backend, request) = (self.0.clone(), request.into_inner());
+        backend.view.reach(request.min_revision).await?;
         let (workload, request) = read(request, |request| Source::from(request).workload()).await?;
         let is_light = workload.replicas == Replicas::Count(1)
             && workload.pod.hardware().is_none()
             && !request.explain
             && request.limit.is_none_or(|limit| (1..=100).contains(&limit));
-        Ok(Response::new(run(is_light, move || place(&shared, &workload, &request)).await?))
+        Ok(Response::new(run(is_light, move || place(&backend, &workload, &request)).await?))
     }
 
     async fn batch_place(&self, request: Request<BatchPlaceRequest>) -> Answer<BatchPlaceResponse> {
-        let (shared, request) = (self.0.clone(), request.into_inner());
-        shared.view.reach(request.min_revision).await?;
-        Ok(Response::new(run(false, move || place_page(&shared, &request)).await?))
+        let (backend, request) = (self.0.clone(), request.into_inner());
+        backend.view.reach(request.min_revision).await?;
+        Ok(Response::new(run(false, move || place_page(&backend, &request)).await?))
     }
 
     async fn bind(&self, request: Request<BindRequest>) -> Answer<BindResponse> {
         let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
-        let (bind, request) = read(request.into_inner(), |request| {
-            let node = optional_name("node", &request.node)?;
-            Bind::new(Source::from(request).workload()?, node, request.lease_seconds)
-        })
-        .await?;
+        let (workload, request) =
+            read(request.into_inner(), |request| Source::from(request).workload()).await?;
+        let node = optional_name("node", &request.node)?;
+        let lease = LeaseWish::new(request.lease_seconds, request.remove_lease)?;
+        let (state, is_light) = (self.0.view.read(), workload.pod.hardware().is_none());
+        let prepare = move || {
+            let hardware = search_hardware(&workload, &state)?;
+            Bind::new(workload, hardware, node, lease)
+        };
+        let bind = run(is_light, prepare).await?;
         let id = RequestId::new(&request.request_id, &request)?;
         let command = move |draft: &mut Draft<'_>| {
             let mut response = bind.decide(draft)?;
@@ -77,7 +83,9 @@ impl PlacementService for Api {
 
     async fn batch_bind(&self, request: Request<BatchBindRequest>) -> Answer<BatchBindResponse> {
         let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
-        let ((steps, skipped), request) = read(request.into_inner(), read_steps).await?;
+        let (state, request) = (self.0.view.read(), request.into_inner());
+        let ((steps, skipped), request) =
+            run(false, move || Ok((read_steps(&request, &state)?, request))).await?;
         let id = RequestId::new(&request.request_id, &request)?;
         let command = move |draft: &mut Draft<'_>| {
             let (mut responses, next_page_token) =
@@ -121,9 +129,9 @@ impl PlacementService for Api {
         &self,
         request: Request<ListBindingsRequest>,
     ) -> Answer<ListBindingsResponse> {
-        let (shared, request) = (self.0.clone(), request.into_inner());
-        shared.view.reach(request.min_revision).await?;
-        Ok(Response::new(run(false, move || bindings::list(&shared, request)).await?))
+        let (backend, request) = (self.0.clone(), request.into_inner());
+        backend.view.reach(request.min_revision).await?;
+        Ok(Response::new(run(false, move || bindings::list(&backend, request)).await?))
     }
 
     async fn watch_bindings(
@@ -137,9 +145,9 @@ impl PlacementService for Api {
         &self,
         request: Request<ListViolationsRequest>,
     ) -> Answer<ListViolationsResponse> {
-        let (shared, request) = (self.0.clone(), request.into_inner());
-        shared.view.reach(request.min_revision).await?;
-        Ok(Response::new(run(false, move || bindings::violations(&shared, request)).await?))
+        let (backend, request) = (self.0.clone(), request.into_inner());
+        backend.view.reach(request.min_revision).await?;
+        Ok(Response::new(run(false, move || bindings::violations(&backend, request)).await?))
     }
 }
 
@@ -149,13 +157,16 @@ async fn run<T: Send + 'static>(
     is_light: bool,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    static TURNS: Semaphore = Semaphore::const_new(4);
-    if is_light {
-        return work();
-    }
-    let turn = TURNS.acquire().await;
-    let outcome = tokio::task::spawn_blocking(move || (work(), turn)).await;
-    outcome.map_err(|_| Error::Internal("a bug; see the aggregator's log".into()))?.0
+    static TURNS: Turns = Turns::new(4);
+    if is_light { work() } else { TURNS.run(work).await }
+}
+
+/// What the workload asks of hardware, with the nodes that have it.
+fn search_hardware(workload: &Workload, state: &State) -> Result<Option<Hardware>> {
+    let Some(mut hardware) = Hardware::of(&workload.pod)? else { return Ok(None) };
+    let start = Instant::now();
+    hardware.search(state, || start.elapsed() > SEARCH_DEADLINE)?;
+    Ok(Some(hardware))
 }
 
 async fn read<R: Message + 'static, T: Send + 'static>(
@@ -166,15 +177,14 @@ async fn read<R: Message + 'static, T: Send + 'static>(
         .await
 }
 
-fn place(shared: &Shared, workload: &Workload, request: &PlaceRequest) -> Result<PlaceResponse> {
-    let (hardware, stale) = (Hardware::of(&workload.pod)?, shared.view.status().stale);
-    let state = shared.view.read();
-    let mask = hardware.map(|hardware| hardware.mask(&state)).transpose()?;
+fn place(backend: &Backend, workload: &Workload, request: &PlaceRequest) -> Result<PlaceResponse> {
+    let (state, stale) = (backend.view.read(), backend.view.status().stale);
+    let mask = search_hardware(workload, &state)?.map(|hardware| hardware.mask(&state));
     let response = placing::answer(&state.placement.index, workload, request, mask.as_ref())?;
     Ok(PlaceResponse { revision: state.revision, stale, ..response })
 }
 
-fn place_page(shared: &Arc<Shared>, request: &BatchPlaceRequest) -> Result<BatchPlaceResponse> {
+fn place_page(backend: &Arc<Backend>, request: &BatchPlaceRequest) -> Result<BatchPlaceResponse> {
     let source =
         Source { manifest: &request.manifest, namespace: &request.namespace, ..Source::default() };
     let (objects, mut skipped) = source.objects()?;
@@ -197,7 +207,7 @@ fn place_page(shared: &Arc<Shared>, request: &BatchPlaceRequest) -> Result<Batch
     };
     let (responses, next_page_token) =
         page(&workloads, &request.page_token, |(name, workload)| {
-            let answer = workload.clone().and_then(|workload| place(shared, &workload, &options));
+            let answer = workload.clone().and_then(|workload| place(backend, &workload, &options));
             Ok(answer.unwrap_or_else(|error| PlaceResponse {
                 workload: name.clone(),
                 error: Some(error.to_string()),
@@ -218,28 +228,42 @@ fn page<Item, T: Message>(
     let (start, mut bytes, mut answers) = (Instant::now(), 0, Vec::new());
     for item in items.get(first..).ok_or_else(bad_page_token)? {
         if bytes > message::USUAL_BYTES / 2 || start.elapsed() > PAGE_TIME {
-            let next = first + answers.len();
-            return Ok((answers, next.to_string()));
+            break;
         }
-        answers.push(answer(item)?);
+        match answer(item) {
+            Err(Error::NeedsTime) if !answers.is_empty() => break,
+            answer => answers.push(answer?),
+        }
         bytes += answers.last().map_or(0, Message::encoded_len);
     }
-    Ok((answers, String::new()))
+    let next = Some(first + answers.len()).filter(|next| *next < items.len());
+    Ok((answers, next.map(|next| next.to_string()).unwrap_or_default()))
 }
 
 type Step = Box<dyn Fn(&mut Draft<'_>) -> Result<BindResponse> + Send>;
 
 /// What to do for each object of a batch, and the names of those that are skipped.
-fn read_steps(request: &BatchBindRequest) -> Result<(Vec<Step>, Vec<String>)> {
+fn read_steps(request: &BatchBindRequest, state: &State) -> Result<(Vec<Step>, Vec<String>)> {
     let BatchBindRequest { manifest, namespace, match_features, .. } = request;
     let source = Source { manifest, namespace, match_features, ..Source::default() };
     let node = optional_name("node", &request.node)?;
     let (objects, skipped) = source.objects()?;
-    let mut steps = Vec::<Step>::new();
+    let first = read_position_token(&request.page_token)?;
+    let (mut steps, start) = (Vec::<Step>::new(), Instant::now());
     for object in objects {
         match object {
             Object::Workload(workload) => {
-                let bind = Bind::new(workload, node.clone(), request.lease_seconds)?;
+                let lease = LeaseWish::new(request.lease_seconds, request.remove_lease)?;
+                // The page ends before the first workload that there is no time to search for.
+                let is_on_page =
+                    steps.len() == first || steps.len() > first && start.elapsed() < PAGE_TIME;
+                if workload.pod.hardware().is_some() && !is_on_page {
+                    Bind::new(workload, None, None, lease)?;
+                    steps.push(Box::new(|_| Err(Error::NeedsTime)));
+                    continue;
+                }
+                let hardware = search_hardware(&workload, state)?;
+                let bind = Bind::new(workload, hardware, node.clone(), lease)?;
                 steps.push(Box::new(move |draft| bind.decide(draft)));
             }
             Object::Namespace { name, labels } => {

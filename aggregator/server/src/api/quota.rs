@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use muster_model::Name;
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result};
-use crate::swept_map::SweptMap;
+use muster_fleet::error::{Error, Result};
+use muster_model::SweptMap;
 
 /// A node earns a call in this time: 20 a second.
 const TIME_PER_CALL: Duration = Duration::from_millis(50);

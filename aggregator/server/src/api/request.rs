@@ -8,10 +8,11 @@ use muster_model::Selector;
 use muster_proto::Timestamp;
 use tonic::Request;
 
-use crate::commands::edit_nodes::Target;
-use crate::error::{Error, Result};
-use crate::state::Origin;
-use crate::trust::{Caller, Peer};
+use crate::trust::Peer;
+use muster_fleet::Caller;
+use muster_fleet::commands::edit_nodes::Target;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::Origin;
 
 const LONGEST_REASON: usize = 1024;
 /// A selector is tested against every node.

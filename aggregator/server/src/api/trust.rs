@@ -1,6 +1,5 @@
 //! `TrustService`.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -22,18 +21,19 @@ use super::paging::{fill_page, page_size};
 use super::request::{caller, origin, parse};
 use super::trust_message::{enrolment_message, read_token, token_message, token_name};
 use super::{Answer, Api};
-use crate::commands::enrol::{self, Join};
-use crate::commands::tokens;
-use crate::error::Error;
-use crate::state::{Cause, Digest, Kind};
-use crate::trust::{Caller, Peer};
-use crate::writer::{Draft, RequestId};
+use crate::trust::Peer;
+use muster_fleet::Caller;
+use muster_fleet::commands::enrol::{self, Join};
+use muster_fleet::commands::tokens;
+use muster_fleet::error::Error;
+use muster_fleet::state::{Cause, Digest, Kind};
+use muster_fleet::{Draft, RequestId};
 
 #[tonic::async_trait]
 impl TrustService for Api {
     async fn get_caller(&self, request: Request<GetCallerRequest>) -> Answer<GetCallerResponse> {
         let (caller, state) = (caller(&request)?, self.0.view.read());
-        let standing = caller.confirm(&state)?;
+        let standing = caller.confirm(&state, SystemTime::now().into())?;
         let ca = state.authority().map(|authority| certificate_pem(&authority.certificate));
         Ok(Response::new(GetCallerResponse {
             name: origin(&request, "", "")?.actor,
@@ -97,7 +97,7 @@ impl TrustService for Api {
         let (caller, origin) = (caller(&request)?, origin(&request, Cause::JOIN, "")?);
         let presented =
             request.extensions().get().and_then(|peer: &Arc<Peer>| peer.certificate.clone());
-        let JoinRequest { name, public_key, proof } = request.into_inner();
+        let JoinRequest { name, public_key, proof, fingerprint } = request.into_inner();
         if !is_join_proof(&proof, &public_key, &name) {
             return Err(Error::invalid("proof", "it is not a signature by public_key").into());
         }
@@ -106,6 +106,7 @@ impl TrustService for Api {
             name: parse("name", &name)?,
             caller,
             presented,
+            fingerprint,
             key_digest: Digest::of(&public_key),
             new_id: hex::encode(random::<12>()),
             expires: validity.end.into(),
@@ -137,7 +138,7 @@ impl TrustService for Api {
         let new = NodeCertificate { validity: self.new_validity(), ..(**old).clone() };
         let certificate = issuer.for_node(&new, &public_key)?;
         let command = move |draft: &mut Draft<'_>| {
-            caller.confirm(draft.state())?;
+            caller.confirm(draft.state(), draft.now())?;
             enrol::note_renewal(&new, draft)
         };
         match self.0.writer.submit(origin, command).await {
@@ -184,18 +185,18 @@ impl Api {
     fn new_validity(&self) -> Validity {
         let whole = |time: SystemTime| Timestamp { nanos: 0, ..time.into() }.into();
         let start = whole(SystemTime::now());
-        Validity { start, end: whole(start + self.0.config.node_certificate_lifetime) }
+        Validity { start, end: whole(start + self.0.view.settings().node_certificate_lifetime) }
     }
 }
 
 /// The page after the name `after`, and the token for the next.
 fn page<T, M: Message>(
-    all: &BTreeMap<Name, Arc<T>>,
+    all: &imbl::OrdMap<Name, Arc<T>>,
     after: &str,
     size: u32,
     message: impl Fn(&str, &T) -> M,
 ) -> (Vec<M>, String) {
-    let later = all.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+    let later = all.range::<_, str>((Bound::Excluded(after), Bound::Unbounded));
     let messages = later.clone().map(|(name, object)| message(name, object));
     let messages = fill_page(messages.take(page_size(size, 500, 5000)));
     let mut names = later.map(|(name, _)| name).skip(messages.len().saturating_sub(1));

@@ -7,10 +7,10 @@ use muster_proto::v1::{self, CreateTokenRequest};
 use muster_trust::random;
 
 use super::request::parse;
-use crate::commands::tokens::NewToken;
-use crate::error::{Error, Result};
-use crate::placing::message::as_text;
-use crate::state::{Enrolment, JoinTerms, Role, Token};
+use muster_fleet::commands::tokens::NewToken;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::placing::message::as_text;
+use muster_fleet::state::{Enrolment, JoinTerms, Role, Token};
 
 const JOIN_TOKEN_TTL: Duration = Duration::from_secs(86_400);
 const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::Stream;
-use crate::aggregator::Shared;
-use crate::error::{Error, Result};
-use crate::state::{Change, State};
+use crate::api::Backend;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Change, State};
 
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(5);
 const CHANGES_PER_READ: usize = 64;
@@ -39,20 +39,20 @@ pub fn event_type(was_selected: bool, is_selected: bool) -> Option<&'static str>
 /// Each watcher reads the shared history at its own pace, so a slow one queues nothing and slows
 /// nobody: it falls off the end, and is told to list again.
 pub async fn stream<W: Watch>(
-    shared: Arc<Shared>,
+    backend: Arc<Backend>,
     after_revision: Option<u64>,
     watch: W,
 ) -> Result<Stream<W::Event>> {
-    let mut status = shared.view.subscribe();
+    let mut status = backend.view.subscribe();
     let loads = status.borrow().loads;
     let (opening_list, mut revision) = match after_revision {
         None => {
-            let state = shared.view.read();
+            let state = backend.view.read();
             (Some(watch.list(&state)), state.revision)
         }
-        Some(revision) => match shared.view.reach(revision).await {
+        Some(revision) => match backend.view.reach(revision).await {
             // A revision that the database does not have is from before a restore.
-            Err(_) if !shared.view.status().stale => return Err(Error::Relist(revision)),
+            Err(_) if !backend.view.status().stale => return Err(Error::Relist(revision)),
             reached => reached.map(|()| (None, revision))?,
         },
     };
@@ -67,8 +67,8 @@ pub async fn stream<W: Watch>(
         let mut bookmark_due = Instant::now() + BOOKMARK_PERIOD;
         loop {
             status.mark_unchanged();
-            let (changes, end) = shared.view.changes_after(revision, CHANGES_PER_READ)?;
-            if shared.view.status().loads != loads {
+            let (changes, end) = backend.view.changes_after(revision, CHANGES_PER_READ)?;
+            if backend.view.status().loads != loads {
                 Err(Error::Relist(revision))?;
             }
             for event in changes.iter().filter_map(|change| watch.changed(change)) {
@@ -81,7 +81,7 @@ pub async fn stream<W: Watch>(
             }
             if changes.len() < CHANGES_PER_READ {
                 let news = timeout_at(bookmark_due, status.changed());
-                let _ = shared.stopping.run_until_cancelled(news).await.ok_or_else(Error::shutting_down)?;
+                let _ = backend.stopping.run_until_cancelled(news).await.ok_or_else(Error::shutting_down)?;
             }
         }
     }))

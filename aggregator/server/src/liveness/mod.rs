@@ -1,109 +1,78 @@
-//! Notices nodes that have gone silent. Heartbeats stay in memory; only verdicts reach the log.
+//! Connects the liveness tracker to the clock, the log, the database and agents' streams.
+//! Heartbeats stay in memory; only attachments and verdicts reach the log.
 
-mod judge;
-pub mod last_seen;
-mod sessions;
+mod admission;
+mod attachment;
+mod last_seen;
+mod lease;
+mod tracking;
+mod verdicts;
 
-use std::ops::Bound;
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Instant;
 
-use muster_model::Name;
+use muster_fleet::error::Result;
+use muster_model::ArcStr;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
 
-pub use sessions::Sessions;
+pub use attachment::{Accepted, OpenStream};
 
-use crate::aggregator::Shared;
-use crate::error::Result;
-use crate::state::{Cause, Kind, Node, Origin};
-use crate::store::Lease;
-use crate::writer::Draft;
-use judge::{Hearing, Judge};
+use crate::store::Store;
+use crate::view::View;
+use crate::writer::Writer;
+use admission::Admission;
+use last_seen::LastSeen;
+use tracking::Tracking;
 
 pub const MASS_SILENCE: &str = "over 55% of the fleet has gone silent at once, so no node is being \
-    tainted; check the network between the agents and the aggregators";
-const VERDICTS_PER_COMMAND: usize = 256;
-/// Commits wait while the view is read, so the fleet is gone through in parts.
-const NODES_PER_LOOK: usize = 500;
+    tainted, but the silent ones take no new work; check the power, and the network between the \
+    agents and the aggregators";
 
-/// Renews this aggregator's lease, and marks as unreachable the nodes whose grace has run out.
-pub async fn watch_over_nodes(shared: Arc<Shared>) {
-    let config = &shared.config;
-    let mut judge = Judge::new(shared.id.clone(), config.heartbeat, config.grace, Instant::now());
-    let mut lease = Lease {
-        aggregator: shared.id.clone(),
-        address: shared.address.to_string(),
-        silent_nodes: 0,
-        mass_silence: false,
-    };
-    loop {
-        if let Err(error) = hold_court(&shared, &mut judge, &mut lease).await {
-            tracing::debug!("no node is judged for now: {error}");
-            judge.give_fresh_grace(Instant::now());
-        }
-        tokio::time::sleep(config.heartbeat.mul_f64(0.15 + fastrand::f64() / 10.0)).await;
-    }
+pub struct Liveness {
+    /// Random, and new at each start.
+    pub id: ArcStr,
+    pub last_seen: LastSeen,
+    address: String,
+    store: Store,
+    view: Arc<View>,
+    writer: Writer,
+    tracking: Arc<Tracking>,
+    admission: Admission,
+    /// Nodes become overdue only at a renewal.
+    renewed: Notify,
 }
 
-async fn hold_court(shared: &Shared, judge: &mut Judge, lease: &mut Lease) -> Result<()> {
-    let peers = shared.store.renew_lease(lease).await?;
-    let stale = shared.view.status().stale;
-    if shared.admission.has_kept_out() || stale {
-        judge.give_fresh_grace(Instant::now());
+impl Liveness {
+    /// To be called before this start changes the settings, since agents were told the earlier ones.
+    pub fn new(address: SocketAddr, store: Store, view: Arc<View>, writer: Writer) -> Self {
+        let id: ArcStr = format!("{:016x}", fastrand::u64(..)).into();
+        let tracking = Arc::new(Tracking::new(id.clone(), &view.settings()));
+        view.follow(tracking.clone());
+        let last_seen = LastSeen::new(store.clone(), view.clone());
+        let (address, admission, renewed) =
+            (address.to_string(), Admission::default(), Notify::new());
+        Self { id, last_seen, address, store, view, writer, tracking, admission, renewed }
     }
-    if !stale {
-        *shared.lease_renewed_at.lock() = Instant::now();
-    }
-    let mut hearing = judge.open(Instant::now(), &peers);
-    hear_the_fleet(shared, &mut hearing).await;
-    let ruling = hearing.close();
-    match (lease.mass_silence, ruling.mass_silence) {
-        (false, true) => tracing::error!("{MASS_SILENCE}"),
-        (true, false) => tracing::info!("most of the fleet is heard from again"),
-        _ => {}
-    }
-    (lease.silent_nodes, lease.mass_silence) = (ruling.own_silent_nodes, ruling.mass_silence);
-    shared.mass_silence.store(ruling.mass_silence, Ordering::Relaxed);
 
-    for expired in ruling.expired.chunks(VERDICTS_PER_COMMAND).map(<[_]>::to_vec) {
-        let command = move |draft: &mut Draft<'_>| {
-            expired.iter().for_each(|(name, epoch)| mark_unreachable(name, *epoch, draft));
-            Ok(())
-        };
-        shared.writer.submit(Origin::system(Cause::LIVENESS), command).await?;
+    /// Takes the lease. Each loop is a task of its own, so that none can hold up another.
+    pub async fn start(self: &Arc<Self>, tasks: &mut JoinSet<()>) -> Result<()> {
+        let (cursor, ()) = tokio::try_join!(self.last_seen.read_first(), self.renew_lease())?;
+        let [renewing, judging, sharing] = [self; 3].map(Arc::clone);
+        tasks.spawn(async move { renewing.keep_lease().await });
+        tasks.spawn(async move { judging.commit_verdicts().await });
+        tasks.spawn(async move { sharing.last_seen.exchange(cursor).await });
+        Ok(())
     }
-    Ok(())
-}
 
-async fn hear_the_fleet(shared: &Shared, hearing: &mut Hearing<'_>) {
-    let mut start = Bound::Unbounded;
-    loop {
-        {
-            let state = shared.view.read();
-            let part = state.attachments.range((start, Bound::Unbounded)).take(NODES_PER_LOOK);
-            let mut last = None;
-            for (name, attachment) in part {
-                if !state.unreachable.contains(name) {
-                    let last_heard = || shared.sessions.last_heard(name, attachment.epoch);
-                    hearing.weigh(name, attachment, last_heard);
-                }
-                last = Some(name);
-            }
-            let Some(last) = last else { return };
-            start = Bound::Excluded(last.clone());
-        }
-        tokio::task::yield_now().await;
+    /// To be called once every stream has ended.
+    pub async fn stop(&self) -> Result<()> {
+        self.store.release_lease(&self.id).await?;
+        self.last_seen.write_all().await
     }
-}
 
-fn mark_unreachable(name: &Name, epoch: u64, draft: &mut Draft<'_>) {
-    // It may have attached again, here or elsewhere, since it was judged.
-    if draft.state().attachments.get(name).is_none_or(|attachment| attachment.epoch != epoch) {
-        return;
-    }
-    match draft.state().nodes.get(name) {
-        Some(node) if node.unreachable => {}
-        Some(node) => draft.put_node(Node { unreachable: true, ..(**node).clone() }),
-        None => draft.remove(Kind::Attachment, name),
+    /// Whether so much of the fleet is silent that nobody is being tainted.
+    pub fn in_mass_silence(&self) -> bool {
+        self.tracking.with(|tracker, _| tracker.in_mass_silence())
     }
 }

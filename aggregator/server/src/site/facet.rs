@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use muster_hardware::words::clean;
 use muster_hardware::{LossKind, cpu_model, gpu_product, model, os_name};
+use muster_parts::port;
 use muster_proto::v1::{Gpu, Inventory, Network};
+use muster_units::link_speed;
 use rustc_hash::FxHashMap;
 
-use super::words::link_speed;
-use crate::state::{Node, Section};
+use muster_fleet::state::{Node, Section};
 
 const NOT_REPORTED: &str = "Not reported";
 const NO_LINK: &str = "No link";
@@ -107,7 +108,7 @@ impl Sorter {
             }
         };
         let section = node.sections.iter().find(|section| section.id.kind == kind);
-        let decode = || read(section.map(|it| it.inventory()).unwrap_or_default());
+        let decode = || read(section.map(|it| it.completed()).unwrap_or_default());
         Cow::Borrowed(self.0.entry((facet, section.map(Arc::as_ptr))).or_insert_with(decode))
     }
 }
@@ -139,7 +140,7 @@ fn cards(gpu: &Gpu) -> Vec<Group> {
 
 fn fastest_link(network: Option<&Network>) -> Group {
     let Some(network) = network else { return Group::new(NOT_REPORTED) };
-    let live = network.interfaces.iter().filter(|it| it.physical && it.operstate == "up");
+    let live = port::own(network).filter(|it| port::is_up(it));
     match live.map(|port| port.speed_mbps).max() {
         Some(Some(mbps)) => Group { rank: mbps, ..Group::new(&link_speed(mbps)) },
         Some(None) => Group::new(NOT_REPORTED),

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 
 use super::layout::{self, Page};
 use super::{Context, Site};
-use crate::error::Error;
 use crate::trust::Peer;
+use muster_fleet::error::Error;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -94,7 +94,7 @@ fn check(site: &Site, peer: &Peer, request: &Request) -> Result<(), (StatusCode,
 /// Any site can point its own name at this address, and a browser would then let it read the fleet.
 fn is_own_name(site: &Site, host: &str) -> bool {
     let host_name = nix::unistd::gethostname().unwrap_or_default();
-    let given = site.shared.config.tls_names.iter().map(String::as_str);
+    let given = site.tls_names.iter().map(String::as_str);
     let mut names = given.chain(["localhost"]).chain(host_name.to_str());
     host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || names.any(|name| name.eq_ignore_ascii_case(host))

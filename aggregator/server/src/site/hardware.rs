@@ -3,15 +3,20 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use muster_hardware::words::{binary, decimal, joined};
+use muster_hardware::words::joined;
 use muster_hardware::{cpu_model, gpu_product, model, os_name};
 use muster_model::text::printable;
+use muster_parts::{gpu, memory, role};
 use muster_proto::v1::{Identity, Inventory};
+use muster_units::{binary, decimal, link_speed};
 
 use super::layout::{card, text_table};
-use super::words::{count, link_speed};
+use super::words::count;
 
 pub fn render(inventory: &Inventory) -> Markup {
+    let mut completed = inventory.clone();
+    muster_parts::complete(&mut completed);
+    let inventory = &completed;
     let identity = inventory.identity.clone().unwrap_or_default();
     let flags = inventory.cpu.as_ref().map_or(&[][..], |cpu| &cpu.flags);
     let summary = html! {
@@ -53,7 +58,10 @@ fn facts(inventory: &Inventory, identity: &Identity) -> Vec<(&'static str, Strin
     if let Some(memory) = &inventory.memory {
         let numa_nodes = Some(memory.numa_nodes.len()).filter(|it| *it > 0);
         let numa_nodes = known(numa_nodes, |it| count(it, "NUMA node"));
-        facts.push(("Memory", joined([&*known(memory.total_bytes, binary), &numa_nodes], " · ")));
+        let lent = Some(memory::lent_bytes(memory)).filter(|bytes| *bytes > 0);
+        let lent = known(lent, |bytes| format!("{} more lent by drivers", binary(bytes)));
+        let own = known(memory::own_bytes(memory), binary);
+        facts.push(("Memory", joined([&*own, &lent, &numa_nodes], " · ")));
     }
     facts.extend(inventory.probes.iter().flat_map(|it| &it.notes).map(|it| ("Note", it.clone())));
     facts
@@ -62,9 +70,15 @@ fn facts(inventory: &Inventory, identity: &Identity) -> Vec<(&'static str, Strin
 fn gpus(inventory: &Inventory) -> Markup {
     let rows = inventory.gpu.iter().flat_map(|gpu| &gpu.devices).map(|it| {
         let driver = joined([&*it.driver, &it.driver_version], " ");
-        [it.address.clone(), gpu_product(it), known(it.memory_bytes, binary), driver]
+        [
+            it.address.clone(),
+            gpu_product(it),
+            known(it.memory_bytes, binary),
+            driver,
+            gpu::state(it),
+        ]
     });
-    text_table("GPUs", ["Address", "Model", "Memory", "Driver"], rows)
+    text_table("GPUs", ["Address", "Model", "Memory", "Driver", "State"], rows)
 }
 
 fn ports(inventory: &Inventory, identity: &Identity) -> Markup {
@@ -72,29 +86,30 @@ fn ports(inventory: &Inventory, identity: &Identity) -> Markup {
     let interfaces = network.interfaces.iter().filter(|it| it.kind != "loopback").map(|it| {
         let (speed, address) =
             (known(it.speed_mbps, link_speed), entry(&identity.mac_addresses, &it.name));
-        [it.name.clone(), it.kind.clone(), it.operstate.clone(), speed, it.driver.clone(), address]
+        let (kind, role) = (it.kind.clone(), role::shown(&it.role).into());
+        [it.name.clone(), kind, it.operstate.clone(), speed, it.driver.clone(), address, role]
     });
     let fabric = network.infiniband_ports.iter().map(|it| {
         let rate = known(it.rate_mbps, link_speed);
         [format!("{}/{}", it.device, it.port), it.link_layer.clone(), it.state.clone(), rate]
     });
     html! {
-        (text_table("Network", ["Name", "Kind", "State", "Speed", "Driver", "Address"], interfaces))
+        (text_table("Network", ["Name", "Kind", "State", "Speed", "Driver", "Address", "Role"], interfaces))
         (text_table("RDMA", ["Port", "Link", "State", "Rate"], fabric))
     }
 }
 
 fn disks(inventory: &Inventory, identity: &Identity) -> Markup {
     let rows = inventory.storage.iter().flat_map(|storage| &storage.disks).map(|it| {
-        let kind = joined(
-            [&*it.transport, if it.rotational == Some(true) { "spinning" } else { "" }],
-            ", ",
-        );
+        let medium = if it.rotational == Some(true) { "spinning" } else { "" };
+        let paths = known(Some(it.paths.len()).filter(|it| *it > 1), |it| count(it, "path"));
+        let (kind, role) =
+            (joined([&*it.transport, medium, &paths], ", "), role::shown(&it.role).into());
         let (size, serial) =
             (known(it.size_bytes, decimal), entry(&identity.disk_serials, &it.name));
-        [it.name.clone(), size, kind, it.model.clone(), it.firmware.clone(), serial]
+        [it.name.clone(), size, kind, it.model.clone(), it.firmware.clone(), serial, role]
     });
-    text_table("Disks", ["Name", "Size", "Kind", "Model", "Firmware", "Serial"], rows)
+    text_table("Disks", ["Name", "Size", "Kind", "Model", "Firmware", "Serial", "Role"], rows)
 }
 
 fn modules(inventory: &Inventory, identity: &Identity) -> Markup {

@@ -1,7 +1,5 @@
 //! The frame around each page, and the pieces that pages share.
 
-use std::sync::atomic::Ordering;
-
 use axum::Extension;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
@@ -12,8 +10,8 @@ use tonic::{Code, Status};
 
 use super::Site;
 use super::session::SignedIn;
-use crate::error::Error;
 use crate::liveness::MASS_SILENCE;
+use muster_fleet::error::Error;
 
 const TABS: [(&str, &str); 3] = [("/", "Fleet"), ("/nodes", "Nodes"), ("/place", "Placement")];
 
@@ -114,7 +112,7 @@ fn masthead(site: &Site, tab: &str, viewer: Option<SignedIn>) -> Markup {
                     a href=(path) aria-current=[(path == tab).then_some("page")] { (name) }
                 }
             }
-            @if site.shared.config.demo { span.badge.warn { "Demo: every machine is simulated" } }
+            @if site.backend.is_demo { span.badge.warn { "Demo: every machine is simulated" } }
             @if let Some(SignedIn(name)) = viewer {
                 form method="post" action="/sign-out" { button.quiet { "Sign out " (name) } }
             }
@@ -124,10 +122,10 @@ fn masthead(site: &Site, tab: &str, viewer: Option<SignedIn>) -> Markup {
 
 fn alarms(site: &Site) -> Markup {
     html! {
-        @if site.shared.view.status().stale {
+        @if site.backend.view.status().stale {
             (alert("The database is out of reach, so this may be out of date."))
         }
-        @if site.shared.mass_silence.load(Ordering::Relaxed) { (alert(MASS_SILENCE)) }
+        @if site.backend.liveness.in_mass_silence() { (alert(MASS_SILENCE)) }
     }
 }
 

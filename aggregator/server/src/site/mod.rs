@@ -1,6 +1,6 @@
 //! The read-only site. Its pages have no script, and ask the gRPC handlers for what they show.
 
-mod census;
+mod counts;
 mod facet;
 mod form;
 mod guard;
@@ -11,7 +11,6 @@ mod nodes;
 mod overview;
 mod place;
 mod session;
-mod survey;
 mod timeline;
 mod words;
 
@@ -32,9 +31,11 @@ use tokio::sync::{Mutex, Semaphore};
 use tonic::transport::Server;
 
 use self::layout::Page;
-use crate::aggregator::Shared;
 use crate::api::Api;
+use crate::api::Backend;
+use crate::background::SURVEYS;
 use crate::{Config, StartError, trust};
+use muster_fleet::state::Node;
 
 const STYLE: &str = include_str!("style.css");
 const ICON: &str = include_str!("icon.svg");
@@ -47,9 +48,11 @@ const REQUESTS_AT_ONCE: usize = 64;
 const CONNECTION_AGE: Duration = Duration::from_secs(60);
 
 struct Site {
-    shared: Arc<Shared>,
+    backend: Arc<Backend>,
     api: Api,
-    census: Mutex<Option<Arc<census::Census>>>,
+    /// Further names by which it may be reached.
+    tls_names: Vec<String>,
+    counts: Mutex<Option<Arc<counts::FleetCounts>>>,
     requests: Semaphore,
     /// Apart from the rest, because anyone may send one, and slowly.
     sign_ins: Semaphore,
@@ -57,7 +60,16 @@ struct Site {
 
 impl Site {
     fn is_open(&self) -> bool {
-        self.shared.trust.is_open(&self.shared.view.read())
+        self.backend.trust.is_open(&self.backend.view.read())
+    }
+
+    /// Gives `work` every node, in order of name.
+    async fn survey<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Vec<Arc<Node>>) -> T + Send + 'static,
+    ) -> muster_fleet::error::Result<T> {
+        let state = self.backend.view.read();
+        SURVEYS.run(move || Ok(work(state.nodes.values().cloned().collect()))).await
     }
 }
 
@@ -77,11 +89,13 @@ pub async fn listen(config: &Config) -> Result<Option<TcpListener>, StartError> 
     listener.map(Some).map_err(|cause| StartError::Setting(advise(cause)))
 }
 
-pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+pub async fn serve(listener: TcpListener, backend: Arc<Backend>, tls_names: Vec<String>) {
+    let incoming = trust::connections(listener, backend.trust.clone());
     let site = Arc::new(Site {
-        shared: shared.clone(),
-        api: Api(shared.clone()),
-        census: Mutex::default(),
+        backend: backend.clone(),
+        api: Api(backend.clone()),
+        tls_names,
+        counts: Mutex::default(),
         requests: Semaphore::new(REQUESTS_AT_ONCE),
         sign_ins: Semaphore::new(REQUESTS_AT_ONCE),
     });
@@ -103,7 +117,7 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .with_state(site);
     let mut builder = Server::builder().accept_http1(true).max_connection_age(CONNECTION_AGE);
     let server = builder.add_routes(pages.into());
-    if let Err(error) = server.serve_with_incoming(trust::connections(listener, shared)).await {
+    if let Err(error) = server.serve_with_incoming(incoming).await {
         tracing::error!("the site failed: {error}");
     }
 }

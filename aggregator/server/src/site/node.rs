@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, Uri};
 use maud::{Markup, html};
-use muster_hardware::words::binary;
 use muster_model::Quantity;
 use muster_model::text::printable;
 use muster_proto::Timestamp;
@@ -14,13 +13,14 @@ use muster_proto::v1::placement_service_server::PlacementService;
 use muster_proto::v1::{
     BindingFilter, GetNodeRequest, ListBindingsRequest, ListNodeChangesRequest, Node,
 };
+use muster_units::binary;
 use tonic::{Code, Request};
 
 use super::form::{Form, link};
 use super::layout::{Page, alert, badge, bar, card, table, text_table};
 use super::words::{ago, moment};
 use super::{Answer, Context, Site, hardware, timeline};
-use crate::error::Error;
+use muster_fleet::error::Error;
 
 const CHANGES_SHOWN: u32 = 20;
 

@@ -5,18 +5,17 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use maud::{Markup, html};
-use muster_hardware::words::binary;
 use muster_model::Selector;
 use muster_model::text::printable;
+use muster_units::binary;
 
 use super::facet::{Facet, Sorter, statuses};
 use super::form::{Form, link};
 use super::layout::{Page, alert, badge, node_link, table};
-use super::survey::survey;
 use super::words::{count, number};
 use super::{Answer, Context};
 use crate::api;
-use crate::state::Node;
+use muster_fleet::state::Node;
 
 const PAGE_SIZE: usize = 50;
 const HEADINGS: [&str; 7] = ["Name", "Status", "Machine", "CPU", "Memory", "GPUs", "Link"];
@@ -61,7 +60,7 @@ pub async fn page(State(site): Context, uri: Uri) -> Answer {
     let (status, result) = match api::selector(&filter.selector) {
         Ok(selector) => (
             StatusCode::OK,
-            survey(&site, move |nodes| list(&nodes, &filter, &selector, page)).await?,
+            site.survey(move |nodes| list(&nodes, &filter, &selector, page)).await?,
         ),
         Err(error) => (StatusCode::BAD_REQUEST, alert(&error.to_string())),
     };
@@ -124,8 +123,7 @@ fn list(nodes: &[Arc<Node>], filter: &Filter, selector: &Selector, page: usize) 
 
 fn row(node: &Node, sorter: &mut Sorter) -> Markup {
     let mut groups = |facet| sorter.groups(node, facet).into_owned();
-    let memory = node.sections.iter().find(|section| section.id.kind == "memory");
-    let memory = memory.and_then(|section| section.inventory().memory?.total_bytes);
+    let memory = node.machine().joint_memory().and_then(muster_parts::memory::own_bytes);
     html! {
         tr {
             th scope="row" { (node_link(&node.name)) }

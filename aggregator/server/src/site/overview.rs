@@ -6,7 +6,7 @@ use axum::extract::State;
 use maud::{Markup, html};
 use muster_model::text::printable;
 
-use super::census::{Census, Tally};
+use super::counts::{FleetCounts, Tally};
 use super::facet::Facet;
 use super::form::link;
 use super::layout::{Page, bar, card, node_link};
@@ -17,32 +17,32 @@ const BARS: usize = 8;
 const LOSSES_SHOWN: usize = 8;
 
 pub async fn page(State(site): Context) -> Answer {
-    let census = Census::current(&site).await?;
+    let counts = FleetCounts::current(&site).await?;
     let body = html! {
         h1 { "Fleet" }
-        @if census.node_count == 0 {
+        @if counts.node_count == 0 {
             (card("No nodes yet", html! {
                 p { "Start " code { "muster-agent run" } " on a machine, and it will appear here." }
             }))
         } @else {
-            (tiles(&census))
+            (tiles(&counts))
             div.charts {
-                (chart(&census, Facet::Cpu, "Nodes by CPU", ""))
-                (chart(&census, Facet::Gpu, "GPUs by model", "No node has a GPU."))
-                (chart(&census, Facet::Link, "Nodes by fastest link", ""))
-                (chart(&census, Facet::Drift, "Nodes by drift", "No node has lost hardware."))
-                div.double { (card("Needs attention", troubles(&census))) }
-                (chart(&census, Facet::Model, "Nodes by machine", ""))
-                (chart(&census, Facet::Os, "Nodes by OS", ""))
-                (chart(&census, Facet::Kernel, "Nodes by kernel", ""))
+                (chart(&counts, Facet::Cpu, "Nodes by CPU", ""))
+                (chart(&counts, Facet::Gpu, "GPUs by model", "No node has a GPU."))
+                (chart(&counts, Facet::Link, "Nodes by fastest link", ""))
+                (chart(&counts, Facet::Drift, "Nodes by drift", "No node has lost hardware."))
+                div.double { (card("Needs attention", troubles(&counts))) }
+                (chart(&counts, Facet::Model, "Nodes by machine", ""))
+                (chart(&counts, Facet::Os, "Nodes by OS", ""))
+                (chart(&counts, Facet::Kernel, "Nodes by kernel", ""))
             }
         }
     };
     Ok(Page::new("Fleet", body).under("/"))
 }
 
-fn tiles(census: &Census) -> Markup {
-    let total = |facet| number(census.tallies(facet).map(|it| it.group.amount).sum::<u64>());
+fn tiles(counts: &FleetCounts) -> Markup {
+    let total = |facet| number(counts.tallies(facet).map(|it| it.group.amount).sum::<u64>());
     let statuses = [
         ("Unreachable", "Unreachable", "bad"),
         ("Drift", "With drift", "bad"),
@@ -50,11 +50,11 @@ fn tiles(census: &Census) -> Markup {
     ];
     html! {
         div.tiles {
-            a.tile href="/nodes" { span { "Nodes" } strong { (number(census.node_count)) } }
+            a.tile href="/nodes" { span { "Nodes" } strong { (number(counts.node_count)) } }
             div.tile { span { "CPU cores" } strong { (total(Facet::Cpu)) } }
             div.tile { span { "GPUs" } strong { (total(Facet::Gpu)) } }
             @for (status, caption, tone) in statuses {
-                @let nodes = census.nodes_that_are(status);
+                @let nodes = counts.nodes_that_are(status);
                 a.tile.(tone)[nodes > 0] href=(link("/nodes", [("status", status)])) {
                     span { (caption) } strong { (number(nodes)) }
                 }
@@ -64,9 +64,9 @@ fn tiles(census: &Census) -> Markup {
 }
 
 /// Each bar leads to the list of its nodes.
-fn chart(census: &Census, facet: Facet, title: &str, if_empty: &str) -> Markup {
+fn chart(counts: &FleetCounts, facet: Facet, title: &str, if_empty: &str) -> Markup {
     let size = |it: &Tally| if facet == Facet::Gpu { it.group.amount } else { it.nodes as u64 };
-    let mut bars: Vec<_> = census.tallies(facet).map(|it| (&it.group, size(it))).collect();
+    let mut bars: Vec<_> = counts.tallies(facet).map(|it| (&it.group, size(it))).collect();
     bars.sort_by_key(|(group, size)| (Reverse(*size), &group.name));
     let longest = bars.first().map_or(0, |(_, size)| *size);
     let rest = bars.split_off(BARS.min(bars.len()));
@@ -95,11 +95,11 @@ fn chart(census: &Census, facet: Facet, title: &str, if_empty: &str) -> Markup {
     card(title, body)
 }
 
-fn troubles(census: &Census) -> Markup {
+fn troubles(counts: &FleetCounts) -> Markup {
     html! {
-        @if census.troubled.is_empty() { p.muted { "Every node is reachable and whole." } }
+        @if counts.troubled.is_empty() { p.muted { "Every node is reachable and whole." } }
         ul.troubles {
-            @for node in &census.troubled {
+            @for node in &counts.troubled {
                 li {
                     (node_link(&node.name))
                     div {
@@ -115,8 +115,8 @@ fn troubles(census: &Census) -> Markup {
                 }
             }
         }
-        @if census.troubled_count > census.troubled.len() {
-            p.muted { "and " (count(census.troubled_count - census.troubled.len(), "other node")) }
+        @if counts.troubled_count > counts.troubled.len() {
+            p.muted { "and " (count(counts.troubled_count - counts.troubled.len(), "other node")) }
         }
     }
 }

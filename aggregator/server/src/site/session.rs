@@ -1,8 +1,8 @@
 //! Signing in to a secured aggregator.
 //!
 //! Browsers send a cookie to every port of a host, so it holds no token: only the token's name and
-//! an end, signed with the token's digest. That opens this site, on any aggregator of the fleet,
-//! and not the API. It stops working when the token does.
+//! a session, signed with the token's digest. That opens this site, on any aggregator of the fleet,
+//! and not the API. It stops working when the token does, or the session is signed out.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -22,9 +22,12 @@ use ring::hmac;
 use super::form::Form;
 use super::layout::{Page, alert};
 use super::{Context, Site};
-use crate::error::{Error, Result};
-use crate::state::{Digest, Role};
-use crate::trust::{Caller, Peer};
+use crate::trust::{Peer, claimed_caller};
+use muster_fleet::Caller;
+use muster_fleet::Draft;
+use muster_fleet::commands::tokens;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Cause, Digest, Origin, Role, SiteSession};
 
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
@@ -43,8 +46,8 @@ pub async fn require_viewer(
     }
     let wanted = request.uri().path_and_query().map_or("/", PathAndQuery::as_str);
     let claim = match request.headers().get(AUTHORIZATION) {
-        Some(header) => Some(Caller::claimed(&peer, Some(header.as_bytes()))),
-        None => from_cookie(&site, request.headers()).map(Ok),
+        Some(header) => Some(claimed_caller(&peer, Some(header.as_bytes()))),
+        None => from_cookie(&site, request.headers()).map(|(caller, _)| Ok(caller)),
     };
     match claim.map(|claim| confirm_viewer(&site, claim?)) {
         Some(Ok(caller)) => {
@@ -66,10 +69,11 @@ pub async fn sign_in(
         return Redirect::to(wanted).into_response();
     }
     let header = format!("Bearer {}", fields.get("token").trim());
-    let claim = Caller::claimed(&peer, Some(header.as_bytes()));
+    let claim = claimed_caller(&peer, Some(header.as_bytes()));
     match claim.and_then(|claim| confirm_viewer(&site, claim)) {
         Ok(Caller::Token { name, secret_digest }) => {
-            let terms = format!("{name}:{}", Timestamp::from(SystemTime::now() + LIFETIME).seconds);
+            let end = Timestamp::from(SystemTime::now() + LIFETIME).seconds;
+            let terms = format!("{name}:{end}:{}", fastrand::u32(..));
             let signature = hex::encode(hmac::sign(&key(secret_digest), terms.as_bytes()));
             leave_for(wanted, &site, &format!("{terms}:{signature}"), LIFETIME)
         }
@@ -77,7 +81,19 @@ pub async fn sign_in(
     }
 }
 
-pub async fn sign_out(State(site): Context) -> Response {
+pub async fn sign_out(State(site): Context, headers: HeaderMap) -> Response {
+    if let Some((caller, session)) = from_cookie(&site, &headers) {
+        let origin = Origin::new(Cause::OPERATOR, caller.name()).because("signed out of the site");
+        let command = move |draft: &mut Draft<'_>| {
+            tokens::sign_out(caller.name(), session, draft);
+            Ok(())
+        };
+        // The browser keeps its cookie, so that it can try again.
+        if let Err(error) = site.backend.writer.submit(origin, command).await {
+            let message = format!("you are still signed in, so try again shortly: {error}");
+            return Page::refusal(StatusCode::SERVICE_UNAVAILABLE, &message).into_response();
+        }
+    }
     leave_for("/", &site, "", Duration::ZERO)
 }
 
@@ -97,7 +113,7 @@ fn leave_for(path: &str, site: &Site, cookie: &str, lifetime: Duration) -> Respo
 
 /// Each fleet has its own, so that two on one host do not sign each other out.
 fn cookie_name(site: &Site) -> String {
-    let fleet = site.shared.view.read().authority().map(|ca| format!("{:.12}", ca.pin()));
+    let fleet = site.backend.view.read().authority().map(|ca| format!("{:.12}", ca.pin()));
     format!("__Host-muster-{}", fleet.unwrap_or_default())
 }
 
@@ -105,22 +121,26 @@ fn key(secret_digest: Digest) -> hmac::Key {
     hmac::Key::new(hmac::HMAC_SHA256, &secret_digest.0)
 }
 
-fn from_cookie(site: &Site, headers: &HeaderMap) -> Option<Caller> {
+fn from_cookie(site: &Site, headers: &HeaderMap) -> Option<(Caller, SiteSession)> {
     let prefix = cookie_name(site) + "=";
     let lists =
         headers.get_all(COOKIE).iter().filter_map(|list| str::from_utf8(list.as_bytes()).ok());
     let cookie =
         lists.flat_map(|list| list.split(';')).find_map(|it| it.trim().strip_prefix(&prefix))?;
     let (terms, signature) = cookie.rsplit_once(':')?;
-    let (name, end) = terms.split_once(':')?;
-    let secret_digest = site.shared.view.read().tokens.get(name)?.secret_digest;
+    let (name, session) = terms.split_once(':')?;
+    let (end, id) = session.split_once(':')?;
+    let session = SiteSession { end: end.parse().ok()?, id: id.parse().ok()? };
+    let token = site.backend.view.read().tokens.get(name)?.clone();
+    let secret_digest = token.secret_digest;
     hmac::verify(&key(secret_digest), terms.as_bytes(), &hex::decode(signature).ok()?).ok()?;
-    let is_current = end.parse::<i64>().ok()? > Timestamp::from(SystemTime::now()).seconds;
-    is_current.then_some(Caller::Token { name: name.parse().ok()?, secret_digest })
+    let is_current = session.end > Timestamp::from(SystemTime::now()).seconds
+        && !token.sign_outs.includes(session);
+    is_current.then_some((Caller::Token { name: name.parse().ok()?, secret_digest }, session))
 }
 
 fn confirm_viewer(site: &Site, caller: Caller) -> Result<Caller> {
-    match caller.confirm(&site.shared.view.read())?.role {
+    match caller.confirm(&site.backend.view.read(), std::time::SystemTime::now().into())?.role {
         Some(role) if role.includes(Role::Viewer) => Ok(caller),
         _ => Err(Error::Denied(format!("token {} does not have the viewer role", caller.name()))),
     }

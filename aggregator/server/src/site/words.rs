@@ -16,14 +16,7 @@ pub fn number(number: impl ToString) -> String {
 
 /// `1 node`, `1,200 nodes`.
 pub fn count(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
-}
-
-pub fn link_speed(mbps: u32) -> String {
-    match mbps {
-        ..1000 => format!("{mbps} Mb/s"),
-        _ => format!("{} Gb/s", f64::from(mbps) / 1000.0),
-    }
+    format!("{} {noun}{}", number(count), muster_units::plural_ending(count))
 }
 
 /// `3 hours ago`, with the moment on hover.

@@ -2,22 +2,26 @@
 
 use std::time::Duration;
 
+use muster_model::{Change, StoredId};
 use muster_proto::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use super::load::read_key;
+use super::pieces::Pieces;
 use super::{BULK_DEADLINE, Head, QUICK_DEADLINE, Result, Store, json};
-use crate::state::{Key, NodeDiff, Origin};
+use muster_fleet::state::{Key, NodeDiff, Origin};
 
-/// The query whose rows `read_change` reads. `$state` is the column of the state that is wanted.
+/// The query whose rows `read_change` reads. `$side` is `old_` for the state before each change.
 macro_rules! select_changes {
-    ($state:literal, $condition:literal) => {
+    ($side:literal, $condition:literal) => {
         concat!(
             "SELECT revision, batch_id, (extract(epoch FROM changed_at) * 1e6)::bigint, kind, key,
                  cause, actor, reason, ",
-            $state,
-            "::text, diff::text FROM muster_store.log WHERE ",
+            $side,
+            "state::text, diff::text, ",
+            $side,
+            "details, first_labels FROM muster_store.log WHERE ",
             $condition
         )
     };
@@ -45,6 +49,10 @@ const COMPACT_LOG: &str = "
     )
     SELECT FROM deleted";
 
+const COUNT_OLDER: &str = "
+    SELECT count(*), (extract(epoch FROM min(changed_at)) * 1e6)::bigint FROM muster_store.log
+    WHERE changed_at < now() - make_interval(secs => $1)";
+
 pub(super) const SELECT_HORIZON: &str =
     "SELECT (extract(epoch FROM changed_at) * 1e6)::bigint FROM muster_store.horizon";
 
@@ -64,6 +72,8 @@ pub struct RecordedChange {
     pub key: Key,
     pub(super) state: Option<String>,
     pub diff: NodeDiff,
+    pub(super) details: Option<StoredId>,
+    pub(super) first_labels: Option<StoredId>,
 }
 
 pub(super) fn read_change(row: &PgRow) -> Result<RecordedChange> {
@@ -75,11 +85,17 @@ pub(super) fn read_change(row: &PgRow) -> Result<RecordedChange> {
         origin: Origin::new(row.try_get(5)?, row.try_get(6)?).because(row.try_get::<&str, _>(7)?),
         state: row.try_get(8)?,
         diff: diff.map(|diff| json::decode("log", diff)).transpose()?.unwrap_or_default(),
+        details: row.try_get(10)?,
+        first_labels: row.try_get(11)?,
     })
 }
 
 pub(super) fn from_micros(micros: i64) -> Timestamp {
     Timestamp { seconds: micros / 1_000_000, nanos: (micros % 1_000_000) as i32 * 1000 }
+}
+
+pub(super) fn to_micros(time: Timestamp) -> i64 {
+    time.seconds * 1_000_000 + i64::from(time.nanos / 1000)
 }
 
 impl Store {
@@ -92,13 +108,30 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<RecordedChange>> {
         let query = sqlx::query(select_changes!(
-            "NULL",
+            "",
             "kind = 'node' AND key = $1 AND revision < $2 AND changed_at >= $4::timestamptz
              ORDER BY revision DESC LIMIT $3"
         ));
         let query = query.bind(name).bind(before).bind(limit as i64).bind(since.to_string());
-        let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
-        rows.iter().map(read_change).collect()
+        let read = async |db: &mut sqlx::PgConnection, rows: Vec<PgRow>| {
+            let mut changes: Vec<_> = rows.iter().map(read_change).collect::<Result<_>>()?;
+            let mut pieces = Pieces::default();
+            let ids: Vec<_> = changes.iter().filter_map(|change| change.first_labels).collect();
+            pieces.fetch(db, ids).await?;
+            for RecordedChange { first_labels, diff, .. } in &mut changes {
+                let Some(id) = first_labels else { continue };
+                for (key, label) in pieces.label_set(id)?.iter().cloned() {
+                    diff.labels.push(Change { key, old: None, new: Some(label) });
+                }
+                diff.labels.sort_by(|a, b| a.key.cmp(&b.key));
+            }
+            Ok(changes)
+        };
+        let work = async |db: &mut sqlx::PgConnection| {
+            let rows = query.fetch_all(&mut *db).await?;
+            Ok(read(db, rows).await)
+        };
+        self.transact(BULK_DEADLINE, work).await?
     }
 
     /// The time up to which changes have been deleted, if any has.
@@ -108,6 +141,14 @@ impl Store {
             .transact(QUICK_DEADLINE, async |db| micros.fetch_one(db).await)
             .await?
             .map(from_micros))
+    }
+
+    /// How many changes a retention would delete now, and the time of the oldest.
+    pub async fn changes_older_than(&self, age: Duration) -> Result<(i64, Option<Timestamp>)> {
+        let query = sqlx::query_as::<_, (i64, Option<i64>)>(COUNT_OLDER).bind(age.as_secs_f64());
+        let (count, oldest) =
+            self.transact(BULK_DEADLINE, async |db| query.fetch_one(db).await).await?;
+        Ok((count, oldest.map(from_micros)))
     }
 
     /// Deletes some of the changes older than `retention`, and the sections that only they

@@ -1,4 +1,4 @@
-//! The columns `labels` and `label_sources`, which are most of what is written and read of a node.
+//! Labels as JSON: their values, and apart from those the sources of the few that are not built in.
 //!
 //! When they are read, equal text is made to share one allocation.
 
@@ -6,9 +6,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use muster_model::{Invalid, LabelKey, LabelValue, Source, Sourced};
+use muster_model::{
+    HOSTNAME_LABEL, Invalid, Label as Entry, LabelKey, LabelValue, Source, Sourced,
+};
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Result, StoreError, json};
 
@@ -53,7 +55,9 @@ impl Pools {
         source: Option<&str>,
     ) -> std::result::Result<(LabelKey, Label), Invalid> {
         let source = source.map_or(Ok(Source::BuiltIn), |source| self.sources.parse(source))?;
-        Ok((self.keys.parse(key)?, Sourced { value: self.values.parse(value)?, source }))
+        let value =
+            if key == HOSTNAME_LABEL { value.parse()? } else { self.values.parse(value)? };
+        Ok((self.keys.parse(key)?, Sourced { value, source }))
     }
 }
 
@@ -70,33 +74,38 @@ impl<K: Serialize, V: Serialize> Serialize for Members<K, V> {
     }
 }
 
-pub fn encode(labels: &BTreeMap<LabelKey, Label>) -> String {
+pub fn values(labels: &[Entry]) -> impl Serialize {
     let mut values: Vec<_> = labels.iter().map(|(key, label)| (key, &label.value)).collect();
     // In jsonb's own order, which spares Postgres a sort.
     values.sort_by_key(|(key, _)| key.len());
-    json::encode(&Members(values))
+    Members(values)
 }
 
-/// Leaves out the built-in labels, which are most.
-pub fn encode_sources(labels: &BTreeMap<LabelKey, Label>) -> String {
+pub fn sources(labels: &[Entry]) -> impl Serialize {
     let sources = labels.iter().map(|(key, label)| (key, &label.source));
-    json::encode(&Members(sources.filter(|(_, source)| **source != Source::BuiltIn).collect()))
+    Members(sources.filter(|(_, source)| **source != Source::BuiltIn).collect())
 }
 
-/// Joins the two columns.
-pub fn read(what: &str, values: &str, sources: &str) -> Result<BTreeMap<LabelKey, Label>> {
-    let values: BTreeMap<&str, &str> = json::decode(what, values)?;
-    let sources: FxHashMap<&str, String> = json::decode(what, sources)?;
+/// The body of a label set's piece, and the two columns of a node's own labels.
+#[derive(Serialize, Deserialize)]
+pub struct Halves<V, S> {
+    pub labels: V,
+    pub sources: S,
+}
+
+pub type Texts<'a> = Halves<BTreeMap<&'a str, &'a str>, FxHashMap<&'a str, String>>;
+
+pub fn join(what: &str, Halves { labels, sources }: Texts) -> Result<Vec<Entry>> {
     POOLS.with_borrow_mut(|pools| {
         let label = |pair: (&str, &str)| pools.label(pair, sources.get(pair.0).map(String::as_str));
-        let labels = values.into_iter().map(label).collect::<std::result::Result<_, _>>();
+        let labels = labels.into_iter().map(label).collect::<std::result::Result<_, _>>();
         labels.map_err(|why| StoreError::unreadable(what, why))
     })
 }
 
-/// The same label, in text that other nodes share.
-pub fn share(key: &LabelKey, Sourced { value, source }: &Label) -> Result<(LabelKey, Label)> {
-    let shared =
-        POOLS.with_borrow_mut(|pools| pools.label((key, value), Some(&source.to_string())));
-    shared.map_err(|why| StoreError::unreadable("label", why))
+pub fn read(what: &str, values: &str, sources: &str) -> Result<Vec<Entry>> {
+    join(
+        what,
+        Halves { labels: json::decode(what, values)?, sources: json::decode(what, sources)? },
+    )
 }

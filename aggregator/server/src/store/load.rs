@@ -1,16 +1,23 @@
 //! Loads the whole stored state.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use muster_model::ArcStr;
+use muster_model::{Derived, NodeLabels};
+use rustc_hash::FxHashMap;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio_stream::StreamExt;
 
-use super::sections::{Sections, find, read_section};
+use super::pieces::{Pieces, select_pieces};
+use super::sections::read_section;
 use super::{Connection, Head, LOAD_DEADLINE, Result, StoreError, json, labels, within};
-use crate::state::{Digest, Key, Kind, Node, Object, SectionCache, SectionId, State};
-use crate::view::History;
+use muster_fleet::state::{Key, Kind, Node, Object, Section, SectionCache, State};
+use muster_fleet::{History, HistoryLimits};
+
+const NODES: &str = "
+    SELECT name, state::text, label_set, details, labels::text, label_sources::text, sections::text
+    FROM muster_store.node_states JOIN muster_store.nodes USING (name) ORDER BY name";
 
 /// Every object at one revision.
 pub struct Snapshot {
@@ -21,28 +28,41 @@ pub struct Snapshot {
 }
 
 impl Connection {
-    pub async fn snapshot(&mut self, cache: &SectionCache) -> Result<Snapshot> {
-        within(LOAD_DEADLINE, self.read_snapshot(cache)).await
+    pub async fn snapshot(
+        &mut self,
+        cache: &SectionCache,
+        limits: HistoryLimits,
+    ) -> Result<Snapshot> {
+        within(LOAD_DEADLINE, self.read_snapshot(cache, limits)).await
     }
 
-    async fn read_snapshot(&mut self, cache: &SectionCache) -> Result<Snapshot> {
+    async fn read_snapshot(
+        &mut self,
+        cache: &SectionCache,
+        limits: HistoryLimits,
+    ) -> Result<Snapshot> {
         let head = self.begin_reading().await?;
 
-        let mut sections = Sections::default();
+        let mut sections = SectionsByName::default();
         let in_use = "SELECT kind, data FROM muster_store.sections WHERE released_revision IS NULL";
         self.for_each_row(in_use, |row| {
-            sections.extend([read_section(row, cache)?]);
+            sections.insert(read_section(row, cache)?.1);
             Ok(())
         })
         .await?;
+        let mut pieces = Pieces::default();
+        let in_use = select_pieces!(
+            "id IN (SELECT DISTINCT unnest(ARRAY[label_set, details]) FROM muster_store.node_states)"
+        );
+        self.for_each_row(in_use, |row| pieces.add(row)).await?;
 
         let mut state = State::default();
         state.revision = head.revision;
-        let nodes = "SELECT name, sections::text, labels::text, label_sources::text, state::text
-                     FROM muster_store.nodes";
-        self.for_each_row(nodes, |row| {
-            let (key, node) = read_node(row, &sections)?;
-            state.set(&key, Some(node));
+        self.for_each_row(NODES, |row| {
+            let (mut node, digests) = read_node(row, &pieces)?;
+            let sections = digests.into_iter().map(|(kind, digest)| sections.find(kind, digest));
+            node.sections = sections.collect::<Result<Box<_>>>()?.into();
+            state.set(&Key { kind: Kind::Node, name: node.name.clone().into() }, Some(node.into()));
             Ok(())
         })
         .await?;
@@ -54,7 +74,7 @@ impl Connection {
             Ok(())
         })
         .await?;
-        let history = self.rewind(head, &state, cache).await?;
+        let history = self.rewind(&state, cache, limits).await?;
         self.roll_back().await?;
         Ok(Snapshot { head, history, state })
     }
@@ -82,15 +102,29 @@ pub(super) fn read_object(key: &Key, json: &str) -> Result<Object> {
     Object::from_json(key.kind, json).map_err(|error| StoreError::unreadable(what(), error))
 }
 
-fn read_node(row: &PgRow, sections: &Sections) -> Result<(Key, Object)> {
+/// A row of [`NODES`]: the node but for its sections, and their digests by kind.
+fn read_node<'r>(row: &'r PgRow, pieces: &Pieces) -> Result<(Node, BTreeMap<&'r str, &'r str>)> {
     let name: &str = row.try_get(0)?;
-    let what = format!("node {name}");
-    let digests: BTreeMap<ArcStr, Digest> = json::decode(&what, row.try_get(1)?)?;
-    let mut node: Node = json::decode(&what, row.try_get(4)?)?;
+    let mut node: Node = json::decode(name, row.try_get(1)?)?;
+    let own = labels::read(name, row.try_get(4)?, row.try_get(5)?)?;
+    let labels = NodeLabels::from_parts(pieces.label_set(&row.try_get(2)?)?, own);
+    node.derived = Derived { labels, details: pieces.details(&row.try_get(3)?)? };
+    Ok((node, json::decode(name, row.try_get(6)?)?))
+}
 
-    for (kind, digest) in digests {
-        node.set_section(find(sections, SectionId { kind, digest })?);
+/// By the digest as it is stored, which spares decoding a dozen for each node.
+#[derive(Default)]
+struct SectionsByName(FxHashMap<Box<str>, Vec<Arc<Section>>>);
+
+impl SectionsByName {
+    fn insert(&mut self, section: Arc<Section>) {
+        self.0.entry(section.id.digest.to_string().into()).or_default().push(section);
     }
-    node.derived.labels = labels::read(&what, row.try_get(2)?, row.try_get(3)?)?;
-    Ok((Key::new(Kind::Node, name), node.into()))
+
+    fn find(&self, kind: &str, digest: &str) -> Result<Arc<Section>> {
+        let found = self.0.get(digest).and_then(|all| all.iter().find(|it| it.id.kind == kind));
+        found
+            .cloned()
+            .ok_or_else(|| StoreError::unreadable(format!("section {digest}"), "it is missing"))
+    }
 }

@@ -11,13 +11,17 @@ const LOCK_ATTEMPTS: u32 = 20;
 macro_rules! select_head {
     () => {
         "SELECT revision, batch_id, pg_is_in_recovery(),
-             (SELECT max(version) FROM muster_store.migrations)
+             (SELECT max(version) FROM muster_store.migrations),
+             postgres_started_at IS DISTINCT FROM pg_postmaster_start_time()
          FROM muster_store.head"
     };
 }
 
+/// A server that is tuned to acknowledge commits early would lose the last ones in a crash.
 const LOCK_HEAD: &str = concat!(
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s';",
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s';
+     SELECT set_config('synchronous_commit', 'on', true)
+     WHERE current_setting('synchronous_commit') = 'off';",
     select_head!(),
     " FOR UPDATE OF head"
 );
@@ -35,12 +39,12 @@ const END_FROZEN_HOLDER: &str = "
 
 impl Connection {
     pub async fn head(&mut self) -> Result<Head> {
-        self.read_head(select_head!()).await
+        Ok(self.read_head(select_head!()).await?.0)
     }
 
     /// Begins a transaction that sees the database as it is at the returned head.
     pub async fn begin_reading(&mut self) -> Result<Head> {
-        self.read_head(BEGIN_READING).await
+        Ok(self.read_head(BEGIN_READING).await?.0)
     }
 
     /// Begins a transaction that no other writer can pass. `commit` or `roll_back` ends it.
@@ -48,7 +52,11 @@ impl Connection {
         let mut attempts = 1;
         loop {
             match self.read_head(LOCK_HEAD).await {
-                Ok(head) => return Ok(head),
+                Ok((head, false)) => return Ok(head),
+                Ok((_, true)) => {
+                    self.skip_revisions().await?;
+                    continue;
+                }
                 Err(error)
                     if error.code().as_deref() == Some(LOCK_NOT_AVAILABLE)
                         && attempts < LOCK_ATTEMPTS => {}
@@ -67,9 +75,10 @@ impl Connection {
         within(QUICK_DEADLINE, sqlx::raw_sql("ROLLBACK").execute(&mut self.0)).await.map(drop)
     }
 
-    async fn read_head(&mut self, sql: &'static str) -> Result<Head> {
+    /// Also says whether Postgres has restarted since the lock was last taken.
+    async fn read_head(&mut self, sql: &'static str) -> Result<(Head, bool)> {
         let rows = within(QUICK_DEADLINE, sqlx::raw_sql(sql).fetch_all(&mut self.0)).await?;
-        let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        let row = rows.last().ok_or(sqlx::Error::RowNotFound)?;
         let (is_standby, schema_version) = (row.try_get(2)?, row.try_get(3)?);
         if is_standby {
             // A standby that lags would look like a restore.
@@ -78,6 +87,7 @@ impl Connection {
         if !MIGRATIONS.version_exists(schema_version) {
             return Err(StoreError::NewerSchema(schema_version));
         }
-        Ok(Head { revision: row.try_get::<i64, _>(0)? as u64, batch_id: row.try_get(1)? })
+        let head = Head { revision: row.try_get::<i64, _>(0)? as u64, batch_id: row.try_get(1)? };
+        Ok((head, row.try_get(4)?))
     }
 }

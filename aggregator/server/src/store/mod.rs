@@ -9,26 +9,35 @@ mod error;
 mod history;
 mod json;
 mod labels;
+mod link;
 mod load;
 mod lock;
 mod past;
+mod pieces;
+mod pool;
 mod presence;
 mod replay;
 mod restore;
 mod sections;
+mod view_facts;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::migrate::Migrator;
-use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::postgres::{PgArguments, PgListener, PgPoolOptions};
 use sqlx::query::Query;
-use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool, Postgres};
+use sqlx::{Connection as _, PgConnection, Postgres};
 
 pub use commit::Rows;
 pub use error::StoreError;
 pub use past::Past;
-pub use presence::{Lease, PeerLease};
+pub use pieces::Vouched;
+pub use presence::LeaseUpdate;
+
+use link::Link;
+use pool::Pool;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -37,10 +46,11 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 const QUICK_DEADLINE: Duration = Duration::from_secs(5);
 const BULK_DEADLINE: Duration = Duration::from_secs(25);
 const LOAD_DEADLINE: Duration = Duration::from_secs(600);
+const POOLED_CONNECTIONS: usize = 4;
+/// The writer, the lease and the listener each have their own.
+const CONNECTIONS: usize = POOLED_CONNECTIONS + 3;
 const COMMIT_CHANNEL: &str = "muster_commits";
 
-/// The time-out frees the row locks of an aggregator that froze.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
 /// Aggregators that start together take turns, so only the first migrates.
 const BEGIN_MIGRATION: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -60,7 +70,10 @@ pub struct Head {
 /// The database, for work outside the write path.
 #[derive(Clone)]
 pub struct Store {
-    pool: PgPool,
+    link: Arc<Link>,
+    pool: Arc<Pool>,
+    /// So that no other work can keep the lease from being renewed.
+    lease_connection: Arc<Pool>,
 }
 
 /// The writer's own connection. After an error it must be dropped, which ends its transaction.
@@ -69,24 +82,17 @@ pub struct Connection(PgConnection);
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str, password_file: Option<&Path>) -> Result<Self> {
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(StoreError::Url("it does not start with postgres://".into()));
-        }
-        let mut options: PgConnectOptions =
-            url.parse().map_err(|error: sqlx::Error| StoreError::Url(error.to_string()))?;
-        if let Some(path) = password_file {
-            let text = std::fs::read_to_string(path)
-                .map_err(|cause| StoreError::PasswordFile { path: path.into(), cause })?;
-            options = options
-                .password(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
-        }
-        let options = options
-            .application_name("muster-aggregator")
-            .statement_cache_capacity(0)
-            .extra_float_digits(None)
-            .disable_statement_logging();
-        let pool = PgPoolOptions::new().max_connections(6).acquire_timeout(CONNECT_DEADLINE);
-        let store = Self { pool: pool.connect_lazy_with(options) };
+        let read = |path: &Path| {
+            std::fs::read_to_string(path)
+                .map_err(|cause| StoreError::PasswordFile { path: path.into(), cause })
+        };
+        let text = password_file.map(read).transpose()?;
+        let password = text
+            .as_ref()
+            .map(|it| it.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+        let link = Arc::new(Link::new(url, password)?);
+        let pool = |size| Arc::new(Pool::new(link.clone(), size));
+        let store = Self { pool: pool(POOLED_CONNECTIONS), lease_connection: pool(1), link };
 
         let Connection(mut connection) = store.connect().await?;
         let mut migrator = Migrator::with_migrations(MIGRATIONS.iter().cloned().collect());
@@ -96,13 +102,12 @@ impl Store {
         within(LOAD_DEADLINE, migrator.run_direct(None, &mut *transaction, false)).await?;
         within(BULK_DEADLINE, transaction.commit()).await?;
         within(QUICK_DEADLINE, connection.close()).await?;
+        store.renew_view_facts().await?;
         Ok(store)
     }
 
     pub async fn connect(&self) -> Result<Connection> {
-        let options = self.pool.connect_options();
-        let connection = within(CONNECT_DEADLINE, options.connect()).await;
-        connection.map(Connection).map_err(|error| StoreError::connecting(&options, error))
+        Ok(Connection(self.link.connect().await?))
     }
 
     /// Runs `work` in a transaction of its own.
@@ -111,18 +116,7 @@ impl Store {
         deadline: Duration,
         work: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        let mut pooled = within(CONNECT_DEADLINE, self.pool.acquire()).await?;
-        let transaction = async {
-            let mut transaction = pooled.begin_with(BEGIN).await?;
-            let value = work(&mut transaction).await?;
-            transaction.commit().await.map(|()| value)
-        };
-        let outcome = within(deadline, transaction).await;
-        if outcome.is_err() {
-            // The pool would wait without limit for a connection whose peer is gone.
-            drop(pooled.detach());
-        }
-        outcome
+        self.pool.transact(deadline, work).await
     }
 
     /// Runs one statement, and returns how many rows it changed.
@@ -135,9 +129,16 @@ impl Store {
     }
 
     /// Calls `on_commit` with the revision of each commit that Postgres announces, until the
-    /// connection fails. Announcements only save time: they may be lost.
+    /// connection fails or the primary moves. Announcements only save time: they may be lost.
     pub async fn listen(&self, on_commit: impl Fn(u64)) -> Result<()> {
-        let mut listener = within(QUICK_DEADLINE, PgListener::connect_with(&self.pool)).await?;
+        // sqlx listens only through a pool, which must not try to use the connection again.
+        let pool = PgPoolOptions::new()
+            .max_connections(1)
+            .acquire_timeout(CONNECT_DEADLINE)
+            .after_release(|_, _| Box::pin(async { Ok(false) }))
+            .connect_lazy_with(self.link.options().clone());
+        let mut listener = within(QUICK_DEADLINE, PgListener::connect_with(&pool)).await?;
+        listener.eager_reconnect(false);
         within(QUICK_DEADLINE, listener.listen(COMMIT_CHANNEL)).await?;
         while let Some(notification) = listener.try_recv().await? {
             on_commit(notification.payload().parse().unwrap_or(u64::MAX));
@@ -146,7 +147,8 @@ impl Store {
     }
 
     pub async fn close(&self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.pool.close()).await;
+        let both = async { tokio::join!(self.pool.close(), self.lease_connection.close()) };
+        let _ = tokio::time::timeout(Duration::from_secs(1), both).await;
     }
 }
 

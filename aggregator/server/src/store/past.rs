@@ -10,14 +10,16 @@ use tokio_stream::StreamExt;
 use super::history::{SELECT_HORIZON, from_micros};
 use super::sections::find;
 use super::{BULK_DEADLINE, Connection, Result, Store, json, within};
-use crate::state::{Node, NodeDiff, SectionCache, SectionId};
+use muster_fleet::state::{Node, NodeDiff, SectionCache, SectionId};
 
 const PRESENT: &str = "
-    SELECT state::text, sections::text, labels::text, label_sources::text
-    FROM muster_store.nodes WHERE name = $1";
+    SELECT state::text, details::text, sections::text, labels::text, label_sources::text
+    FROM muster_store.node_results JOIN muster_store.nodes USING (name) WHERE name = $1";
 /// Cut by revision, since aggregators' clocks may differ a little.
 const LATER_CHANGES: &str = "
-    SELECT old_state::text, diff::text FROM muster_store.log
+    SELECT old_state::text, (SELECT body::text FROM muster_store.pieces WHERE id = old_details),
+        diff::text
+    FROM muster_store.log
     WHERE kind = 'node' AND key = $1 AND revision > (
         SELECT coalesce(max(revision), 0) FROM muster_store.log
         WHERE kind = 'node' AND key = $1 AND changed_at <= $2::timestamptz
@@ -57,19 +59,23 @@ impl Connection {
         if let Some(horizon) = horizon.map(from_micros).filter(|horizon| time < *horizon) {
             return Ok(Past::Forgotten(horizon));
         }
-        let mut state: Option<String> = None;
+        let (mut state, mut details): (Option<String>, Option<String>) = (None, None);
         let (mut digests, mut labels) = (BTreeMap::new(), BTreeMap::new());
         if let Some(row) = sqlx::query(PRESENT).bind(name).fetch_optional(&mut self.0).await? {
-            state = row.try_get(0)?;
-            digests = json::decode(name, row.try_get(1)?)?;
-            labels = super::labels::read(name, row.try_get(2)?, row.try_get(3)?)?;
+            (state, details) = (row.try_get(0)?, row.try_get(1)?);
+            digests = json::decode(name, row.try_get(2)?)?;
+            labels =
+                super::labels::read(name, row.try_get(3)?, row.try_get(4)?)?.into_iter().collect();
         }
         // Postgres would round to the nearest microsecond, which may be a later one.
         let time = Timestamp { nanos: time.nanos - time.nanos % 1000, ..time }.to_string();
         let mut later = sqlx::query(LATER_CHANGES).bind(name).bind(time).fetch(&mut self.0);
         while let Some(row) = later.try_next().await? {
-            state = row.try_get(0)?;
-            let diff: NodeDiff = json::decode(name, row.try_get(1)?)?;
+            (state, details) = (row.try_get(0)?, row.try_get(1)?);
+            let diff: NodeDiff = json::decode(name, row.try_get(2)?)?;
+            if state.is_none() {
+                labels.clear();
+            }
             undo(&mut labels, diff.labels);
             undo(&mut digests, diff.sections);
         }
@@ -77,7 +83,10 @@ impl Connection {
 
         let Some(state) = state else { return Ok(Past::Absent) };
         let mut node: Node = json::decode(name, &state)?;
-        node.derived.labels = labels;
+        if let Some(details) = details {
+            *node.derived = json::decode(name, &details)?;
+        }
+        node.derived.labels = labels.into();
         let ids: Vec<_> =
             digests.into_iter().map(|(kind, digest)| SectionId { kind, digest }).collect();
         let sections = self.sections(ids.clone(), cache).await?;

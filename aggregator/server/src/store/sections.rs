@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use muster_proto::v1::Inventory;
 use rustc_hash::FxHashMap;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use super::{BULK_DEADLINE, Connection, Result, StoreError, json, within};
-use crate::state::{Change, Digest, Node, Section, SectionCache, SectionId, State};
+use super::json::{Document, Jsonb};
+use super::{BULK_DEADLINE, Connection, Result, StoreError, view_facts, within};
+use muster_fleet::state::{Change, Digest, Node, Section, SectionCache, SectionId, State};
 
 /// Sections in hand, which the cache alone would let go.
 pub type Sections = FxHashMap<SectionId, Arc<Section>>;
@@ -18,7 +18,7 @@ pub struct SectionRows<'a> {
     pub kinds: Vec<&'a str>,
     pub digests: Vec<String>,
     pub data: Vec<&'a [u8]>,
-    pub facts: Vec<Option<String>>,
+    pub facts: Vec<Option<Jsonb>>,
     pub released: Vec<bool>,
 }
 
@@ -36,12 +36,12 @@ impl<'a> SectionRows<'a> {
         }
         let mut rows = Self::default();
         for (id, (section, gain)) in gains {
-            let uses = i64::from(state.section_uses(id));
+            let uses = i64::from(state.section_uses(section));
             if uses == 0 || uses == gain {
                 rows.kinds.push(&id.kind);
                 rows.digests.push(id.digest.to_string());
                 rows.data.push(&section.data);
-                rows.facts.push(facts_for_views(section));
+                rows.facts.push(view_facts::of(&section.id.kind, &section.data).map(Document));
                 rows.released.push(uses == 0);
             }
         }
@@ -49,29 +49,11 @@ impl<'a> SectionRows<'a> {
     }
 }
 
-/// The JSON of each kind that dashboards may want. Kernel options and modules are large, and only
-/// rules read them.
-fn facts_for_views(section: &Section) -> Option<String> {
-    if matches!(section.id.kind.as_str(), "kernel_config" | "modules") {
-        return None;
-    }
-    let mut inventory = serde_json::to_value(section.inventory()).ok()?;
-    let facts = inventory.as_object_mut()?.values_mut().next()?;
-    let properties = muster_hardware::properties(&section.id.kind, &section.data);
-    if !properties.is_empty() {
-        facts.as_object_mut()?.insert("properties".into(), serde_json::to_value(properties).ok()?);
-    }
-    Some(json::encode(facts))
-}
-
 /// Reads a row of `kind, data`.
 pub fn read_section(row: &PgRow, cache: &SectionCache) -> Result<(SectionId, Arc<Section>)> {
     let (kind, data): (&str, Vec<u8>) = (row.try_get(0)?, row.try_get(1)?);
     let id = SectionId { kind: kind.into(), digest: Digest::of(&data) };
-    // A field that an older release stored without knowing it may be malformed. That must not
-    // keep this one from starting.
-    let inventory = Inventory::from_section(kind, &data).unwrap_or_default();
-    Ok((id.clone(), cache.insert(id, data, &inventory)))
+    Ok((id.clone(), cache.insert(id, data, None)))
 }
 
 pub fn find(sections: &Sections, id: SectionId) -> Result<Arc<Section>> {
@@ -80,6 +62,38 @@ pub fn find(sections: &Sections, id: SectionId) -> Result<Arc<Section>> {
 }
 
 impl Connection {
+    /// The sections of as many of the first `wants` as make a modest load, and how many that is.
+    pub(super) async fn first_sections(
+        &mut self,
+        wants: &[Vec<SectionId>],
+        cache: &SectionCache,
+    ) -> Result<(usize, Sections)> {
+        const BYTES_AT_ONCE: i32 = 8 << 20;
+        let unknown = wants.iter().flatten().filter(|id| cache.get(id).is_none());
+        let (kinds, digests): (Vec<_>, Vec<_>) =
+            unknown.map(|id| (id.kind.as_str(), id.digest.to_string())).unzip();
+        let mut sizes = FxHashMap::<String, i32>::default();
+        if !kinds.is_empty() {
+            let query = sqlx::query_as(
+                "SELECT digest, octet_length(data) FROM muster_store.sections
+                 WHERE (kind, digest) IN (SELECT * FROM unnest($1::text[], $2::text[]))",
+            );
+            let rows = query.bind(kinds).bind(digests).fetch_all(&mut self.0);
+            sizes.extend::<Vec<(String, i32)>>(within(BULK_DEADLINE, rows).await?);
+        }
+        let mut bytes = 0;
+        let fits = |ids: &&Vec<SectionId>| {
+            let has_room = bytes < BYTES_AT_ONCE;
+            if !sizes.is_empty() {
+                bytes +=
+                    ids.iter().filter_map(|id| sizes.remove(&id.digest.to_string())).sum::<i32>();
+            }
+            has_room
+        };
+        let count = wants.iter().take_while(fits).count();
+        Ok((count, self.sections(wants[..count].concat(), cache).await?))
+    }
+
     pub(super) async fn sections(
         &mut self,
         ids: Vec<SectionId>,

@@ -14,8 +14,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_stream::{Stream, StreamExt};
 use tonic::transport::server::TcpIncoming;
 
+use super::Trust;
 use super::connection::{Connection, Peer};
-use crate::aggregator::Shared;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Past this the oldest is dropped, so that silent connections cannot keep others out.
@@ -24,7 +24,7 @@ const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 pub fn connections(
     listener: TcpListener,
-    shared: Arc<Shared>,
+    trust: Arc<Trust>,
 ) -> impl Stream<Item = io::Result<Connection>> {
     // TCP keep-alives close the connections of machines that lost power.
     let mut sockets = TcpIncoming::from(listener)
@@ -52,8 +52,8 @@ pub fn connections(
             }
             match accepted {
                 Ok(socket) => {
-                    let (shared, number) = (shared.clone(), count);
-                    let task = async move { (number, greet(socket, &shared).await) };
+                    let (trust, number) = (trust.clone(), count);
+                    let task = async move { (number, greet(socket, &trust).await) };
                     by_age.insert(number, handshakes.spawn(task));
                     count += 1;
                 }
@@ -66,9 +66,9 @@ pub fn connections(
     }
 }
 
-async fn greet(socket: TcpStream, shared: &Shared) -> Option<Connection> {
+async fn greet(socket: TcpStream, trust: &Trust) -> Option<Connection> {
     let address = socket.peer_addr().ok()?;
-    let outcome = timeout(HANDSHAKE_DEADLINE, shake_hands(socket, address, shared)).await;
+    let outcome = timeout(HANDSHAKE_DEADLINE, shake_hands(socket, address, trust)).await;
     let outcome = outcome.unwrap_or_else(|elapsed| Err(elapsed.into()));
     outcome.inspect_err(|error| tracing::debug!("no handshake with {address}: {error}")).ok()
 }
@@ -76,14 +76,14 @@ async fn greet(socket: TcpStream, shared: &Shared) -> Option<Connection> {
 async fn shake_hands(
     socket: TcpStream,
     address: SocketAddr,
-    shared: &Shared,
+    trust: &Trust,
 ) -> io::Result<Connection> {
     // Plain text gets through to the access check, which refuses it in words that say why.
     let mut first = [0];
-    if shared.trust.keys().is_some() {
+    if trust.keys().is_some() {
         socket.peek(&mut first).await?;
     }
-    let Some(keys) = shared.trust.keys().filter(|_| first == [TLS_HANDSHAKE_RECORD]) else {
+    let Some(keys) = trust.keys().filter(|_| first == [TLS_HANDSHAKE_RECORD]) else {
         return Ok(Connection::new(Peer::plain(address), socket));
     };
     let stream = TlsAcceptor::from(keys.tls.clone()).accept(socket).await?;

@@ -8,14 +8,27 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Issuer;
 use crate::StartError;
-use crate::commands::tokens::NewToken;
-use crate::error::{Error, Result};
-use crate::state::{Authority, Cause, JoinTerms, Kind, Origin, Role};
 use crate::store::Store;
 use crate::view::View;
-use crate::writer::{Draft, Writer};
+use crate::writer::Writer;
+use muster_fleet::Draft;
+use muster_fleet::commands::tokens::NewToken;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Authority, Cause, JoinTerms, Kind, Origin, Role};
 
 const FIRST_ADMIN: &str = "admin";
+/// Begins the actor of these commands. No token's name has a space.
+const PROGRAM: &str = "muster-aggregator ";
+
+/// What replacing a lost admin token comes to.
+#[derive(Debug)]
+pub struct Replacement {
+    pub token: muster_trust::Token,
+    /// The tokens that `init` and `admin-token` had made.
+    pub voided: Vec<String>,
+    /// The admin tokens that still work, each with its creator: the lost one may have made them.
+    pub others: Vec<(String, String)>,
+}
 
 /// Writes through the log like an aggregator, so running ones follow within a second.
 pub struct Administration {
@@ -73,10 +86,24 @@ impl Administration {
         Ok(outcome?.0)
     }
 
-    /// For when every admin token is lost.
-    pub async fn admin_token(&self) -> Result<muster_trust::Token, StartError> {
+    /// Makes an admin token in place of those that were made from the database before.
+    pub async fn admin_token(&self) -> Result<Replacement, StartError> {
         let admin = admin(None);
-        Ok(self.writer.submit(origin("admin-token"), move |draft| admin.decide(draft)).await?)
+        let command = move |draft: &mut Draft<'_>| {
+            let (mut voided, mut others) = (Vec::new(), Vec::new());
+            for (name, token) in &draft.state().tokens {
+                if token.creator.starts_with(PROGRAM) {
+                    voided.push(name.to_string());
+                } else if token.role == Role::Admin
+                    && token.expires.is_none_or(|end| end > draft.now())
+                {
+                    others.push((name.to_string(), token.creator.clone()));
+                }
+            }
+            voided.iter().for_each(|name| draft.remove(Kind::Token, name));
+            Ok(Replacement { token: admin.decide(draft)?, voided, others })
+        };
+        Ok(self.writer.submit(origin("admin-token"), command).await?)
     }
 }
 
@@ -86,7 +113,7 @@ fn admin(name: Option<&'static str>) -> NewToken {
 }
 
 fn origin(command: &str) -> Origin {
-    Origin::new(Cause::OPERATOR, &format!("muster-aggregator {command}"))
+    Origin::new(Cause::OPERATOR, &format!("{PROGRAM}{command}"))
 }
 
 /// Revocations are kept, so that those machines still need consent to come back.

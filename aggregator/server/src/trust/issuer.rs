@@ -10,8 +10,8 @@ use rcgen::{
 use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
 
-use crate::error::{Error, Result};
-use crate::state::Digest;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::Digest;
 
 const CA_LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
 /// For clients other than Muster's, whose clocks may be behind.
@@ -24,14 +24,14 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn generate() -> Result<Self> {
-        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(unusable)?;
         let params = ca_params(&key);
-        let certificate = params.self_signed(&key)?.into();
+        let certificate = params.self_signed(&key).map_err(unusable)?.into();
         Ok(Self { certificate, signer: rcgen::Issuer::new(params, key) })
     }
 
     pub fn load(certificate: Vec<u8>, key: &[u8]) -> Result<Self> {
-        let key = KeyPair::try_from(key)?;
+        let key = KeyPair::try_from(key).map_err(unusable)?;
         Ok(Self {
             certificate: certificate.into(),
             signer: rcgen::Issuer::new(ca_params(&key), key),
@@ -58,19 +58,23 @@ impl Issuer {
     ) -> Result<CertifiedKey> {
         let mut params = params("Muster aggregator", SystemTime::now() - BACKDATING, end);
         names.push(AGGREGATOR_NAME.into());
-        params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
+        params.subject_alt_names =
+            CertificateParams::new(names).map_err(unusable)?.subject_alt_names;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
-        let chain = vec![params.signed_by(&key, &self.signer)?.into(), self.certificate.clone()];
-        Ok(CertifiedKey::from_der(chain, key.into(), &muster_trust::provider())?)
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(unusable)?;
+        let chain = vec![
+            params.signed_by(&key, &self.signer).map_err(unusable)?.into(),
+            self.certificate.clone(),
+        ];
+        CertifiedKey::from_der(chain, key.into(), &muster_trust::provider()).map_err(unusable)
     }
 
     /// It is good for a client only, so that no node can pose as an aggregator.
     pub fn for_node(&self, node: &NodeCertificate, public_key: &[u8]) -> Result<Vec<u8>> {
         let mut params = params("Muster node", node.validity.start, node.validity.end);
-        params.subject_alt_names = vec![SanType::URI(node.uri().try_into()?)];
+        params.subject_alt_names = vec![SanType::URI(node.uri().try_into().map_err(unusable)?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        Ok(params.signed_by(&Point(public_key), &self.signer)?.der().to_vec())
+        Ok(params.signed_by(&Point(public_key), &self.signer).map_err(unusable)?.der().to_vec())
     }
 }
 
@@ -107,14 +111,6 @@ impl PublicKeyData for Point<'_> {
     }
 }
 
-impl From<rcgen::Error> for Error {
-    fn from(error: rcgen::Error) -> Self {
-        Self::Internal(format!("cannot make a certificate: {error}"))
-    }
-}
-
-impl From<rustls::Error> for Error {
-    fn from(error: rustls::Error) -> Self {
-        Self::Internal(format!("cannot use a certificate: {error}"))
-    }
+pub(super) fn unusable(error: impl std::fmt::Display) -> Error {
+    Error::Internal(format!("cannot make or use a certificate: {error}"))
 }

@@ -2,13 +2,12 @@
 //! what.
 
 mod acceptor;
-mod caller;
 mod connection;
+mod credential;
 mod init;
 mod issuer;
 mod own_certificate;
 mod tls;
-mod wakers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,16 +17,17 @@ use parking_lot::RwLock;
 use rustls::ServerConfig;
 
 pub use acceptor::connections;
-pub use caller::Caller;
 pub use connection::Peer;
-pub use init::Administration;
+pub use credential::{claimed_caller, lapse};
+pub use init::{Administration, Replacement};
 pub use issuer::Issuer;
 pub use own_certificate::OwnCertificate;
-pub use wakers::Wakers;
 
-use crate::aggregator::Shared;
-use crate::error::{Error, Result};
-use crate::state::State;
+use crate::Config;
+use crate::store::Store;
+use crate::view::View;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::State;
 
 const CHECK_MILLIS: std::ops::Range<u64> = 400..600;
 
@@ -72,35 +72,47 @@ impl Trust {
 }
 
 /// Follows `init`, renews the aggregator's certificate, and reloads the operator's.
-pub async fn keep_current(shared: Arc<Shared>, mut own: Option<OwnCertificate>) {
-    let mut is_stale = false;
-    loop {
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(CHECK_MILLIS))).await;
-        is_stale |= own.as_mut().is_some_and(OwnCertificate::reload);
-        match refresh(&shared, own.as_ref(), is_stale).await {
-            Ok(()) => is_stale = false,
-            Err(error) => tracing::warn!("cannot set up TLS: {error}"),
-        }
-    }
+pub struct KeyKeeper {
+    pub trust: Arc<Trust>,
+    pub view: Arc<View>,
+    pub store: Store,
+    pub config: Config,
+    pub own_certificate: Option<OwnCertificate>,
 }
 
-pub async fn refresh(shared: &Shared, own: Option<&OwnCertificate>, is_stale: bool) -> Result<()> {
-    let Some(authority) = shared.view.read().authority().cloned() else { return Ok(()) };
-    shared.trust.was_secured.store(true, Ordering::Relaxed);
-    let issuer = match shared.trust.keys().filter(|keys| keys.issuer.pin() == authority.pin()) {
-        Some(keys) if !is_stale && SystemTime::now() < keys.renew_at => return Ok(()),
-        Some(keys) => keys.issuer.clone(),
-        None => {
-            let key = shared.store.authority_key(authority.pin()).await?;
-            tracing::info!("requiring TLS and credentials, with CA {:.12}", authority.pin());
-            Arc::new(Issuer::load(authority.certificate.clone(), &key)?)
+impl KeyKeeper {
+    pub async fn keep_current(&mut self) {
+        let mut is_stale = false;
+        loop {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(CHECK_MILLIS))).await;
+            is_stale |= self.own_certificate.as_mut().is_some_and(OwnCertificate::reload);
+            match self.refresh(is_stale).await {
+                Ok(()) => is_stale = false,
+                Err(error) => tracing::warn!("cannot set up TLS: {error}"),
+            }
         }
-    };
-    let (now, lifetime) = (SystemTime::now(), shared.config.server_certificate_lifetime);
-    let issued = issuer.for_server(tls::names(&shared.config), now + lifetime)?;
-    let tls = tls::server_config(&issuer, issued, own.map(OwnCertificate::certified))?;
-    let expiries = (now + lifetime, own.and_then(OwnCertificate::expiry));
-    let keys = Keys { issuer, expiries, renew_at: now + lifetime / 2, tls };
-    *shared.trust.keys.write() = Some(Arc::new(keys));
-    Ok(())
+    }
+
+    pub async fn refresh(&self, is_stale: bool) -> Result<()> {
+        let own = self.own_certificate.as_ref();
+        let Some(authority) = self.view.read().authority().cloned() else { return Ok(()) };
+        self.trust.was_secured.store(true, Ordering::Relaxed);
+        let issuer = match self.trust.keys().filter(|keys| keys.issuer.pin() == authority.pin()) {
+            Some(keys) if !is_stale && SystemTime::now() < keys.renew_at => return Ok(()),
+            Some(keys) => keys.issuer.clone(),
+            None => {
+                let key = self.store.authority_key(authority.pin()).await?;
+                tracing::info!("requiring TLS and credentials, with CA {:.12}", authority.pin());
+                Arc::new(Issuer::load(authority.certificate.clone(), &key)?)
+            }
+        };
+        let (now, lifetime) = (SystemTime::now(), self.config.server_certificate_lifetime);
+        let issued = issuer.for_server(tls::names(&self.config), now + lifetime)?;
+        let tls = tls::server_config(&issuer, issued, own.map(OwnCertificate::certified))
+            .map_err(issuer::unusable)?;
+        let expiries = (now + lifetime, own.and_then(OwnCertificate::expiry));
+        let keys = Keys { issuer, expiries, renew_at: now + lifetime / 2, tls };
+        *self.trust.keys.write() = Some(Arc::new(keys));
+        Ok(())
+    }
 }

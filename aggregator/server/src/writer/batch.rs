@@ -1,28 +1,69 @@
 //! Decides commands in batches, each seeing the ones before, and answers their callers.
 
+use std::collections::VecDeque;
+use std::mem::{replace, take};
+use std::time::{Duration, Instant};
+
+use muster_fleet::error::Error;
+use muster_fleet::state::{Change, Node, State};
+use muster_fleet::undo;
 use tokio::sync::mpsc;
 
 use super::job::Job;
-use super::replica::{Replica, undo};
-use crate::error::Error;
-use crate::state::{Change, State};
+use super::replica::Replica;
 use crate::store::{Rows, StoreError};
 
-/// Of commands, or of changes. Readers wait while a batch is published.
-pub const FULL_BATCH: usize = 200;
+/// Of commands, or of changes.
+const FULL_BATCH: usize = 200;
+/// Of deciding. It bounds what a batch may do again under the lock.
+const FULL_BATCH_TIME: Duration = Duration::from_millis(40);
+/// Of sections that are new to the fleet.
+const FULL_BATCH_BYTES: usize = 8 << 20;
 
 type Jobs = Vec<Box<dyn Job>>;
-pub type Queue = mpsc::Receiver<Box<dyn Job>>;
+
+pub struct Queue {
+    new: mpsc::Receiver<Box<dyn Job>>,
+    /// They come from a batch and go first into the next, so they are few.
+    postponed: VecDeque<Box<dyn Job>>,
+}
+
+impl Queue {
+    pub fn new(new: mpsc::Receiver<Box<dyn Job>>) -> Self {
+        Self { new, postponed: VecDeque::new() }
+    }
+
+    pub async fn recv(&mut self) -> Option<Box<dyn Job>> {
+        match self.postponed.pop_front() {
+            None => self.new.recv().await,
+            job => job,
+        }
+    }
+
+    fn try_recv(&mut self) -> Option<Box<dyn Job>> {
+        self.postponed.pop_front().or_else(|| self.new.try_recv().ok())
+    }
+
+    fn conclude(&mut self, committed: Jobs) {
+        for mut job in committed {
+            if job.postpone() { self.postponed.push_back(job) } else { job.answer(Ok(())) }
+        }
+    }
+}
 
 #[derive(Default)]
 struct Batch {
     jobs: Jobs,
     changes: Vec<Change>,
+    time: Duration,
+    bytes: usize,
 }
 
 impl Batch {
     fn is_full(&self) -> bool {
         self.jobs.len().max(self.changes.len()) >= FULL_BATCH
+            || self.time >= FULL_BATCH_TIME
+            || self.bytes >= FULL_BATCH_BYTES
     }
 
     /// Decides `first`, and as many waiting commands as fit.
@@ -30,16 +71,25 @@ impl Batch {
         let mut next = Some(first);
         while let Some(mut job) = next {
             if !job.is_abandoned() {
-                self.changes.extend(job.decide(state));
+                let start = Instant::now();
+                let changes = job.decide(state, false);
+                self.time += start.elapsed();
+                let gained = changes
+                    .iter()
+                    .flat_map(|it| Node::sections_not_in(it.new_node(), it.old_node()));
+                let unknown = gained.filter(|section| state.section_uses(section) <= 1);
+                self.bytes += unknown.map(|section| section.data.len()).sum::<usize>();
+                self.changes.extend(changes);
                 self.jobs.push(job);
             }
-            next = if self.is_full() { None } else { queue.try_recv().ok() };
+            next = if self.is_full() { None } else { queue.try_recv() };
         }
     }
 
-    /// The rows of a batch that is worth committing in the background.
-    fn rows_if_full(&self, state: &State) -> Option<Rows> {
-        (self.is_full() && !self.changes.is_empty()).then(|| Rows::new(&self.changes, state))
+    /// The rows of a batch that is worth committing in the background, and the state after it.
+    fn close_if_full(&self, replica: &mut Replica) -> Option<(Rows, State)> {
+        (self.is_full() && !self.changes.is_empty())
+            .then(|| (replica.rows(&self.changes), replica.state.clone()))
     }
 }
 
@@ -47,57 +97,55 @@ impl Batch {
 pub async fn run(replica: &mut Replica, first: Box<dyn Job>, queue: &mut Queue) {
     let mut batch = Batch::default();
     batch.fill(first, queue, &mut replica.state);
-    let mut rows = batch.rows_if_full(&replica.state);
-    while let Some(ready) = rows.take() {
-        let (mut commit, mut next) = (replica.start_commit(ready), Batch::default());
+    let mut closed = batch.close_if_full(replica);
+    while let Some((rows, state)) = closed.take() {
+        let (mut commit, mut next) = (replica.start_commit(rows), Batch::default());
         let attempt = loop {
             tokio::select! {
                 biased;
                 attempt = &mut commit => break attempt,
                 Some(job) = queue.recv(), if !next.is_full() => {
                     next.fill(job, queue, &mut replica.state);
-                    rows = next.rows_if_full(&replica.state);
+                    closed = next.close_if_full(replica);
                 }
             }
         };
-        let outcome = replica.end_commit(attempt, &mut batch.changes);
+        let outcome = replica.end_commit(attempt, state, &mut batch.changes);
         if let Ok(true) = outcome {
-            std::mem::replace(&mut batch, next).jobs.into_iter().for_each(|job| job.answer(Ok(())));
+            queue.conclude(replace(&mut batch, next).jobs);
             continue;
         }
         undo(&mut replica.state, next.changes);
-        undo(&mut replica.state, batch.changes);
-        let mut jobs = batch.jobs;
+        next.jobs.into_iter().rev().for_each(|job| queue.postponed.push_front(job));
         match outcome {
             // It may have been committed, so it must not be tried again.
             Err(error) if !error.is_bad_data() => {
-                fail(replica, std::mem::take(&mut jobs), error).await
+                undo(&mut replica.state, batch.changes);
+                return fail(replica, batch.jobs, error).await;
             }
-            _ => replica.refresh().await,
+            _ => break,
         }
-        jobs.extend(next.jobs);
-        batch = Batch { changes: decide(&mut jobs, &mut replica.state), jobs };
-        break;
     }
-    commit_in_turn(replica, batch).await;
+    commit_in_turn(replica, batch, queue).await;
 }
 
-fn decide(jobs: &mut Jobs, state: &mut State) -> Vec<Change> {
-    jobs.iter_mut().flat_map(|job| job.decide(state)).collect()
+fn decide(jobs: &mut Jobs, state: &mut State, holds_lock: bool) -> Vec<Change> {
+    jobs.iter_mut().flat_map(|job| job.decide(state, holds_lock)).collect()
 }
 
-async fn commit_in_turn(replica: &mut Replica, Batch { jobs, changes }: Batch) {
-    let (mut batches, mut decided) = (vec![jobs], Some(changes));
+async fn commit_in_turn(replica: &mut Replica, mut batch: Batch, queue: &mut Queue) {
+    let (mut batches, mut decided) = (vec![take(&mut batch.jobs)], Some(batch.changes));
     while let Some(mut jobs) = batches.pop().filter(|jobs| !jobs.is_empty()) {
-        let changes = decided.take().unwrap_or_else(|| decide(&mut jobs, &mut replica.state));
-        match replica.write(changes, |state| decide(&mut jobs, state)).await {
+        let changes =
+            decided.take().unwrap_or_else(|| decide(&mut jobs, &mut replica.state, false));
+        match replica.write(changes, |state| decide(&mut jobs, state, true)).await {
             // Halving finds the command that Postgres refuses, so that it fails alone.
             Err(error) if error.is_bad_data() && jobs.len() > 1 => {
                 let later = jobs.split_off(jobs.len() / 2);
                 batches.extend([later, jobs]);
             }
             Err(error) => fail(replica, jobs, error).await,
-            Ok(()) => jobs.into_iter().for_each(|job| job.answer(Ok(()))),
+            Ok(()) => queue.conclude(jobs),
         }
     }
 }

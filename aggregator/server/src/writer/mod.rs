@@ -1,9 +1,7 @@
 //! The one write path. Every change is a command, decided in turn and committed in a batch.
 
 mod batch;
-mod draft;
 mod job;
-mod receipt;
 mod replica;
 
 use std::sync::Arc;
@@ -14,15 +12,13 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use batch::FULL_BATCH;
-pub use draft::Draft;
-pub use receipt::RequestId;
+use muster_fleet::Draft;
 
-use crate::error::{Error, Result};
-use crate::state::{Origin, SectionCache};
 use crate::store::{Store, StoreError};
 use crate::view::View;
-use job::{Job, Pending};
+use job::{Job, Pending, refuse_if_outdated};
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Origin, SectionCache};
 use replica::Replica;
 
 const QUEUE_LENGTH: usize = 4096;
@@ -55,7 +51,7 @@ impl Writer {
             if report_loaded.send(load).is_ok() && is_loaded {
                 let commits = Notify::new();
                 tokio::select! {
-                    () = serve(replica, jobs, &commits) => {}
+                    () = serve(replica, batch::Queue::new(jobs), &commits) => {}
                     () = announce_commits(&store, &view, &commits) => {}
                     () = stop.cancelled() => {}
                 }
@@ -78,9 +74,10 @@ impl Writer {
         origin: Origin,
         command: impl Fn(&mut Draft<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.view.status().stale {
+        if let Some(why) = self.view.outage() {
+            refuse_if_outdated(&self.view.read())?;
             let message = "the aggregator cannot reach its database, so nothing was changed";
-            return Err(Error::Unavailable(message.into()));
+            return Err(Error::Unavailable(format!("{message}: {why}")));
         }
         let (job, answer) = Pending::new(origin, command);
         self.queue.try_send(Box::new(job)).map_err(|error| match error {

@@ -5,10 +5,12 @@ use std::time::Instant;
 
 use tokio::task::{JoinError, JoinHandle};
 
+use super::job::refuse_if_outdated;
 use crate::metrics::METRICS;
-use crate::state::{Change, SectionCache, State};
-use crate::store::{Connection, Head, Rows, Store, StoreError};
+use crate::store::{Connection, Head, Rows, Store, StoreError, Vouched};
 use crate::view::View;
+use muster_fleet::state::{Change, SectionCache, State};
+use muster_fleet::undo;
 
 /// Further behind than this, loading a snapshot is quicker than replaying the log.
 const LONGEST_REPLAY: u64 = 100_000;
@@ -27,6 +29,8 @@ pub struct Replica {
     store: Store,
     connection: Option<Connection>,
     sections: Arc<SectionCache>,
+    /// Dropped whenever rows were made and not committed.
+    vouched: Vouched,
 }
 
 impl Replica {
@@ -38,6 +42,7 @@ impl Replica {
             store,
             connection: None,
             sections,
+            vouched: Vouched::default(),
         }
     }
 
@@ -53,9 +58,10 @@ impl Replica {
                 "the database was restored; watchers will list again, and agents resend"
             );
         }
-        let snapshot = connection.snapshot(&self.sections).await?;
+        let snapshot = connection.snapshot(&self.sections, self.view.history_limits).await?;
         self.connection = Some(connection);
         (self.head, self.state) = (snapshot.head, snapshot.state.clone());
+        self.vouched = Vouched::default();
         self.view.reset(snapshot.state, snapshot.history);
         Ok(())
     }
@@ -68,7 +74,10 @@ impl Replica {
             // A connection that was closed while idle says nothing about the database.
             outcome = self.catch_up().await;
         }
-        if self.view.set_stale(outcome.is_err()) {
+        let outcome = outcome.map_err(|error| error.to_string());
+        let outcome =
+            outcome.and_then(|()| refuse_if_outdated(&self.state).map_err(|it| it.to_string()));
+        if self.view.set_outage(outcome.clone().err()) {
             match outcome {
                 Ok(()) => tracing::info!("the database is back"),
                 Err(error) => {
@@ -95,27 +104,28 @@ impl Replica {
         Ok(())
     }
 
-    /// Returns false, with nothing changed, if the log cannot lead to `head` within `limit`.
+    /// Returns false if the log cannot lead to `head` within `limit`.
     async fn replay(
         &mut self,
         connection: &mut Connection,
         head: Head,
         limit: u64,
     ) -> Result<bool> {
-        if head.revision.saturating_sub(self.head.revision) > limit {
+        if connection.are_far_apart(self.head, head, limit).await? {
             return Ok(false);
         }
-        let mut applied = Vec::new();
-        let outcome = connection
-            .replay((self.head, head), &mut self.state, &self.sections, &mut applied)
-            .await;
-        if matches!(outcome, Ok(true)) {
-            self.head = head;
-            self.view.publish(applied);
-        } else {
-            undo(&mut self.state, applied);
-        }
-        outcome
+        let Self { state, head: reached, view, sections, .. } = self;
+        let ends = (*reached, head);
+        let publish = |head, state: &State, changes| {
+            *reached = head;
+            view.publish(state.clone(), changes);
+        };
+        connection.replay(ends, state, sections, publish).await
+    }
+
+    /// For the last changes made to the state.
+    pub fn rows(&mut self, changes: &[Change]) -> Rows {
+        Rows::new(changes, &self.state, &mut self.vouched)
     }
 
     /// Commits `changes`, which are the last made to the state. If another aggregator got in first,
@@ -127,9 +137,13 @@ impl Replica {
     ) -> Result<()> {
         let outcome = self.lock_and_commit(&mut changes, decide).await;
         match outcome {
-            Ok(()) => self.view.publish(changes),
+            Ok(()) if changes.is_empty() => {}
+            Ok(()) => self.view.publish(self.state.clone(), changes),
             // If the commit went through unacknowledged, the log will bring these back.
-            Err(_) => undo(&mut self.state, changes),
+            Err(_) => {
+                self.vouched = Vouched::default();
+                undo(&mut self.state, changes);
+            }
         }
         outcome
     }
@@ -141,6 +155,8 @@ impl Replica {
     ) -> Result<()> {
         let (mut connection, mut head) = self.lock().await?;
         if head != self.head {
+            // The rules remember a result for as long as something holds it.
+            let _results: Vec<_> = changes.iter().map(|change| change.new.clone()).collect();
             undo(&mut self.state, std::mem::take(changes));
             while !self.replay(&mut connection, head, LONGEST_LOCKED_REPLAY).await? {
                 connection.roll_back().await?;
@@ -153,7 +169,7 @@ impl Replica {
         if changes.is_empty() {
             connection.roll_back().await?;
         } else {
-            self.head = connection.commit(Rows::new(changes, &self.state)).await?;
+            self.head = connection.commit(self.rows(changes)).await?;
         }
         self.connection = Some(connection);
         METRICS.caught_up_with_log();
@@ -181,13 +197,15 @@ impl Replica {
     pub fn end_commit(
         &mut self,
         attempt: std::result::Result<Attempt, JoinError>,
+        state: State,
         changes: &mut Vec<Change>,
     ) -> Result<bool> {
+        let vouched = std::mem::take(&mut self.vouched);
         let (connection, committed) = attempt.map_err(|_| StoreError::Interrupted)??;
         self.connection = Some(connection);
         if let Some(head) = committed {
-            self.head = head;
-            self.view.publish(std::mem::take(changes));
+            (self.head, self.vouched) = (head, vouched);
+            self.view.publish(state, std::mem::take(changes));
             METRICS.caught_up_with_log();
         }
         Ok(committed.is_some())
@@ -207,12 +225,4 @@ async fn lock(kept: Option<Connection>, store: &Store) -> Result<(Connection, He
     let head = connection.lock().await?;
     METRICS.write_lock_taken(start.elapsed());
     Ok((connection, head))
-}
-
-/// Takes back the last changes made to `state`.
-pub fn undo(state: &mut State, changes: Vec<Change>) {
-    for change in changes.into_iter().rev() {
-        state.set(&change.key, change.old);
-        state.revision = change.revision - 1;
-    }
 }

@@ -1,4 +1,4 @@
-use muster_proto::v1::{DeleteNodeRequest, Section};
+use muster_proto::v1::{DeleteNodeRequest, FetchSectionRequest, HandOverNodeRequest, Section};
 use serde_json::json;
 use tonic::Code;
 
@@ -22,6 +22,20 @@ async fn a_node_exists_from_its_first_report_and_keeps_omitted_sections() {
         postgres.sql(&format!("{sql} {revision}")).unwrap(),
         format!("{SPEED}|1000|2500|report")
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_can_fetch_a_section_as_it_was_sent() {
+    let (_postgres, server) = start().await;
+    let sent = network(2500).into_sections();
+    server.join("a").await.report(sent.clone()).await.unwrap();
+    for (name, kind, expected) in
+        [("a", "network", &sent[0].data[..]), ("a", "quantum", &[]), ("b", "network", &[])]
+    {
+        let request = FetchSectionRequest { name: name.into(), kind: kind.into() };
+        let answer = server.agents().fetch_section(request).await.unwrap();
+        assert_eq!(answer.into_inner().data, expected, "{name} {kind}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -100,6 +114,31 @@ async fn two_machines_never_take_turns_with_a_name() {
     assert_refused(server.attach("a", "clone").await, Code::AlreadyExists, "another machine");
     server.attach("a", "a").await.unwrap().leave().await;
     assert!(server.attach("a", "new motherboard").await.is_ok());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_number_of_refused_machines_need_consent_and_the_right_one_gets_it() {
+    let (_postgres, server) = start().await;
+    let holder = server.join("a").await;
+    let clones: Vec<_> = (0..80).map(|number| format!("clone{number:02}")).collect();
+    for clone in &clones {
+        assert_refused(server.attach("a", clone).await, Code::AlreadyExists, "muster handover a");
+    }
+    holder.leave().await;
+    for clone in &clones {
+        assert_refused(server.attach("a", clone).await, Code::AlreadyExists, "another machine");
+    }
+
+    let hand_over = async |machine: &str| {
+        let request: HandOverNodeRequest = message(json!({"name": "a", "machine": machine}));
+        server.nodes().hand_over_node(request).await
+    };
+    assert_refused(hand_over("").await, Code::FailedPrecondition, "clone03 at 127.0.0.1");
+    hand_over("clone03").await.unwrap();
+    server.attach("a", "clone03").await.unwrap().leave().await;
+    for other in ["a", "clone04", "clone79"] {
+        assert_refused(server.attach("a", other).await, Code::AlreadyExists, "another machine");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,5 +1,4 @@
 use std::process::Command;
-use std::time::Duration;
 
 use muster_aggregator::{Aggregator, Config};
 use muster_postgres::Cluster;
@@ -138,7 +137,7 @@ async fn a_running_aggregator_stops_writing_once_a_newer_one_has_migrated() {
 #[tokio::test(flavor = "multi_thread")]
 async fn retention_removes_old_changes_and_the_sections_that_only_they_used() {
     let postgres = Cluster::temporary().unwrap();
-    let server = Server::start(&postgres, |config| config.retention = Duration::ZERO).await;
+    let server = Server::start(&postgres, keep_no_history).await;
     for speed in [10, 100, 1000, 10] {
         server.register("a", machine(speed)).await.unwrap();
     }

@@ -59,17 +59,16 @@ async fn a_lost_gpu_is_drift_on_every_aggregator_until_it_is_accepted() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_port_that_vanishes_is_lost_unless_its_card_turns_up_under_vfio() {
+async fn a_disk_that_vanishes_is_lost_unless_its_controller_turns_up_under_vfio() {
     let (postgres, server) = start().await;
-    let card = |driver| json!({"devices": [{"address": "0000:01:00.0", "classId": "0200", "driver": driver}]});
-    let ports =
-        json!({"interfaces": [{"name": "eth0", "physical": true, "pciAddress": "0000:01:00.0"}]});
+    let card = |driver| json!({"devices": [{"address": "0000:01:00.0", "classId": "0108", "driver": driver}]});
+    let disks = json!({"disks": [{"name": "nvme0n1", "controllers": ["0000:01:00.0"]}]});
     for name in ["lent", "lost"] {
         server
-            .register(name, message(json!({"pci": card("ice"), "network": ports})))
+            .register(name, message(json!({"pci": card("nvme"), "storage": disks})))
             .await
             .unwrap();
-        server.register(name, message(json!({"network": {}}))).await.unwrap();
+        server.register(name, message(json!({"storage": {}}))).await.unwrap();
         if name == "lent" {
             server.register(name, message(json!({"pci": card("vfio-pci")}))).await.unwrap();
         }

@@ -6,6 +6,7 @@ use muster_aggregator::{Aggregator, Config};
 use muster_postgres::Cluster;
 use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::node_service_client::NodeServiceClient;
+use muster_proto::v1::settings_service_client::SettingsServiceClient;
 use muster_proto::v1::*;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -33,6 +34,14 @@ pub fn config(postgres: &Cluster) -> Config {
     config
 }
 
+pub fn keep_no_history(config: &mut Config) {
+    config.fleet.retention = Some("0".into());
+}
+
+pub fn set_timing(config: &mut Config, heartbeat: &str, grace: &str) {
+    (config.fleet.heartbeat, config.fleet.grace) = (Some(heartbeat.into()), Some(grace.into()));
+}
+
 impl Server {
     pub async fn start(postgres: &Cluster, adjust: impl FnOnce(&mut Config)) -> Self {
         let mut config = config(postgres);
@@ -48,6 +57,12 @@ impl Server {
 
     pub fn agents(&self) -> AgentServiceClient<Channel> {
         AgentServiceClient::new(self.channel.clone())
+    }
+
+    /// Changes the fleet's settings, whatever is lost.
+    pub async fn set(&self, edits: &[&str]) {
+        let request: EditSettingsRequest = message(json!({"edits": edits, "confirm": true}));
+        SettingsServiceClient::new(self.channel.clone()).edit_settings(request).await.unwrap();
     }
 
     /// Registers a node as a script would, and returns the revision.

@@ -123,10 +123,10 @@ async fn the_past_is_rebuilt_across_deletion_and_as_far_back_as_it_is_kept() {
         postgres.sql(&format!("UPDATE muster_store.log SET {update}")).unwrap();
     };
     shift('+', &format!("changed_at = '{}'", states[2].0));
-    let compactor = Server::start(&postgres, |config| config.retention = Duration::ZERO).await;
+    server.set(&["retention=0"]).await;
     let horizon = async || changes(&server, None).await.horizon_time;
     assert_eq!(eventually("the log is compacted", horizon).await, states[1].0);
-    compactor.aggregator.stop().await;
+    server.set(&["retention=1y"]).await;
     shift('-', "changed_at > now()");
 
     check_past(&server, &states[1..]).await;
@@ -142,7 +142,7 @@ async fn the_past_is_rebuilt_across_deletion_and_as_far_back_as_it_is_kept() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_node_outlives_all_its_changes() {
     let postgres = Cluster::temporary().unwrap();
-    let server = Server::start(&postgres, |config| config.retention = Duration::ZERO).await;
+    let server = Server::start(&postgres, keep_no_history).await;
     server.register("a", machine(1000)).await.unwrap();
     server.register("b", machine(1000)).await.unwrap();
     until("the log is compacted", async || changes(&server, None).await.changes.is_empty()).await;

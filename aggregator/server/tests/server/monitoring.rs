@@ -45,7 +45,7 @@ async fn every_port_closes_connections_that_make_no_request() {
     let postgres = Cluster::temporary().unwrap();
     let server = Server::start(&postgres, |config| {
         (config.metrics, config.http) = (Some(config.listen), Some(config.listen));
-        (config.heartbeat, config.grace) = (Duration::from_secs(30), Duration::from_secs(150));
+        set_timing(config, "30s", "150s");
     })
     .await;
     let mut agent = server.join("a").await;

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
-use muster_aggregator::place_offline;
+use muster_fleet::placing::place_offline;
 use muster_placement::manifest::read_cluster;
 use muster_postgres::Cluster;
 use muster_proto::v1::{BatchBindRequest, PlaceRequest, PlaceResponse};
@@ -14,11 +13,9 @@ use crate::harness::{Server, machine, message};
 
 #[tokio::test]
 async fn every_recorded_query_gets_the_recorded_answer() {
-    let Some(shared) = std::env::var_os("MUSTER_SHARED") else {
-        return println!("skipped: MUSTER_SHARED is not set");
-    };
+    let Some(cases) = muster_testing::shared("placement/cases") else { return };
     let postgres = Cluster::temporary().unwrap();
-    for case in fs::read_dir(Path::new(&shared).join("placement/cases")).unwrap() {
+    for case in fs::read_dir(cases).unwrap() {
         let read = |name| fs::read_to_string(case.as_ref().unwrap().path().join(name)).unwrap();
         let export = read("cluster.json");
         let server = rebuild(&postgres, &serde_json::from_str(&export).unwrap()).await;
@@ -36,7 +33,7 @@ async fn every_recorded_query_gets_the_recorded_answer() {
             }
         }
         server.aggregator.stop().await;
-        postgres.sql("DELETE FROM muster_store.nodes; DELETE FROM muster_store.objects WHERE kind <> 'rollout'").unwrap();
+        postgres.sql("DELETE FROM muster_store.nodes; DELETE FROM muster_store.node_states; DELETE FROM muster_store.objects WHERE kind <> 'rollout'").unwrap();
     }
 }
 
@@ -99,14 +96,23 @@ async fn overwrite(
         });
         let derived = json!({"allocatable": amounts, "taints": taints.collect::<Value>()});
         format!(
-            "UPDATE muster_store.nodes SET labels = '{}', state = jsonb_set(
-                jsonb_set(state, '{{derived}}', '{derived}'), '{{operator,unschedulable}}', '{}'
-            ) WHERE name = '{}';",
+            "WITH added AS (
+                INSERT INTO muster_store.pieces VALUES (uuid_send(gen_random_uuid()), 0, false, '{derived}')
+                RETURNING id
+            ) UPDATE muster_store.node_states SET
+                label_set = (SELECT id FROM muster_store.pieces WHERE body -> 'labels' = '{{}}' LIMIT 1),
+                details = (TABLE added), labels = '{}', label_sources = '{{}}',
+                state = jsonb_set(state, '{{operator,unschedulable}}', '{}')
+            WHERE name = '{}';",
             json!(node["metadata"]["labels"].as_object().cloned().unwrap_or_default()),
             node["spec"]["unschedulable"] == true,
             node["metadata"]["name"].as_str().unwrap(),
         )
     };
+    let no_labels = r#"INSERT INTO muster_store.pieces
+        SELECT uuid_send(gen_random_uuid()), 0, false, '{"labels": {}, "sources": {}}'
+        WHERE NOT EXISTS (SELECT FROM muster_store.pieces WHERE body -> 'labels' = '{}')"#;
+    postgres.sql(no_labels).unwrap();
     postgres.sql(&nodes.iter().map(update).collect::<String>()).unwrap();
     Server::start(postgres, |_| {}).await
 }

@@ -17,9 +17,7 @@ impl Drop for Pooler {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn aggregators_work_through_transaction_pooling() {
-    if Command::new("pgbouncer").arg("--version").output().is_err() {
-        return println!("skipped: pgbouncer is not on PATH");
-    }
+    let Some(_) = muster_testing::peer("pgbouncer") else { return };
     let postgres = Cluster::temporary().unwrap();
     let owner = "CREATE ROLE muster LOGIN PASSWORD 'secret'; CREATE DATABASE muster OWNER muster";
     postgres.sql(owner).unwrap();

@@ -123,7 +123,7 @@ async fn each_documented_question_has_its_answer() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dashboard_that_holds_every_view_open_blocks_no_write() {
     let postgres = muster_postgres::Cluster::temporary().unwrap();
-    let server = Server::start(&postgres, |config| config.retention = Default::default()).await;
+    let server = Server::start(&postgres, keep_no_history).await;
     server.register("first", machine(1000)).await.unwrap();
     let mut psql = Command::new(postgres.program("psql"));
     psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", &postgres.open_to_dashboards().unwrap()]);

@@ -25,7 +25,12 @@ fn entries(text: &str) -> Entries {
 }
 
 fn desired(name: &str, text: &str) -> Desired {
-    Desired { name: name.into(), uid: format!("uid-{name}").into(), entries: entries(text) }
+    Desired {
+        name: name.into(),
+        uid: format!("uid-{name}").into(),
+        entries: entries(text),
+        ..Desired::default()
+    }
 }
 
 /// A Node as an API server holds it.

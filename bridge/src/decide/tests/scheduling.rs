@@ -81,7 +81,7 @@ fn a_restart_writes_nothing() {
     world.restart();
     world.list(0..3, "label:a=1");
     world.pass(60);
-    assert_eq!((world.patches, world.schedule.census().synced), (0, 3));
+    assert_eq!((world.patches, world.schedule.counts().synced), (0, 3));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_half_listed_lost_or_empty_muster_removes_nothing() {
     world.pass(60);
     world.list(0..1, "label:a=1");
     world.pass(60);
-    assert_eq!((world.count("a"), world.schedule.census().unknown), (3, 2));
+    assert_eq!((world.count("a"), world.schedule.counts().unknown), (3, 2));
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_mass_removal_is_held_whole_even_if_it_arrives_and_is_undone_in_steps() {
         world.pass(1);
     }
     world.pass(900);
-    assert_eq!((world.count("a"), world.count("b"), world.schedule.census().held), (200, 200, 200));
+    assert_eq!((world.count("a"), world.count("b"), world.schedule.counts().held), (200, 200, 200));
     for step in 0..20 {
         world.say(step * 10..step * 10 + 10, "label:a=1 label:b=1");
         world.pass(1);
@@ -133,7 +133,7 @@ fn a_mass_removal_is_held_whole_even_if_it_arrives_and_is_undone_in_steps() {
     }
     world.say(0..1, "");
     world.pass(1);
-    assert_eq!((world.count("a"), world.schedule.census().synced), (199, 200));
+    assert_eq!((world.count("a"), world.schedule.counts().synced), (199, 200));
 }
 
 #[test]
@@ -180,25 +180,25 @@ fn a_deleted_record_is_repaired_too() {
 fn a_fight_with_another_writer_slows_down_but_muster_is_still_obeyed_at_once() {
     let mut world = World::of(1);
     for _ in 0..100 {
-        world.edit(0, json!({"metadata": {"labels": {"a": "theirs"}}}));
+        world.edit(0, json!({"metadata": {"labels": {"a": null}}}));
         world.work();
     }
-    assert!(world.patches < 20, "{}", world.patches);
-    world.say(0..1, "label:a=2");
+    assert!((2..20).contains(&world.patches), "{}", world.patches);
+    world.say(0..1, "label:a=1 label:b=2");
     world.work();
-    world.nodes[0].has("label:a=2");
+    world.nodes[0].has("label:a=1 label:b=2");
 }
 
 #[test]
 fn a_failed_write_is_tried_again_after_a_pause() {
     let mut world = World::of(1);
-    world.say(0..1, "label:a=2");
+    world.say(0..1, "label:a=1 label:b=2");
     assert_eq!(world.schedule.start(8, world.now).len(), 1);
     world.schedule.finish("0", None, world.now);
     world.work();
-    assert_eq!(world.schedule.census().failing, 1);
+    assert_eq!(world.schedule.counts().failing, 1);
     world.pass(1);
-    world.nodes[0].has("label:a=2");
+    world.nodes[0].has("label:a=1 label:b=2");
 }
 
 #[test]
@@ -217,9 +217,9 @@ fn a_hold_on_deleted_nodes_ends_when_their_deletion_is_forgotten() {
     let mut world = World::of(8);
     (0..7).for_each(|index| world.hear(Event::Deleted(desired(&index.to_string(), ""))));
     world.pass(60);
-    assert_eq!(world.schedule.census().held, 7);
+    assert_eq!(world.schedule.counts().held, 7);
     world.pass(3600);
-    assert_eq!((world.count("a"), world.schedule.census().unknown), (8, 7));
+    assert_eq!((world.count("a"), world.schedule.counts().unknown), (8, 7));
     world.say(7..8, "");
     world.pass(1);
     assert_eq!(world.count("a"), 7);

@@ -27,10 +27,10 @@ struct Complaint<'a> {
     message: &'a str,
 }
 
-fn values<T: std::ops::Deref<Target = str>>(
-    map: &BTreeMap<LabelKey, Sourced<T>>,
-) -> BTreeMap<&str, &str> {
-    map.iter().map(|(key, entry)| (key.as_str(), &*entry.value)).collect()
+fn values<'a, T: std::ops::Deref<Target = str> + 'a>(
+    entries: impl Iterator<Item = (&'a LabelKey, &'a Sourced<T>)>,
+) -> BTreeMap<&'a str, &'a str> {
+    entries.map(|(key, entry)| (key.as_str(), &*entry.value)).collect()
 }
 
 pub fn for_programs(derived: &Derived, has_groups: bool) -> Answer<'_> {
@@ -40,27 +40,27 @@ pub fn for_programs(derived: &Derived, has_groups: bool) -> Answer<'_> {
             message: &problem.message,
         });
     Answer {
-        labels: values(&derived.labels),
-        annotations: values(&derived.annotations),
+        labels: values(derived.labels.iter()),
+        annotations: values(derived.annotations.iter()),
         taints: derived.taints.iter().map(|taint| &taint.value).collect(),
-        extended_resources: values(&derived.extended_resources),
+        extended_resources: values(derived.extended_resources.iter()),
         errors: errors.collect(),
         groups: has_groups.then_some(&derived.groups),
     }
 }
 
 pub fn for_people(derived: &Derived) -> String {
-    fn rows<T: std::fmt::Display>(
-        map: &BTreeMap<LabelKey, Sourced<T>>,
+    fn rows<'a, T: std::fmt::Display + 'a>(
+        entries: impl Iterator<Item = (&'a LabelKey, &'a Sourced<T>)>,
     ) -> impl Iterator<Item = [String; 2]> {
-        map.iter().map(|(key, entry)| [format!("{key}={}", entry.value), entry.source.to_string()])
+        entries.map(|(key, entry)| [format!("{key}={}", entry.value), entry.source.to_string()])
     }
     let mut text = Description::default();
-    text.table("Labels", ["LABEL", "SOURCE"], rows(&derived.labels));
+    text.table("Labels", ["LABEL", "SOURCE"], rows(derived.labels.iter()));
     let taints = derived.taints.iter().map(|t| [t.value.to_string(), t.source.to_string()]);
     text.table("Taints", ["TAINT", "SOURCE"], taints);
-    text.table("Annotations", ["ANNOTATION", "SOURCE"], rows(&derived.annotations));
-    text.table("Resources", ["RESOURCE", "SOURCE"], rows(&derived.extended_resources));
+    text.table("Annotations", ["ANNOTATION", "SOURCE"], rows(derived.annotations.iter()));
+    text.table("Resources", ["RESOURCE", "SOURCE"], rows(derived.extended_resources.iter()));
     text.words("Groups", &derived.groups.iter().map(Name::to_string).collect::<Vec<_>>());
     let errors = derived.problems.iter().filter(|problem| !problem.dropped);
     text.table(

@@ -24,8 +24,8 @@ pub async fn init_if_open(database_url: &str, token_file: &Path) -> Result<()> {
 /// The token in `token_file`, which is made anew if it is gone.
 pub async fn admin_token(database_url: &str, token_file: &Path) -> Result<Token> {
     if !token_file.exists() {
-        let token = Administration::open(database_url, None).await?.admin_token().await?;
-        save(token_file, &format!("{}\n", token.reveal()))?;
+        let made = Administration::open(database_url, None).await?.admin_token().await?;
+        save(token_file, &format!("{}\n", made.token.reveal()))?;
     }
     read_token(token_file)
 }

@@ -29,7 +29,7 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
         let problems = node.problems.iter().map(|it| [it.source.clone(), it.message.clone()]);
         page.table("Problems", ["SOURCE", "MESSAGE"], problems);
     }
-    let taints = node.taints.iter().map(|Taint { key, value, effect, source }| {
+    let taints = node.taints.iter().map(|Taint { key, value, effect, source, .. }| {
         let equals = if value.is_empty() { "" } else { "=" };
         [format!("{key}{equals}{value}:{effect}"), source.clone()]
     });

@@ -2,22 +2,29 @@
 
 use std::collections::BTreeMap;
 
+use muster_parts::{disk, gpu, memory, port, role};
 use muster_proto::v1::{Cpu, Gpu, Inventory, Memory, Network, Storage, System};
 
 use crate::output::words::{cpu_level, join};
 use crate::output::{Description, units};
 
+/// With the role of every part stated.
+pub fn completed(inventory: &Inventory) -> Inventory {
+    let mut inventory = inventory.clone();
+    muster_parts::complete(&mut inventory);
+    inventory
+}
+
 /// Such as `2×25G,down`.
 pub fn link_summary(network: &Network) -> String {
-    let ports = network.interfaces.iter().filter(|port| port.physical);
-    tally(ports.map(|port| match (port.operstate.as_str(), port.speed_mbps) {
-        ("up", Some(speed)) => units::link_speed(speed),
-        (state, _) => state.to_owned(),
+    tally(port::own(network).map(|port| match port.speed_mbps {
+        Some(speed) if port::is_up(port) => units::link_speed(speed),
+        _ => port.operstate.clone(),
     }))
 }
 
 pub fn disk_summary(storage: &Storage) -> String {
-    tally(storage.disks.iter().map(|disk| disk.size_bytes.map_or("?".into(), units::decimal)))
+    tally(disk::own(storage).map(|disk| disk.size_bytes.map_or("?".into(), units::decimal)))
 }
 
 pub fn gpu_summary(gpu: &Gpu) -> String {
@@ -39,6 +46,7 @@ fn tally(things: impl Iterator<Item = String>) -> String {
 
 /// Sections that were never reported are left out, since they are unknown and not empty.
 pub fn describe(inventory: &Inventory, page: &mut Description) {
+    let inventory = &completed(inventory);
     if let Some(system) = &inventory.system {
         describe_system(system, page);
     }
@@ -58,9 +66,16 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
         let rows = gpu.devices.iter().map(|it| {
             let memory = it.memory_bytes.map(units::binary).unwrap_or_default();
             let driver = join(" ", [&it.driver, &it.driver_version]);
-            [it.address.clone(), it.vendor.clone(), it.product.clone(), memory, driver]
+            [
+                it.address.clone(),
+                it.vendor.clone(),
+                it.product.clone(),
+                memory,
+                driver,
+                gpu::state(it),
+            ]
         });
-        page.table("GPUs", ["ADDRESS", "VENDOR", "PRODUCT", "MEMORY", "DRIVER"], rows);
+        page.table("GPUs", ["ADDRESS", "VENDOR", "PRODUCT", "MEMORY", "DRIVER", "STATE"], rows);
     }
     if let Some(network) = &inventory.network {
         describe_network(network, page);
@@ -69,9 +84,18 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
         let rows = storage.disks.iter().map(|it| {
             let size = it.size_bytes.map(units::decimal).unwrap_or_default();
             let spins = it.rotational.map(|spins| spins.to_string()).unwrap_or_default();
-            [it.name.clone(), size, it.transport.clone(), spins, it.model.clone()]
+            let paths = (it.paths.len() > 1).then(|| units::count(it.paths.len(), "path"));
+            let transport = join(", ", [&it.transport, &paths.unwrap_or_default()]);
+            [
+                it.name.clone(),
+                size,
+                transport,
+                spins,
+                it.model.clone(),
+                role::shown(&it.role).into(),
+            ]
         });
-        page.table("Disks", ["NAME", "SIZE", "TRANSPORT", "ROTATIONAL", "MODEL"], rows);
+        page.table("Disks", ["NAME", "SIZE", "TRANSPORT", "ROTATIONAL", "MODEL", "ROLE"], rows);
     }
     for note in inventory.probes.iter().flat_map(|probes| &probes.notes) {
         page.field("Note", note);
@@ -81,7 +105,7 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
 fn describe_system(system: &System, page: &mut Description) {
     let dmi = |keys: [&str; 2]| join(" ", keys.iter().filter_map(|key| system.dmi.get(*key)));
     let name = system.os_release.get("PRETTY_NAME").unwrap_or(&system.os);
-    let machine = dmi(["sys_vendor", "product_name"]);
+    let machine = join(" ", [&dmi(["sys_vendor", "product_name"]), &system.device_tree_model]);
     let bios = dmi(["bios_version", "bios_date"]);
     for (title, text) in [("Machine", &machine), ("BIOS", &bios), ("OS", name)] {
         if !text.is_empty() {
@@ -101,7 +125,10 @@ fn describe_cpu(cpu: &Cpu, page: &mut Description) {
 }
 
 fn describe_memory(memory: &Memory) -> String {
-    let mut parts = Vec::from_iter(memory.total_bytes.map(units::binary));
+    let mut parts = Vec::from_iter(memory::own_bytes(memory).map(units::binary));
+    if let lent @ 1.. = memory::lent_bytes(memory) {
+        parts.push(format!("{} more lent by drivers", units::binary(lent)));
+    }
     if !memory.numa_nodes.is_empty() {
         parts.push(units::count(memory.numa_nodes.len(), "NUMA node"));
     }
@@ -114,9 +141,10 @@ fn describe_memory(memory: &Memory) -> String {
 fn describe_network(network: &Network, page: &mut Description) {
     let rows = network.interfaces.iter().filter(|it| it.kind != "loopback").map(|it| {
         let speed = it.speed_mbps.map(units::link_speed).unwrap_or_default();
-        [it.name.clone(), it.kind.clone(), it.operstate.clone(), speed, it.driver.clone()]
+        let role = role::shown(&it.role).into();
+        [it.name.clone(), it.kind.clone(), it.operstate.clone(), speed, it.driver.clone(), role]
     });
-    page.table("Network", ["NAME", "KIND", "STATE", "SPEED", "DRIVER"], rows);
+    page.table("Network", ["NAME", "KIND", "STATE", "SPEED", "DRIVER", "ROLE"], rows);
     if !network.infiniband_ports.is_empty() {
         let rows = network.infiniband_ports.iter().map(|it| {
             let rate = it.rate_mbps.map(units::link_speed).unwrap_or_default();

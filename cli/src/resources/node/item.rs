@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_model::Quantity;
-use muster_proto::v1::{Inventory, Node, Taint, WatchNodesResponse};
+use muster_proto::v1::{Node, Taint, WatchNodesResponse};
 use serde_json::{Value, json};
 
 use super::hardware;
@@ -33,8 +33,7 @@ impl Item for Node {
     }
 
     fn wide_cells(&self) -> Vec<String> {
-        let unknown = Inventory::default();
-        let inventory = self.inventory.as_ref().unwrap_or(&unknown);
+        let inventory = self.inventory.as_ref().map(hardware::completed).unwrap_or_default();
         let cpu = inventory.cpu.as_ref();
         [
             cpu.map(|cpu| cpu.architecture.clone()),

@@ -53,7 +53,7 @@ impl Change<'_> {
                 effects(&preview, MOST_SHOWN).iter().for_each(console::note);
                 warn_about(&preview);
                 let disrupted = count(preview.disrupted.unwrap_or_default().count as usize, "node");
-                let question = format!("Taint, or take labels or resources from, {disrupted}?");
+                let question = format!("Disrupt {disrupted} in this way?");
                 console::confirm(&question, false)?;
                 let change = send(false, true, Some(proposed.generation))?;
                 return Ok(RuleChange { preview: None, ..change });
@@ -77,18 +77,13 @@ impl Change<'_> {
         if let Some(preview) =
             change.preview.as_ref().filter(|_| is_news || self.write.is_dry_run())
         {
-            let most = if self.write.is_dry_run() { usize::MAX } else { MOST_SHOWN };
-            if self.write.is_for_people() {
-                effects(preview, most).iter().for_each(|line| outln!("{}", printable(line)));
-            }
-            warn_about(preview);
+            show_effects(preview, self.write);
             if self.write.is_dry_run() && preview.needs_confirmation {
                 console::note("This change must be confirmed, at a prompt or with --yes.");
             }
         }
         if self.waits && !self.write.is_dry_run() {
-            wait(client, change.revision)
-                .context("the change is stored, and its rollout goes on when an aggregator runs")?;
+            await_rollout(client, change.revision)?;
         }
         Ok(())
     }
@@ -101,6 +96,14 @@ pub fn nodes(sample: &Option<NodeSample>) -> String {
     };
     let more = if sample.count as usize > sample.names.len() { ", ..." } else { "" };
     format!("{} ({}{more})", count(sample.count as usize, "node"), sample.names.join(", "))
+}
+
+pub fn show_effects(preview: &RulePreview, write: &Write) {
+    let most = if write.is_dry_run() { usize::MAX } else { MOST_SHOWN };
+    if write.is_for_people() {
+        effects(preview, most).iter().for_each(|line| outln!("{}", printable(line)));
+    }
+    warn_about(preview);
 }
 
 fn effects(preview: &RulePreview, most: usize) -> Vec<String> {
@@ -144,11 +147,12 @@ fn warn_about(preview: &RulePreview) {
     }
 }
 
-fn wait(client: &Client, min_revision: u64) -> Result<()> {
+pub fn await_rollout(client: &Client, min_revision: u64) -> Result<()> {
     let mut pause = Duration::from_millis(5);
     loop {
         let rollout = client
-            .call(async |to| to.rules().get_rollout(GetRolloutRequest { min_revision }).await)?;
+            .call(async |to| to.rules().get_rollout(GetRolloutRequest { min_revision }).await)
+            .context("the change is stored, and its rollout goes on when an aggregator runs")?;
         if rollout.done {
             return Ok(());
         }

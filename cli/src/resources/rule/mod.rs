@@ -1,6 +1,6 @@
 //! `get`, `describe` and `delete` for rules and groups.
 
-mod change;
+pub mod change;
 mod describe;
 mod item;
 

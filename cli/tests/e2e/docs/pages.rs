@@ -49,6 +49,12 @@ fn the_page_on_the_command() {
 }
 
 #[test]
+fn the_page_on_settings() {
+    let (up, desk) = demo("");
+    assert!(follow(&up, &desk, &examples("docs/settings.md", "sh")).contains("90d -> 1y"));
+}
+
+#[test]
 fn the_page_on_the_fleet() {
     let (up, desk) = demo("");
     let printed = follow(&up, &desk, &examples("docs/fleet.md", "sh"));

@@ -144,7 +144,7 @@ impl Agent {
     }
 }
 
-fn start_aggregator(postgres: &Cluster, address: &str, flags: &str) -> Background {
+pub fn start_aggregator(postgres: &Cluster, address: &str, flags: &str) -> Background {
     let mut command = program("muster-aggregator", &format!("--listen {address} {flags}"));
     let mut aggregator = Background::start(command.arg("--database-url").arg(postgres.url()));
     aggregator.wait_for("serving on");

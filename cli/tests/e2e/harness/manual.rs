@@ -12,12 +12,16 @@ use super::programs::{directory, without_settings};
 pub const NOT_RUN: &[(&str, &str)] = &[
     ("make ", "builds everything, or runs these tests"),
     (".ci/run", "runs these tests"),
-    ("deploy/test/production.sh ", "needs root; .ci/run runs it"),
+    ("deploy/test/", "needs root; .ci/run runs it"),
+    ("target/debug/muster-kernel ", "boots a kernel; .ci/run runs it"),
     ("cargo ", "builds a release, or records one"),
     ("CURL_HOME=$offline cargo install ", "builds a release"),
     ("target/release/muster-bench ", "takes an hour"),
     ("docker ", "needs Docker and a registry"),
-    ("systemctl enable --now muster-kube", "needs systemd; production.sh starts this unit"),
+    (
+        "systemctl enable --no-reload --now muster-kube",
+        "needs systemd; production.sh starts this unit",
+    ),
 ];
 
 pub fn top() -> &'static Path {

@@ -13,18 +13,20 @@ mod machine;
 pub mod manual;
 mod process;
 mod programs;
+mod secured;
 mod up;
 
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 pub use browser::Browser;
-pub use fleet::Fleet;
+pub use fleet::{Fleet, start_aggregator};
 pub use machine::Machine;
+pub use muster_testing::{peer, shared};
 pub use process::{Background, Outcome, run};
-pub use programs::{helps, is_built, on_terminal, peer, program};
+pub use programs::{helps, is_built, on_terminal, program};
+pub use secured::Secured;
 pub use up::Up;
 
 /// Only a failing test waits this long.
@@ -46,15 +48,6 @@ pub fn free_address() -> String {
     let candidates =
         std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(8_000..15_000)));
     candidates.take(1000).find(|address| TcpListener::bind(address).is_ok()).unwrap()
-}
-
-/// A path in the shared data, or None if the test must be skipped.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let found = env::var_os("MUSTER_SHARED").map(|shared| PathBuf::from(shared).join(path));
-    if found.is_none() {
-        println!("skipped: MUSTER_SHARED is not set");
-    }
-    found
 }
 
 /// Runs `muster ARGUMENTS` with no aggregator, and `input` on its standard input.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::run;
+use super::{peer, run};
 
 /// Cargo builds only a package's own binary for its tests, so the others are built here.
 static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -52,7 +52,7 @@ pub fn without_settings(mut command: Command) -> Command {
 pub fn is_built(name: &str) -> bool {
     let found = DIRECTORY.join(name).is_file();
     if !found {
-        println!("skipped: {name} is not built");
+        muster_testing::skip(&format!("{name} is not built"));
     }
     found
 }
@@ -66,15 +66,6 @@ pub fn helps(command: &str) -> BTreeMap<String, String> {
     let mut all: BTreeMap<_, _> = listed.flat_map(|it| helps(&format!("{command} {it}"))).collect();
     all.insert(command.into(), help);
     all
-}
-
-/// A program such as grpcurl, or None if the check must be skipped.
-pub fn peer(name: &str) -> Option<Command> {
-    let found = env::split_paths(&env::var_os("PATH")?).any(|place| place.join(name).is_file());
-    if !found {
-        println!("skipped: {name} is not on PATH");
-    }
-    found.then(|| Command::new(name))
 }
 
 /// `muster ARGUMENTS` on a terminal, whose screen is its standard output, or None as for [`peer`].

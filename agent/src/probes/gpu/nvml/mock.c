@@ -1,18 +1,45 @@
 /* The part of NVML that the agent calls. Cards are known by their bus number. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* "No permission", which such a card answers only when asked for its memory. */
 #define IN_MIG_MODE 4
 
-int nvmlInit_v2(void) { return INIT_STATUS; }
+/* The number in a file of the directory CONTROLS, or 0. */
+static int control(const char *name) {
+    char path[4096];
+    int number = 0;
+    snprintf(path, sizeof path, "%s/%s", CONTROLS, name);
+    FILE *file = fopen(path, "r");
+    if (!file) return 0;
+    if (fscanf(file, "%d", &number) != 1) number = 0;
+    fclose(file);
+    return number;
+}
+
+static int status_of(uintptr_t bus) { return control(bus == 1 ? "first" : "second"); }
+
+int nvmlInit_v2(void) {
+#ifdef DEVICE
+    /* With no driver behind the node, ENXIO shows that nothing else stood in the way. */
+    int device = open(DEVICE, O_RDWR);
+    if (device >= 0) close(device);
+    else if (errno != ENXIO) return errno == ENOENT ? 9 : 4;
+#endif
+    while (control("starting")) usleep(1000);
+    return IS_STALE ? 18 : control("init");
+}
+
 int nvmlShutdown(void) { return 0; }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **card) {
     unsigned domain, bus;
     if (sscanf(address, "%x:%x", &domain, &bus) != 2) return 2;
     *card = (void *)(uintptr_t)bus;
-    return bus == 2 && SECOND_CARD_STATUS != IN_MIG_MODE ? SECOND_CARD_STATUS : 0;
+    return status_of(bus) == IN_MIG_MODE ? 0 : status_of(bus);
 }
 
 int nvmlDeviceGetName(void *card, char *name, unsigned size) {
@@ -28,11 +55,11 @@ int nvmlDeviceGetUUID(void *card, char *uuid, unsigned size) {
 int nvmlDeviceGetCudaComputeCapability(void *card, int *major, int *minor) {
     *major = 9;
     *minor = 0;
-    return 0;
+    return control("capability");
 }
 
 int nvmlDeviceGetMemoryInfo(void *card, unsigned long long memory[3]) {
-    if ((uintptr_t)card == 2 && SECOND_CARD_STATUS == IN_MIG_MODE) return IN_MIG_MODE;
+    if (status_of((uintptr_t)card) == IN_MIG_MODE) return IN_MIG_MODE;
     memory[0] = 81559ULL << 20;
     memory[1] = memory[2] = 1;
     return 0;

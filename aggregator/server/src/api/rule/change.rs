@@ -7,21 +7,20 @@ use prost::Message;
 use tokio::sync::Mutex;
 use tonic::Request;
 
-use super::in_background;
-use super::preview::Snapshot;
-use crate::aggregator::Shared;
+use crate::api::Backend;
 use crate::api::request::origin;
-use crate::commands::edit_rules::{self, RuleEdit};
-use crate::error::{Error, Result};
-use crate::state::{Cause, Origin};
-use crate::writer::{Draft, RequestId};
+use crate::background::RULE_WORK;
+use crate::questions::preview::{disruption, list, preview};
+use muster_fleet::commands::edit_rules::{self, RuleEdit};
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Cause, Origin};
+use muster_fleet::{Draft, RequestId};
 
 /// How often a preview is redone because someone else changed the rules meanwhile.
 const MOST_TRIES: usize = 10;
-const MOST_LISTED: usize = 8;
 
 pub struct Proposal {
-    shared: Arc<Shared>,
+    backend: Arc<Backend>,
     options: RuleChangeOptions,
     origin: Origin,
     id: Arc<RequestId>,
@@ -29,13 +28,13 @@ pub struct Proposal {
 
 impl Proposal {
     pub fn new<T: serde::Serialize>(
-        shared: &Arc<Shared>,
+        backend: &Arc<Backend>,
         request: &Request<T>,
         options: &Option<RuleChangeOptions>,
     ) -> Result<Self> {
         let options = options.clone().unwrap_or_default();
         Ok(Self {
-            shared: shared.clone(),
+            backend: backend.clone(),
             origin: origin(request, Cause::RULE, &options.reason)?,
             id: RequestId::new(&options.request_id, request.get_ref())?.into(),
             options,
@@ -44,7 +43,7 @@ impl Proposal {
 
     /// A retry must be answered before it is checked, since its own first try would fail the checks.
     pub fn earlier_answer<T: Message + Default>(&self) -> Result<Option<T>> {
-        self.id.earlier_answer(&self.shared.view.read()).transpose()
+        self.id.earlier_answer(&self.backend.view.read()).transpose()
     }
 
     /// Makes `edits`. They are refused if the rules have left `basis`, the generation they rest on.
@@ -60,7 +59,7 @@ impl Proposal {
         let _turn = if self.options.validate_only { None } else { Some(TURN.lock().await) };
         if !self.options.validate_only {
             // Another aggregator may have changed the rules just now.
-            self.shared.writer.submit(self.origin.clone(), |_| Ok(())).await?;
+            self.backend.writer.submit(self.origin.clone(), |_| Ok(())).await?;
         }
         for _ in 0..MOST_TRIES {
             if let Some(answer) = self.earlier_answer()? {
@@ -91,7 +90,7 @@ impl Proposal {
                 };
                 id.once(draft, commit).map(Some)
             };
-            if let Some(answer) = self.shared.writer.submit(origin, command).await? {
+            if let Some(answer) = self.backend.writer.submit(origin, command).await? {
                 return Ok(answer);
             }
         }
@@ -99,21 +98,23 @@ impl Proposal {
     }
 
     async fn plan(&self, edits: Arc<[RuleEdit]>, basis: Option<u64>) -> Result<RuleChange> {
-        let (shared, expected) = (self.shared.clone(), [basis, self.options.expected_generation]);
-        in_background(move || {
-            let state = shared.view.read();
-            let (generation, revision) = (state.rollout.generation, state.revision);
-            if expected.into_iter().flatten().any(|expected| expected != generation) {
-                return Err(Error::Aborted("the rules have just been changed; look again".into()));
-            }
-            let rules = edits.iter().map(|edit| edit.outcome(&state)).collect::<Result<_>>()?;
-            let proposed = edit_rules::edited_set(&edits, &state)?;
-            let snapshot = Snapshot::of(&state);
-            drop(state);
-            let preview = Some(snapshot.preview(&edits, &proposed, &shared));
-            Ok(RuleChange { rules, preview, warnings: Vec::new(), generation, revision })
-        })
-        .await
+        let (backend, expected) = (self.backend.clone(), [basis, self.options.expected_generation]);
+        RULE_WORK
+            .run(move || {
+                let state = backend.view.read();
+                let (generation, revision) = (state.rollout.generation, state.revision);
+                if expected.into_iter().flatten().any(|expected| expected != generation) {
+                    return Err(Error::Aborted(
+                        "the rules have just been changed; look again".into(),
+                    ));
+                }
+                let rules = edits.iter().map(|edit| edit.outcome(&state)).collect::<Result<_>>()?;
+                let proposed = edit_rules::edited_set(&edits, &state)?;
+                let preview =
+                    Some(preview(&state, &edits, &proposed, state.settings.confirm_above));
+                Ok(RuleChange { rules, preview, warnings: Vec::new(), generation, revision })
+            })
+            .await
     }
 
     /// Such as `configured nic-speed: faster switches`.
@@ -128,26 +129,9 @@ impl Proposal {
     }
 }
 
-/// The first few items, and the number of the rest.
-pub fn list(items: impl Iterator<Item = String>, separator: &str) -> String {
-    let mut items: Vec<_> = items.collect();
-    if items.len() > MOST_LISTED {
-        let rest = items.drain(MOST_LISTED..).count();
-        items.push(format!("and {rest} more"));
-    }
-    items.join(separator)
-}
-
 fn refusal(preview: &RulePreview) -> Error {
-    let count = preview.disrupted.as_ref().map_or(0, |nodes| nodes.count);
-    let untested = match preview.skipped_node_count {
-        0 => String::new(),
-        skipped => format!(", and is too slow to preview on {skipped} more"),
-    };
-    let disruptive = preview.differences.iter().filter(|difference| difference.disruptive);
     Error::Precondition(format!(
-        "this change taints, or takes a label or resource from, {count} nodes{untested}; nothing \
-         was changed. To go ahead, send it with options.confirm (muster: --yes):\n{}",
-        list(disruptive.map(|difference| difference.summary.clone()), "\n")
+        "nothing was changed; to go ahead, send it with options.confirm (muster: --yes):\n{}",
+        disruption(preview)
     ))
 }

@@ -4,7 +4,7 @@ use muster_model::Source;
 use muster_proto::v1::{ExplainKeyResponse, KeyHolding, RuleReport, TermMiss, TermReport};
 use muster_rules::{RuleSet, explain};
 
-use crate::state::Node;
+use muster_fleet::state::Node;
 
 pub fn key(node: &Node, rules: &RuleSet, key: &str) -> ExplainKeyResponse {
     let mut explanation = explain(&node.name, &node.facts(), rules, &node.operator, key);

@@ -7,10 +7,10 @@ use muster_proto::v1::ApplyRulesRequest;
 use muster_rules::{Kind, LabelSettings, RuleObject};
 use serde_json::Value;
 
-use super::change::list;
-use crate::commands::edit_rules::RuleEdit;
-use crate::error::{Error, Result};
-use crate::state::Rule;
+use crate::questions::preview::list;
+use muster_fleet::commands::edit_rules::RuleEdit;
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::Rule;
 
 const MOST_WARNINGS: usize = 200;
 
@@ -50,8 +50,13 @@ pub fn read(
         objects.retain(|object| !request.skip_other_kinds || Kind::is_meant_by(object));
         for loaded in RuleObject::load(&objects, settings).map_err(invalid)? {
             findings.extend(loaded.findings.iter().map(|f| (text, text.locate(&f.error), f.fatal)));
+            let from_cluster =
+                loaded.resource_version.as_ref().is_some_and(|it| !Rule::is_etag(it));
             let etag = loaded.resource_version.filter(|version| Rule::is_etag(version));
-            let edit = RuleEdit::store(loaded.object, etag.unwrap_or_default());
+            let edit = RuleEdit {
+                from_cluster,
+                ..RuleEdit::store(loaded.object, etag.unwrap_or_default())
+            };
             let place = text.file.unwrap_or(&text.field);
             let (index, first) = *places.entry(edit.key()).or_insert((edits.len(), place));
             match edits.get_mut(index) {

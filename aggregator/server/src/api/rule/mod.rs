@@ -3,7 +3,6 @@
 mod change;
 mod explain;
 mod load;
-mod preview;
 mod status;
 
 use std::ops::Bound;
@@ -13,31 +12,20 @@ use muster_model::{LabelValue, Name};
 use muster_proto::v1::rule_service_server::RuleService;
 use muster_proto::v1::*;
 use muster_rules::{Kind, RuleObject};
-use tokio::sync::Semaphore;
 use tonic::{Request, Response};
 
 use super::paging::{fill_page, page_size};
 use super::request::{self, at_most, parse};
 use super::{Answer, Api};
-use crate::commands::edit_rules::{RuleEdit, earlier_version, find};
-use crate::error::{Error, Result};
-use crate::state::State;
+use crate::background::RULE_WORK;
 use change::Proposal;
-use status::Census;
+use muster_fleet::commands::edit_rules::{RuleEdit, earlier_version, find};
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::State;
+use status::RuleEffects;
 
 pub const LARGEST_REQUEST: usize = 16 << 20;
 const LONGEST_KEY: usize = 1024;
-
-/// Runs work that grows with the fleet or with a request off the threads that serve other calls.
-async fn in_background<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    /// So that such work leaves cores for reports and placement.
-    static TURNS: Semaphore = Semaphore::const_new(2);
-    let turn = TURNS.acquire().await;
-    let task = tokio::task::spawn_blocking(move || (work(), turn).0);
-    task.await.map_err(|_| Error::Internal("a bug; see the aggregator's log".into()))?
-}
 
 fn read_kind(text: &str) -> Result<Option<Kind>> {
     match Kind::from_name(text) {
@@ -60,7 +48,13 @@ fn deletions(request: &DeleteRulesRequest, state: &State) -> Result<Vec<RuleEdit
             Err(_) if request.ignore_missing => continue,
             found => found?.0,
         };
-        let edit = RuleEdit { kind, name, object: None, etag: reference.etag.clone() };
+        let edit = RuleEdit {
+            kind,
+            name,
+            object: None,
+            etag: reference.etag.clone(),
+            from_cluster: false,
+        };
         edits.insert(edit.key(), edit);
     }
     Ok(edits.into_values().collect())
@@ -75,7 +69,7 @@ impl RuleService for Api {
         }
         let settings = self.0.view.read().rollout.settings.clone();
         let (edits, warnings) =
-            in_background(move || load::read(request.get_ref(), &settings)).await?;
+            RULE_WORK.run(move || load::read(request.get_ref(), &settings)).await?;
         let respond = move |change| ApplyRulesResponse {
             change: Some(RuleChange { warnings: warnings.clone(), ..change }),
         };
@@ -109,11 +103,12 @@ impl RuleService for Api {
             let state = self.0.view.read();
             (find(&state.rule_histories, &name, kind)?.1.clone(), state.rollout.generation)
         };
-        let (restored_version, manifest) = earlier_version(&history, &name, request.version)?;
-        let manifest = manifest.clone();
+        let (stamp, manifest) = earlier_version(&history, &name, request.version)?;
+        let (restored_version, manifest) = (stamp.version, manifest.clone());
         let compile =
             move || RuleObject::from_stored(&manifest).map_err(|e| Error::Internal(e.to_string()));
-        let edit = RuleEdit::store(Arc::new(in_background(compile).await?), request.etag);
+        let edit = RuleEdit::store(Arc::new(RULE_WORK.run(compile).await?), request.etag);
+        let edit = RuleEdit { from_cluster: stamp.from_cluster, ..edit };
         let respond = move |change| RollbackRuleResponse { change: Some(change), restored_version };
         // "The version before" would mean another one after a concurrent change.
         Ok(Response::new(proposal.make(vec![edit], Some(generation), respond).await?))
@@ -124,15 +119,14 @@ impl RuleService for Api {
         let (selector, kind) = (request::selector(&request.selector)?, read_kind(&request.kind)?);
         let size = page_size(request.page_size, 500, 1000);
         self.0.view.reach(request.min_revision).await?;
-        let shared = self.0.clone();
+        let backend = self.0.clone();
         let list = move || {
-            let state = shared.view.read();
+            let state = backend.view.read();
             let after = (Bound::Excluded(request.page_token.as_str()), Bound::Unbounded);
             let rules =
-                state.rules.range::<str, _>(after).map(|(key, rule)| (key.clone(), rule.clone()));
+                state.rules.range::<_, str>(after).map(|(key, rule)| (key.clone(), rule.clone()));
             let (mut rules, revision): (Vec<_>, _) = (rules.collect(), state.revision);
             let nodes: Vec<_> = state.nodes.values().cloned().collect();
-            drop(state);
 
             rules.retain(|(_, rule)| {
                 let own =
@@ -143,31 +137,30 @@ impl RuleService for Api {
                 kind.is_none_or(|kind| kind == rule.object.kind())
                     && selector.matches(|key| labels.get(key.as_str()))
             });
-            let census = Census::of(&nodes);
-            let page = fill_page(rules.iter().take(size).map(|(_, rule)| census.summary(rule)));
+            let effects = RuleEffects::of(&nodes);
+            let page = fill_page(rules.iter().take(size).map(|(_, rule)| effects.summary(rule)));
             let last = rules[..page.len()].last().filter(|_| page.len() < rules.len());
             let next_page_token = last.map(|(key, _)| key.to_string()).unwrap_or_default();
             Ok(ListRulesResponse { rules: page, next_page_token, revision })
         };
-        Ok(Response::new(in_background(list).await?))
+        Ok(Response::new(RULE_WORK.run(list).await?))
     }
 
     async fn get_rule(&self, request: Request<GetRuleRequest>) -> Answer<GetRuleResponse> {
         let request = request.into_inner();
         let (name, kind): (Name, _) = (parse("name", &request.name)?, read_kind(&request.kind)?);
         self.0.view.reach(request.min_revision).await?;
-        let shared = self.0.clone();
+        let backend = self.0.clone();
         let get = move || {
-            let state = shared.view.read();
+            let state = backend.view.read();
             let (kind, rule) = find(&state.rules, &name, kind)?;
             let (rule, history) =
                 (rule.clone(), find(&state.rule_histories, &name, Some(kind))?.1.clone());
             let (nodes, rollout): (Vec<_>, _) =
                 (state.nodes.values().cloned().collect(), state.rollout.clone());
-            drop(state);
-            Ok(Census::of(&nodes).details(&rule, &history, &rollout.settings))
+            Ok(RuleEffects::of(&nodes).details(&rule, &history, &rollout.settings))
         };
-        Ok(Response::new(in_background(get).await?))
+        Ok(Response::new(RULE_WORK.run(get).await?))
     }
 
     async fn get_rollout(&self, request: Request<GetRolloutRequest>) -> Answer<GetRolloutResponse> {
@@ -197,7 +190,7 @@ impl RuleService for Api {
             (state.node(&name)?.clone(), state.rule_set().clone())
         };
         Ok(Response::new(
-            in_background(move || Ok(explain::key(&node, &rules, &request.key))).await?,
+            RULE_WORK.run(move || Ok(explain::key(&node, &rules, &request.key))).await?,
         ))
     }
 }

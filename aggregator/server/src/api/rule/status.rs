@@ -8,14 +8,14 @@ use muster_proto::v1::{self, GetRuleResponse, RuleStatus, RuleUse, RuleVersion};
 use muster_rules::{Kind, LabelSettings, Nodes, RuleObject};
 use rustc_hash::FxHashMap;
 
-use super::preview::{problem, sample};
-use crate::state::{Node, Rule, RuleHistory};
+use crate::questions::preview::{problem, sample};
+use muster_fleet::state::{Node, Rule, RuleHistory};
 
 const MOST_PROBLEMS: usize = 100;
 
 /// Nodes by the objects and rules that they have something from.
 #[derive(Default)]
-pub struct Census<'a> {
+pub struct RuleEffects<'a> {
     nodes: &'a [Arc<Node>],
     by_rule: FxHashMap<&'a Source, Nodes>,
     by_object: FxHashMap<(Kind, &'a str), Nodes>,
@@ -33,27 +33,27 @@ fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     items
 }
 
-impl<'a> Census<'a> {
+impl<'a> RuleEffects<'a> {
     pub fn of(nodes: &'a [Arc<Node>]) -> Self {
-        let mut census = Self { nodes, ..Self::default() };
+        let mut effects = Self { nodes, ..Self::default() };
         for Node { name, derived, .. } in nodes.iter().map(Arc::as_ref) {
             let texts = derived.annotations.values().chain(derived.extended_resources.values());
-            let sources = (derived.labels.values().map(|label| &label.source))
+            let sources = (derived.labels.iter().map(|(_, label)| &label.source))
                 .chain(derived.taints.iter().map(|taint| &taint.source))
                 .chain(texts.map(|text| &text.source));
             let rules = distinct(sources.filter(|source| matches!(source, Source::Rule(_))));
             let objects =
                 distinct(rules.iter().filter_map(|rule| Some((Kind::Rule, object_of(rule)?))));
             let groups = derived.groups.iter().map(|group| (Kind::Group, group.as_str()));
-            rules.into_iter().for_each(|rule| census.by_rule.entry(rule).or_default().add(name));
+            rules.into_iter().for_each(|rule| effects.by_rule.entry(rule).or_default().add(name));
             for object in objects.into_iter().chain(groups) {
-                census.by_object.entry(object).or_default().add(name);
+                effects.by_object.entry(object).or_default().add(name);
             }
             for object in distinct(derived.problems.iter().filter_map(|p| object_of(&p.source))) {
-                census.troubled.entry(object).or_default().add(name);
+                effects.troubled.entry(object).or_default().add(name);
             }
         }
-        census
+        effects
     }
 
     fn nodes_of(&self, object: &RuleObject) -> Nodes {

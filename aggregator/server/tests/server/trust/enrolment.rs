@@ -80,6 +80,8 @@ async fn a_node_speaks_only_for_itself() {
     };
     let mut as_a = AgentServiceClient::new(fleet.channel(Some(&a)).await);
     assert_refused(as_a.report_sections(report).await, PermissionDenied, words);
+    let fetch = muster_proto::v1::FetchSectionRequest { name: "b".into(), kind: "network".into() };
+    assert_refused(as_a.fetch_section(fetch).await, PermissionDenied, words);
     assert_eq!(fleet.renew(&a).await.unwrap().node().name, "a");
     assert_refused(fleet.attach(&b, "b", "a clone").await, AlreadyExists, "another machine holds");
 
@@ -87,8 +89,12 @@ async fn a_node_speaks_only_for_itself() {
     let takeover = fleet.join_with("b", &any, Key::generate(), Some(&a)).await;
     assert_refused(takeover, AlreadyExists, "--rejoin b");
     let proof = Key::generate().join_proof("c");
-    let unproven =
-        JoinRequest { name: "c".into(), public_key: Key::generate().public().into(), proof };
+    let unproven = JoinRequest {
+        name: "c".into(),
+        public_key: Key::generate().public().into(),
+        proof,
+        ..Default::default()
+    };
     let mut joiner = TrustServiceClient::new(fleet.link(Some(&any), None).await);
     assert_refused(joiner.join(unproven).await, InvalidArgument, "not a signature");
 
@@ -165,7 +171,8 @@ async fn a_reinstalled_machine_rejoins_with_consent_and_keeps_its_node() {
 async fn a_lost_renewal_does_no_harm_and_an_expired_node_needs_only_a_new_join() {
     let lifetime = Duration::from_secs(8);
     let (_postgres, mut fleet) =
-        start_with(|config| config.node_certificate_lifetime = lifetime).await;
+        start_with(|config| config.fleet.node_certificate_lifetime = Some(format!("{lifetime:?}")))
+            .await;
     let (identity, agent) = fleet.enrol("a").await;
     assert!(agent.welcome.renew_after_millis.unwrap() <= 4000);
     let _lost = fleet.renew(&identity).await.unwrap();

@@ -112,7 +112,7 @@ impl Secured {
         old: Option<&Identity>,
     ) -> Result<Identity, Status> {
         let (public_key, proof) = (key.public().into(), key.join_proof(name));
-        let request = JoinRequest { name: name.into(), public_key, proof };
+        let request = JoinRequest { name: name.into(), public_key, proof, ..Default::default() };
         let mut client = TrustServiceClient::new(self.link(Some(token), old).await);
         let answer = client.join(request).await?.into_inner();
         Ok(Identity::new(key, answer.certificate, answer.ca_certificate).unwrap())

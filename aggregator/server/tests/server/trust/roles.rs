@@ -20,7 +20,7 @@ fn allowed(service: &str, method: &str) -> &'static [&'static str] {
         ("Health", _) => &CALLERS,
         (_, "GetCaller") => &CALLERS[2..],
         (_, "Join") => &["join"],
-        (_, "Attach" | "ReportSections" | "RenewCertificate") => &["node"],
+        (_, "Attach" | "ReportSections" | "FetchSection" | "RenewCertificate") => &["node"],
         (_, "ListTokens") => &["admin"],
         (_, "Bind" | "BatchBind" | "Release" | "RenewLease") => &["scheduler", "admin"],
         ("ServerReflection", _) => &CALLERS[4..],

@@ -31,7 +31,7 @@ async fn a_running_aggregator_closes_at_init_and_its_nodes_join_without_consent(
 
     assert!(database.init(false).await.unwrap_err().to_string().contains("already secured"));
     assert_eq!(postgres.sql("SELECT count(*) FROM muster_store.authority_keys").unwrap(), "1");
-    let recovered = database.admin_token().await.unwrap();
+    let recovered = database.admin_token().await.unwrap().token;
     assert_eq!(fleet.whoami(&recovered).await.unwrap().role, "admin");
 }
 
@@ -106,9 +106,12 @@ async fn postgres_is_reached_over_verified_tls_with_a_password_from_a_file() {
         config.database_password_file = Some(password.clone());
         Aggregator::start(config).await.map_err(|error| error.to_string())
     };
-    for (host, trusted) in [("localhost", &other.certificate), ("127.0.0.1", &own.certificate)] {
+    for (host, trusted, cure) in [
+        ("localhost", &other.certificate, "sslrootcert"),
+        ("127.0.0.1", &own.certificate, "use a name"),
+    ] {
         let error = connect(host, trusted).await.err().unwrap();
-        assert!(error.contains("sslrootcert") && !error.contains("p@ss"), "{error}");
+        assert!(error.contains(cure) && !error.contains("p@ss"), "{error}");
     }
     let _aggregator = connect("localhost", &own.certificate).await.unwrap();
     let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = 'hub'";

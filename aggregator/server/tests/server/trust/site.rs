@@ -2,6 +2,7 @@ use axum::http::Request;
 use serde_json::json;
 
 use super::*;
+use crate::harness::until;
 use crate::site::{Visitor, with_site};
 
 const PAGES: [&str; 5] = ["/", "/nodes", "/nodes/secret", "/place", "/elsewhere"];
@@ -69,4 +70,23 @@ async fn a_session_holds_no_token_works_on_any_aggregator_and_ends_with_its_toke
     let request = DeleteTokenRequest { name: "alice".into(), ..Default::default() };
     fleet.trust().await.delete_token(request).await.unwrap();
     visitor.send(with(cookie), &[]).await.says(401, &["Sign in"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn signing_out_ends_that_session_on_every_aggregator_and_no_other_session() {
+    let (postgres, fleet) = start_with(with_site).await;
+    let other =
+        Secured { server: Server::start(&postgres, with_site).await, admin: fleet.admin.clone() };
+    let (here, there, token) = (visit(&fleet).await, visit(&other).await, fleet.admin.reveal());
+    let sign_in = async || {
+        let welcome = here.send(Request::post("/sign-in"), &[("token", &*token)]).await;
+        welcome.headers["set-cookie"].to_str().unwrap().split_once(';').unwrap().0.to_owned()
+    };
+    let (ended, kept) = (sign_in().await, sign_in().await);
+    here.send(Request::post("/sign-out").header("cookie", &ended), &[]).await.says(303, &[]);
+
+    let with = |cookie: &str| Request::get("/").header("cookie", cookie);
+    here.send(with(&ended), &[]).await.says(401, &["Sign in"]);
+    until("the other refuses it", async || there.send(with(&ended), &[]).await.status == 401).await;
+    there.send(with(&kept), &[]).await.says(200, &["Sign out"]);
 }

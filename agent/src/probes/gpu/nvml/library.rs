@@ -1,0 +1,164 @@
+//! NVIDIA's management library, loaded for the length of one inquiry: while it is open, the driver
+//! cannot be unloaded nor a card be given to a virtual machine.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::fmt;
+use std::path::Path;
+
+use muster_proto::v1::GpuDevice;
+
+use crate::host::tidy;
+
+type Handle = *mut c_void;
+type Status = c_int;
+
+const SUCCESS: Status = 0;
+const NOT_SUPPORTED: Status = 3;
+const NO_PERMISSION: Status = 4;
+const NOT_FOUND: Status = 6;
+const INSUFFICIENT_POWER: Status = 8;
+const DRIVER_NOT_LOADED: Status = 9;
+const IRQ_ISSUE: Status = 11;
+const GPU_IS_LOST: Status = 15;
+const RESET_REQUIRED: Status = 16;
+const VERSION_MISMATCH: Status = 18;
+const GPU_NOT_FOUND: Status = 28;
+const UNKNOWN: Status = 999;
+
+/// `nvmlMemory_t`: total, free and used bytes.
+type MemoryInfo = [u64; 3];
+
+pub struct Library(libloading::Library);
+
+/// What the library tells of a card that it can open.
+#[derive(Clone, Default)]
+pub struct Facts {
+    product: String,
+    uuid: String,
+    compute_capability: String,
+    memory_bytes: Option<u64>,
+}
+
+impl Facts {
+    pub fn add_to(&self, device: &mut GpuDevice, uuid: &mut String) {
+        for (field, told) in [
+            (&mut device.product, &self.product),
+            (&mut device.compute_capability, &self.compute_capability),
+            (uuid, &self.uuid),
+        ] {
+            if !told.is_empty() {
+                field.clone_from(told);
+            }
+        }
+        device.memory_bytes = self.memory_bytes.or(device.memory_bytes);
+    }
+}
+
+/// Calls a function of the library, given its C signature; `Ok(false)` if it does not apply.
+macro_rules! call {
+    ($library:expr, $name:literal($($argument:expr => $type:ty),*)) => {{
+        // SAFETY: each use states the signature in nvml.h, and passes pointers to live buffers.
+        let function = unsafe { $library.get::<unsafe extern "C" fn($($type),*) -> Status>($name) };
+        match function.map(|function| unsafe { function($($argument),*) }) {
+            Ok(SUCCESS) => Ok(true),
+            Ok(NOT_SUPPORTED) | Err(_) => Ok(false),
+            Ok(status) => Err(Failure { function: $name, status }),
+        }
+    }};
+}
+
+impl Library {
+    /// `None` if no library is there.
+    pub fn start(path: &Path) -> Option<Result<Self, Failure>> {
+        // SAFETY: loading runs the library's initialisers, which the driver's vendor wrote.
+        let library = unsafe { libloading::Library::new(path) }.ok()?;
+        Some(call!(library, "nvmlInit_v2"()).map(|_| Self(library)))
+    }
+
+    pub fn describe(&self, address: &str) -> Result<Facts, Failure> {
+        let (library, mut facts) = (&self.0, Facts::default());
+        let address = CString::new(address).unwrap_or_default();
+        let mut card: Handle = std::ptr::null_mut();
+        if !call!(library, "nvmlDeviceGetHandleByPciBusId_v2"(
+            address.as_ptr() => *const c_char, &mut card => *mut Handle
+        ))? {
+            return Ok(facts);
+        }
+        let mut buffer = [0_u8; 96];
+        let size = buffer.len() as c_uint;
+        if call!(library, "nvmlDeviceGetName"(
+            card => Handle, buffer.as_mut_ptr() => *mut u8, size => c_uint
+        ))? {
+            facts.product = text(&buffer);
+        }
+        if call!(library, "nvmlDeviceGetUUID"(
+            card => Handle, buffer.as_mut_ptr() => *mut u8, size => c_uint
+        ))? {
+            facts.uuid = text(&buffer);
+        }
+        let (mut major, mut minor) = (0, 0);
+        // This one may need CUDA's library too, so its failure says nothing of the card.
+        if let Ok(true) = call!(library, "nvmlDeviceGetCudaComputeCapability"(
+            card => Handle, &mut major => *mut c_int, &mut minor => *mut c_int
+        )) {
+            facts.compute_capability = format!("{major}.{minor}");
+        }
+        let mut memory = MemoryInfo::default();
+        match call!(library, "nvmlDeviceGetMemoryInfo"(
+            card => Handle, &mut memory => *mut MemoryInfo
+        )) {
+            Ok(true) => facts.memory_bytes = Some(memory[0]),
+            // In MIG mode the whole card's memory is told only to privileged callers.
+            Ok(false) | Err(Failure { status: NO_PERMISSION, .. }) => {}
+            Err(failure) => return Err(failure),
+        }
+        Ok(facts)
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        let _: Result<bool, Failure> = call!(self.0, "nvmlShutdown"());
+    }
+}
+
+fn text(buffer: &[u8]) -> String {
+    tidy(&CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy())
+}
+
+#[derive(Clone, Copy)]
+pub struct Failure {
+    function: &'static str,
+    status: Status,
+}
+
+impl Failure {
+    /// Whether one card is broken, rather than the means of asking about it.
+    pub fn blames_card(self, does_another_work: bool) -> bool {
+        match self.status {
+            GPU_IS_LOST | RESET_REQUIRED => true,
+            NOT_FOUND | INSUFFICIENT_POWER | IRQ_ISSUE | GPU_NOT_FOUND | UNKNOWN => {
+                does_another_work
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed: ", self.function)?;
+        f.write_str(match self.status {
+            NO_PERMISSION => "no permission to open /dev/nvidia*",
+            NOT_FOUND | GPU_NOT_FOUND => "the driver does not list the GPU",
+            INSUFFICIENT_POWER => "the GPU lacks power",
+            IRQ_ISSUE => "the GPU's interrupts do not arrive",
+            DRIVER_NOT_LOADED => "the driver is not loaded",
+            GPU_IS_LOST => "the GPU has fallen off the bus",
+            RESET_REQUIRED => "the GPU needs a reset",
+            VERSION_MISMATCH => "the library and the driver differ in version",
+            status => return write!(f, "error {status}"),
+        })
+    }
+}

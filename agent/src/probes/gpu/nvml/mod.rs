@@ -1,0 +1,184 @@
+//! What NVIDIA's management library says of each card.
+//!
+//! It is asked on a thread of its own. Without persistence mode it first starts every card, which
+//! can take minutes, and the probe reports what PCI tells meanwhile.
+
+mod library;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use muster_proto::v1::GpuDevice;
+
+use self::library::{Facts, Failure, Library};
+use crate::host::{Fault, Look, Root};
+
+const LIBRARY: &str = "libnvidia-ml.so.1";
+/// Where GPU Operator mounts the container that holds its driver.
+const OPERATOR_ROOT: &str = "/run/nvidia/driver";
+const LIBRARY_DIRS: &[&str] =
+    &["usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib"];
+
+/// How long a probe waits for the answer, well within its own deadline.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// No event tells that the library has been installed, or that a card has recovered.
+const RETRY: Duration = Duration::from_secs(10);
+/// A slow answer stands for this many times as long as it took, since asking wakes the cards.
+const REST_FACTOR: u32 = 10;
+const WORTH_A_NOTE: Duration = Duration::from_secs(120);
+
+/// By PCI address, or else why the library could not be asked.
+type Cards = Result<BTreeMap<String, Result<Facts, Failure>>, String>;
+
+pub struct Nvml {
+    system_library: PathBuf,
+    operator_root: PathBuf,
+    patience: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// There is never a second, so a library that hangs costs one thread.
+    inquiry: Option<(Instant, Receiver<Answer>)>,
+    last: Option<Answer>,
+}
+
+struct Answer {
+    addresses: Vec<String>,
+    cards: Cards,
+    took: Duration,
+    at: Instant,
+}
+
+impl Default for Nvml {
+    fn default() -> Self {
+        let (system_library, operator_root) = (LIBRARY.into(), OPERATOR_ROOT.into());
+        Self { system_library, operator_root, patience: PATIENCE, state: Mutex::default() }
+    }
+}
+
+impl Nvml {
+    /// Asks about the cards at `addresses`, which are all that NVIDIA's driver holds.
+    pub fn ask(&self, look: &Look, addresses: Vec<String>) -> Reply {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let State { inquiry, last } = &mut *state;
+        last.take_if(|last| last.addresses != addresses);
+        if addresses.is_empty() {
+            return Reply::Given(Ok(BTreeMap::new()));
+        }
+        let mut patience = Duration::ZERO;
+        if inquiry.is_none() {
+            let slow = last.as_ref().filter(|last| last.took > self.patience / 5);
+            if let Some(slow) = slow
+                && let Some(rest) = (slow.took * REST_FACTOR).checked_sub(slow.at.elapsed())
+            {
+                look.rescan_after(rest);
+                return Reply::Given(slow.cards.clone());
+            }
+            patience = if slow.is_some() { Duration::ZERO } else { self.patience };
+        }
+        let (since, answer) = inquiry.get_or_insert_with(|| self.inquire(addresses.clone()));
+        let cards = match answer.recv_timeout(patience) {
+            Ok(answer) if answer.addresses == addresses => last.insert(answer).cards.clone(),
+            Ok(_) => {
+                *inquiry = None;
+                return Reply::awaited(look, Duration::ZERO);
+            }
+            Err(RecvTimeoutError::Timeout) => return Reply::awaited(look, since.elapsed()),
+            Err(RecvTimeoutError::Disconnected) => Err("cannot start a thread for NVML".into()),
+        };
+        *inquiry = None;
+        Reply::Given(cards)
+    }
+
+    fn inquire(&self, addresses: Vec<String>) -> (Instant, Receiver<Answer>) {
+        let (start, (sender, answer)) = (Instant::now(), sync_channel(1));
+        let (system, operator) = (self.system_library.clone(), self.operator_root.clone());
+        let inquire = move || {
+            let cards = start_library(&system, &operator).map(|library| {
+                addresses.iter().map(|card| (card.clone(), library.describe(card))).collect()
+            });
+            let _ =
+                sender.send(Answer { addresses, cards, took: start.elapsed(), at: Instant::now() });
+        };
+        let _ = std::thread::Builder::new().name("nvml".into()).spawn(inquire);
+        (start, answer)
+    }
+}
+
+/// Both may be installed, and only the one that matches the loaded driver starts.
+fn start_library(system: &Path, operator_root: &Path) -> Result<Library, String> {
+    let tree = Root::captured(operator_root).ok();
+    let in_tree = |dir| tree.as_ref()?.locate("", &format!("{dir}/{LIBRARY}")).ok();
+    let mut failure = None;
+    for path in LIBRARY_DIRS.iter().filter_map(in_tree).chain([system.into()]) {
+        match Library::start(&path) {
+            Some(Ok(library)) => return Ok(library),
+            Some(Err(error)) => failure = failure.or(Some(error.to_string())),
+            None => {}
+        }
+    }
+    Err(failure.unwrap_or_else(|| format!("cannot load {LIBRARY}, so GPU memory is unknown")))
+}
+
+pub enum Reply {
+    Given(Cards),
+    /// With how long it has been so.
+    Awaited(Duration),
+}
+
+impl Reply {
+    fn awaited(look: &Look, so_far: Duration) -> Self {
+        look.rescan_after((so_far / 10).clamp(Duration::from_millis(200), RETRY));
+        Self::Awaited(so_far)
+    }
+
+    /// Adds what the library says of a card. `earlier` is the card as it was last reported.
+    pub fn describe(
+        &self,
+        look: &Look,
+        (device, uuid): (&mut GpuDevice, &mut String),
+        earlier: Option<&GpuDevice>,
+    ) {
+        let trouble = match self {
+            Self::Given(Ok(cards)) => match cards.get(&device.address) {
+                None => return,
+                Some(Ok(facts)) => return facts.add_to(device, uuid),
+                Some(Err(failure)) if failure.blames_card(cards.values().any(Result::is_ok)) => {
+                    if device.error.is_empty() {
+                        device.error = failure.to_string();
+                    }
+                    None
+                }
+                Some(Err(failure)) => Some(failure.to_string()),
+            },
+            Self::Given(Err(why)) => Some(why.clone()),
+            Self::Awaited(so_far) => {
+                let is_known = earlier.is_some_and(|card| card.memory_bytes.is_some());
+                (!is_known || *so_far > WORTH_A_NOTE).then(|| "NVML has not answered yet".into())
+            }
+        };
+        // A flagged card is offered to no work, so the library's own trouble neither flags a card
+        // nor clears one.
+        if let Some(earlier) = earlier.filter(|card| is_verdict(&card.error))
+            && device.error.is_empty()
+        {
+            device.error.clone_from(&earlier.error);
+        }
+        trouble.into_iter().for_each(|trouble| look.note(trouble));
+        look.mark_gap(&Fault::new(&format!("NVML/{}", device.address), "no answer"));
+        look.rescan_after(RETRY);
+    }
+}
+
+/// Whether a card's `error` came from the library.
+pub fn is_verdict(error: &str) -> bool {
+    error.starts_with("nvml")
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,73 @@
+//! Operators' edits and deletions of nodes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use muster_model::{Edit, Name, Selector};
+use muster_proto::v1::EditedNode;
+
+use crate::Draft;
+use crate::error::{Error, Result};
+use crate::state::{Kind, Node, State};
+
+/// An edit is one transaction, and every other write waits for it.
+const MOST_NODES: usize = 10_000;
+
+pub enum Target {
+    Named(BTreeSet<Name>),
+    Matching(Selector),
+}
+
+pub struct NodeEdits {
+    pub target: Target,
+    pub edits: Vec<Edit>,
+    pub overwrite: bool,
+}
+
+impl NodeEdits {
+    pub fn decide(&self, draft: &mut Draft<'_>) -> Result<Vec<EditedNode>> {
+        let mut outcomes = Vec::new();
+        for node in self.target.nodes(draft.state())? {
+            let operator = node.operator.edited(&self.edits, &node.derived, self.overwrite);
+            let operator = operator
+                .map_err(|error| Error::Precondition(format!("node {}: {error}", node.name)))?;
+            let changed = operator != node.operator;
+            outcomes.push(EditedNode { name: node.name.to_string(), changed });
+            if changed {
+                draft.put_node(Node { operator, ..Arc::unwrap_or_clone(node) });
+            }
+        }
+        Ok(outcomes)
+    }
+}
+
+impl Target {
+    pub(super) fn nodes(&self, state: &State) -> Result<Vec<Arc<Node>>> {
+        let nodes: Vec<_> = match self {
+            Self::Named(names) => {
+                names.iter().map(|name| state.node(name).cloned()).collect::<Result<_>>()?
+            }
+            Self::Matching(selector) => {
+                state.nodes.values().filter(|node| node.matches(selector)).cloned().collect()
+            }
+        };
+        if nodes.len() > MOST_NODES {
+            return Err(Error::Precondition(format!(
+                "this selects {} nodes, and one edit takes at most {MOST_NODES}; narrow it",
+                nodes.len()
+            )));
+        }
+        Ok(nodes)
+    }
+}
+
+pub fn delete(name: &Name, draft: &mut Draft<'_>) -> Result<()> {
+    // A machine that has joined but never reported has only an enrolment.
+    if !draft.state().enrolments.contains_key(name) {
+        draft.state().node(name)?;
+    }
+    draft.remove(Kind::Enrolment, name);
+    draft.remove(Kind::Attachment, name);
+    draft.remove(Kind::Node, name);
+    Ok(())
+}

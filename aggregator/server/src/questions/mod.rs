@@ -1,0 +1,4 @@
+//! Answers that are functions of a snapshot of the fleet.
+
+pub mod preview;
+pub mod violations;

@@ -1,0 +1,66 @@
+//! Finds the bound replicas whose node no longer gives what they require.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use muster_model::Derived;
+use muster_placement::{Failure, Grace, Violation};
+
+use muster_fleet::placing::hardware::Hardware;
+use muster_fleet::state::{Binding, Node, State};
+
+/// Checks the replicas of one binding.
+pub struct Checker<'a> {
+    state: &'a State,
+    binding: &'a Binding,
+    hardware: Option<Hardware>,
+    of_peers: BTreeMap<usize, Vec<Violation>>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(state: &'a State, binding: &'a Binding) -> Self {
+        let mut of_peers = BTreeMap::<_, Vec<_>>::new();
+        for (replica, violation) in
+            state.placement.index.peer_violations(&binding.pod, &binding.nodes)
+        {
+            of_peers.entry(replica).or_default().push(violation);
+        }
+        Self { state, binding, hardware: Hardware::of(&binding.pod).ok().flatten(), of_peers }
+    }
+
+    pub fn failures(&mut self, replica: usize, now: SystemTime) -> Vec<Failure> {
+        let name = &self.binding.nodes[replica];
+        let Some(node) = self.state.nodes.get(name) else {
+            return vec![Violation::node_gone(name).failure];
+        };
+        let requested = self.state.placement.index.requested(name);
+        let mut found = self.binding.pod.violations(name, &node.derived, &requested);
+        if self.hardware.as_ref().is_some_and(|hardware| !hardware.is_in(node)) {
+            found.push(Violation::hardware());
+        }
+        found.extend(self.of_peers.remove(&replica).unwrap_or_default());
+        let has_run_out = |Grace { taint, seconds }: &Grace| {
+            let since =
+                SystemTime::from(*node.evicting_since.get(&taint.key).unwrap_or(&node.created));
+            now.duration_since(since).unwrap_or_default() >= Duration::from_secs(*seconds)
+        };
+        found.retain(|violation| violation.grace.as_ref().is_none_or(has_run_out));
+        found.into_iter().map(|violation| violation.failure).collect()
+    }
+}
+
+/// The workloads on `node` that would lose something they require if it were derived as `after`,
+/// by `NAMESPACE/KIND/NAME`, each with the first such thing.
+pub fn broken_by(state: &State, node: &Node, after: &Derived) -> Vec<(String, Failure)> {
+    let placement = &state.placement;
+    let requested = placement.index.requested(&node.name);
+    let broken = placement.keys_on(&node.name).iter().filter_map(|key| {
+        let pod = &placement.bindings.get(key)?.pod;
+        let before = pod.violations(&node.name, &node.derived, &requested);
+        let is_new =
+            |new: &Violation| before.iter().all(|old| old.failure.wanted != new.failure.wanted);
+        let first = pod.violations(&node.name, after, &requested).into_iter().find(is_new)?;
+        Some((key.to_string(), first.failure))
+    });
+    broken.collect()
+}

@@ -1,0 +1,90 @@
+//! The fleet's settings as flags of an aggregator.
+
+use super::Values;
+
+macro_rules! fleet_flags {
+    ($($(#[doc = $help:literal])+ $name:ident: $variable:literal, $value:literal;)*) => {
+        #[derive(Clone, clap::Args)]
+        #[command(next_help_heading = "The fleet's settings (stored for all aggregators; one that is left out keeps its value; lists take commas)")]
+        pub struct FleetFlags {
+            $(
+                $(#[doc = $help])+
+                #[arg(long, env = $variable, value_name = $value, allow_hyphen_values = true)]
+                #[arg(value_parser = |text: &str| readable(stringify!($name), text))]
+                pub $name: Option<String>,
+            )*
+            /// Give the label filters that are left out NFD's defaults again
+            #[arg(long)]
+            reset_label_filters: bool,
+        }
+
+        impl FleetFlags {
+            fn given(&self) -> impl Iterator<Item = (&str, &str)> {
+                [$((stringify!($name), &self.$name),)*]
+                    .into_iter()
+                    .filter_map(|(field, text)| Some((field, text.as_deref()?)))
+            }
+        }
+    };
+}
+
+fleet_flags! {
+    /// How long changes are kept, at first 90d. Only `muster settings` shortens it
+    retention: "MUSTER_RETENTION", "DURATION";
+    /// How often agents send a heartbeat, at first 10s
+    heartbeat: "MUSTER_HEARTBEAT", "DURATION";
+    /// How long a node may be silent before it is unreachable, at first 50s
+    grace: "MUSTER_GRACE", "DURATION";
+    /// A change of rules or label filters must be confirmed if it disrupts more nodes, at first 2
+    confirm_above: "MUSTER_CONFIRM_ABOVE", "NODES";
+    /// How long a node's certificate lasts, at first 90d; it is renewed halfway
+    node_certificate_lifetime: "MUSTER_NODE_CERTIFICATE_LIFETIME", "DURATION";
+    /// Sources of built-in labels: all, or some of cpu, custom, gpu, kernel, local, memory, network,
+    /// pci, storage, system and usb; all,-usb takes one out
+    label_sources: "MUSTER_LABEL_SOURCES", "SOURCES";
+    /// CPU flags that get no label
+    cpuid_blacklist: "MUSTER_CPUID_BLACKLIST", "FLAGS";
+    /// The only CPU flags that get a label
+    cpuid_whitelist: "MUSTER_CPUID_WHITELIST", "FLAGS";
+    /// Kernel options that get a label, without CONFIG_
+    kconfig_options: "MUSTER_KCONFIG_OPTIONS", "OPTIONS";
+    /// Prefixes of the PCI classes that get a label
+    pci_classes: "MUSTER_PCI_CLASSES", "CLASSES";
+    /// What a PCI label's name is made of: class, vendor, device, subsystem_vendor, subsystem_device
+    pci_label_fields: "MUSTER_PCI_LABEL_FIELDS", "FIELDS";
+    /// Prefixes of the USB classes that get a label
+    usb_classes: "MUSTER_USB_CLASSES", "CLASSES";
+    /// What a USB label's name is made of: class, vendor, device, serial
+    usb_label_fields: "MUSTER_USB_LABEL_FIELDS", "FIELDS";
+    /// A pattern that the part of a label's key after the / must match
+    label_whitelist: "MUSTER_LABEL_WHITELIST", "PATTERN";
+    /// Label namespaces to refuse, such as example.com or *.example.com
+    deny_label_namespaces: "MUSTER_DENY_LABEL_NAMESPACES", "NAMESPACES";
+    /// Label namespaces to allow although they are denied or under kubernetes.io
+    extra_label_namespaces: "MUSTER_EXTRA_LABEL_NAMESPACES", "NAMESPACES";
+}
+
+fn set(values: &mut Values, field: &str, text: &str) -> Result<(), String> {
+    values.set(&field.replace('_', "-"), text)
+}
+
+fn readable(field: &str, text: &str) -> Result<String, String> {
+    set(&mut Values::default(), field, text).map(|()| text.into())
+}
+
+impl FleetFlags {
+    pub(crate) fn applied_to(&self, mut values: Values) -> Result<Values, String> {
+        if self.reset_label_filters {
+            values.labels = Default::default();
+        }
+        self.given().try_for_each(|(field, text)| set(&mut values, field, text))?;
+        values.check().map(|()| values)
+    }
+
+    /// Refuses what could not work whatever is stored.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let mut lenient = Values::default();
+        ["heartbeat=50ms", "grace=1d"].into_iter().try_for_each(|edit| lenient.edit(edit))?;
+        self.applied_to(lenient).map(drop)
+    }
+}

@@ -1,0 +1,6 @@
+//! Changes that the aggregator makes of its own accord.
+
+pub mod drift;
+pub mod janitor;
+pub mod leases;
+pub mod rollout;
