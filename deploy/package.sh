@@ -58,6 +58,7 @@ lay_out() {
     # A copy keeps this mode, and may come to hold a password or a token.
     install -D -m 600 -t "$prefix/share/muster" "systemd/${name#muster-}.env"
     if [[ $name == muster-agent ]]; then
+        install -m 644 -t "$prefix/lib/systemd/system" systemd/muster-checks.service
         install -D systemd/nvidia-nodes.sh "$prefix/lib/muster/nvidia-nodes"
         install -D -m 644 -t "$prefix/lib/udev/rules.d" systemd/99-muster-agent.rules
     elif [[ $name == muster-aggregator ]]; then
@@ -90,12 +91,16 @@ Description: ${summary[$name]}
 END
     if [[ $name != muster ]]; then
         local settings=/etc/muster/${name#muster-}.env
-        # The postinst puts the unit in place.
+        # The postinst puts the units in place.
         find "$root/usr/lib" -type f -exec sed -i 's|/usr/local/|/usr/|' {} +
-        mv "$root/usr/lib/systemd/system/$name.service" "$root/usr/share/muster/"
+        mv "$root"/usr/lib/systemd/system/*.service "$root/usr/share/muster/"
         find "$root/usr/lib" -type d -empty -delete
         install -D -m 600 "systemd/${name#muster-}.env" "$root$settings"
         echo "$settings" >"$root/DEBIAN/conffiles"
+        if [[ $name == muster-agent ]]; then
+            install -d "$root/etc/muster/checks.d"
+            echo 'Suggests: smartmontools, ipmitool' >>"$root/DEBIAN/control"
+        fi
         install -t "$root/DEBIAN" debian/{preinst,postinst,prerm,postrm}
     fi
     dpkg-deb --root-owner-group --build "$root" "$out/${name}_${debian_version}_$architecture.deb" >/dev/null

@@ -67,6 +67,9 @@ FROM muster_store.node_states AS n
 LEFT JOIN muster_store.pieces AS l ON l.id = n.label_set
 LEFT JOIN muster_store.pieces AS d ON d.id = n.details;
 
+-- The same as `sections`, in the form that a start reads: see store/listing.rs.
+ALTER TABLE muster_store.nodes ADD listing bytea;
+
 -- The edition of the sections' facts that views read.
 ALTER TABLE muster_store.head ADD facts_edition integer NOT NULL DEFAULT 0;
 
@@ -79,8 +82,11 @@ CREATE FUNCTION muster_store.write_batch(
     piece_era bigint, piece_ids bytea[], piece_bodies jsonb[], are_in_log boolean[],
     revisions bigint[], times bigint[], kinds text[], keys text[], causes text[], actors text[], reasons text[],
     old_states json[], states json[], diffs json[], old_details_ids bytea[], details_ids bytea[],
-    label_set_ids bytea[], are_last boolean[], node_sections jsonb[], node_labels jsonb[], node_label_sources jsonb[]
-) RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+    label_set_ids bytea[], are_last boolean[], node_sections jsonb[], node_listings bytea[],
+    node_labels jsonb[], node_label_sources jsonb[]
+) RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
+-- A plan that was made while the fleet was small must still find a node by its index.
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
 BEGIN
     INSERT INTO muster_store.sections
     SELECT kind, digest, data, facts, CASE WHEN released THEN head_revision END
@@ -103,24 +109,38 @@ BEGIN
         AS e (revision, micros, kind, key, cause, actor, reason, old_state, state, diff,
             old_details, details, label_set);
 
-    INSERT INTO muster_store.nodes (name, sections)
-    SELECT key, sections FROM unnest(keys, node_sections) AS e (key, sections)
-    WHERE sections IS NOT NULL
-    ON CONFLICT (name) DO UPDATE SET sections = excluded.sections;
+    IF array_remove(node_listings, NULL) <> '{}' THEN
+        INSERT INTO muster_store.nodes (name, sections, listing)
+        SELECT * FROM unnest(keys, node_sections, node_listings) AS e (key, sections, listing)
+        WHERE listing IS NOT NULL
+        ON CONFLICT (name) DO UPDATE SET sections = excluded.sections, listing = excluded.listing;
+    END IF;
 
-    INSERT INTO muster_store.node_states
-    SELECT key, label_set, details, labels, label_sources, state::jsonb
-    FROM unnest(keys, label_set_ids, details_ids, node_labels, node_label_sources, states)
-        AS e (key, label_set, details, labels, label_sources, state)
-    WHERE labels IS NOT NULL
-    ON CONFLICT (name) DO UPDATE SET label_set = excluded.label_set, details = excluded.details,
-        labels = excluded.labels, label_sources = excluded.label_sources, state = excluded.state;
+    -- A node that is new, or whose own labels have changed, comes with those.
+    IF cardinality(array_remove(node_labels, NULL)) > 0 THEN
+        INSERT INTO muster_store.node_states
+        SELECT key, label_set, details, labels, label_sources, state::jsonb
+        FROM unnest(keys, label_set_ids, details_ids, node_labels, node_label_sources, states)
+            AS e (key, label_set, details, labels, label_sources, state)
+        WHERE labels IS NOT NULL
+        ON CONFLICT (name) DO UPDATE SET label_set = excluded.label_set, details = excluded.details,
+            labels = excluded.labels, label_sources = excluded.label_sources, state = excluded.state;
+    END IF;
+    IF 'node' = ANY (kinds) THEN
+        UPDATE muster_store.node_states AS n
+        SET label_set = e.label_set, details = e.details, state = e.state::jsonb
+        FROM unnest(keys, label_set_ids, details_ids, node_labels, states, are_last)
+            AS e (key, label_set, details, labels, state, is_last)
+        WHERE n.name = e.key AND e.is_last AND e.label_set IS NOT NULL AND e.labels IS NULL;
+    END IF;
 
-    INSERT INTO muster_store.objects
-    SELECT kind, key, state::jsonb
-    FROM unnest(kinds, keys, states, are_last) AS e (kind, key, state, is_last)
-    WHERE is_last AND kind <> 'node' AND state IS NOT NULL
-    ON CONFLICT (kind, key) DO UPDATE SET state = excluded.state;
+    IF 'node' <> ANY (kinds) THEN
+        INSERT INTO muster_store.objects
+        SELECT kind, key, state::jsonb
+        FROM unnest(kinds, keys, states, are_last) AS e (kind, key, state, is_last)
+        WHERE is_last AND kind <> 'node' AND state IS NOT NULL
+        ON CONFLICT (kind, key) DO UPDATE SET state = excluded.state;
+    END IF;
 
     UPDATE muster_store.head SET revision = head_revision, batch_id = head_batch_id;
 END

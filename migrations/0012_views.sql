@@ -57,8 +57,15 @@ SELECT
     gpu.count AS gpu_count,
     gpu.products AS gpu_product
 FROM (
-    SELECT labels ->> 'muster/hardware-class' AS class, count(*) AS nodes, min(name) AS example_node
-    FROM muster_store.node_results
+    SELECT coalesce(s.own_class, p.body -> 'labels' ->> 'muster/hardware-class') AS class,
+        sum(s.nodes)::bigint AS nodes, min(s.example_node) AS example_node
+    FROM (
+        SELECT label_set, labels ->> 'muster/hardware-class' AS own_class, count(*) AS nodes,
+            min(name) AS example_node
+        FROM muster_store.node_states
+        GROUP BY 1, 2
+    ) AS s
+    JOIN muster_store.pieces AS p ON p.id = s.label_set
     GROUP BY 1
 ) AS c
 JOIN muster.nodes AS n ON n.name = c.example_node
@@ -345,5 +352,11 @@ JOIN (
 ) AS first ON first.id = l.first_labels;
 
 ALTER TABLE muster_store.nodes DROP labels, DROP label_sources, DROP state;
+UPDATE muster_store.nodes SET listing = coalesce((
+    SELECT string_agg(set_byte('\x00', 0, octet_length(key)) || convert_to(key, 'UTF8') || decode(value, 'hex'),
+        '' ORDER BY key COLLATE "C")
+    FROM jsonb_each_text(sections)
+), '');
+ALTER TABLE muster_store.nodes ALTER listing SET NOT NULL;
 -- Gives back their space, which every start would otherwise read.
 CLUSTER muster_store.nodes USING nodes_pkey;

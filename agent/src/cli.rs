@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 
 use crate::host::Target;
-use crate::{Error, daemon, join, scanner, summary};
+use crate::{Error, daemon, join, privileged, scanner, summary};
 
 /// Finds out what this machine is, and keeps Muster's aggregator told.
 #[derive(Parser)]
@@ -19,6 +19,9 @@ enum Command {
     Run(daemon::Options),
     /// Enrol this machine with a secured aggregator, once, before `run`
     Join(join::Options),
+    /// Run the health checks that need root, and leave what they find for `run`, until stopped
+    #[command(after_help = "Example:\n  muster-agent checks --check-interval 1m")]
+    Checks(privileged::Options),
     /// Print this machine's inventory
     #[command(
         after_help = "Examples:\n  muster-agent scan\n  muster-agent scan --root capture/ -o json"
@@ -43,6 +46,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Command::try_parse_from(args).map_err(muster_settings::explain_bad_value) {
         Ok(Command::Run(options)) => daemon::run(options),
         Ok(Command::Join(options)) => join::run(options),
+        Ok(Command::Checks(options)) => privileged::run(options),
         Ok(Command::Scan { target, output }) => scan(&target, output),
         Err(usage) => {
             let _ = usage.print();

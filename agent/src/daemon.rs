@@ -45,7 +45,7 @@ pub fn parse_name(name: &str) -> Result<String, String> {
     }
 }
 
-fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_interval(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
     let interval = humantime::parse_duration(text).ok().filter(|time| allowed.contains(time));
     interval.ok_or("must be from 10ms to 24h, such as 10s")

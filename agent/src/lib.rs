@@ -2,7 +2,8 @@
 //!
 //! `probes` read the machine through `host`. The `scanner` runs them on worker threads, when
 //! `triggers` or a timer call for it, and hands snapshots to the `uplink`, whose only file is
-//! the `enrolment` that `join` leaves.
+//! the `enrolment` that `join` leaves. The checks in `health` run as probes, and those in
+//! `privileged` in a process of their own.
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
 macro_rules! log {
@@ -16,9 +17,11 @@ pub mod cli;
 mod daemon;
 mod enrolment;
 mod fingerprint;
+mod health;
 mod host;
 mod join;
 mod pci_names;
+mod privileged;
 mod probes;
 mod scanner;
 mod state;

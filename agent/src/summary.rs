@@ -38,6 +38,13 @@ pub fn lines(inventory: &Inventory) -> Vec<String> {
         "Local",
         labels.map(|(name, value)| crate::host::tidy(&format!("{name}={value}"))).collect(),
     );
+    let findings = inventory.health.iter().flat_map(|health| &health.findings);
+    add(
+        "Findings",
+        findings.map(|it| joined(&[&it.severity, &it.check, &it.device, &it.message])).collect(),
+    );
+    let unknown = inventory.health.iter().flat_map(|health| &health.unknown);
+    add("Unknown", unknown.map(|(check, why)| format!("{check}: {why}")).collect());
     let failures = probes.iter().flat_map(|probes| &probes.failures);
     add("Failed", failures.map(|(kind, why)| format!("{kind}: {why}")).collect());
     add("Notes", probes.iter().flat_map(|probes| probes.notes.clone()).collect());

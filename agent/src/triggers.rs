@@ -14,7 +14,8 @@ use nix::sys::socket::{
 };
 
 use crate::host::Host;
-use crate::probes::FEATURE_DIRS;
+use crate::privileged;
+use crate::probes::{FEATURE_DIRS, HANDED_IN};
 use crate::scanner::Waker;
 
 /// Link events and the kernel's own uevents are each the first group of their protocol.
@@ -29,10 +30,12 @@ pub fn start(host: Arc<Host>, waker: Waker) -> io::Result<()> {
     };
     let links = listen(SockProtocol::NetlinkRoute, "link events");
     let uevents = listen(SockProtocol::NetlinkKObjectUEvent, "uevents");
-    let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)
-        .map_err(|error| log!("cannot watch feature files, so polling only: {error}"))
-        .ok();
-    let triggers = Triggers { host, waker, links, uevents, files };
+    let watch = |what| {
+        let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC);
+        files.map_err(|error| log!("cannot watch {what}, so polling only: {error}")).ok()
+    };
+    let (files, verdicts) = (watch("feature files"), watch("the privileged checks"));
+    let triggers = Triggers { host, waker, links, uevents, files, verdicts };
     std::thread::Builder::new().name("triggers".into()).spawn(move || triggers.run()).map(drop)
 }
 
@@ -49,13 +52,15 @@ struct Triggers {
     links: Option<OwnedFd>,
     uevents: Option<OwnedFd>,
     files: Option<Inotify>,
+    verdicts: Option<Inotify>,
 }
 
 impl Triggers {
     fn run(self) {
         self.watch_feature_files();
+        self.watch_verdicts();
         let sockets = self.links.iter().chain(&self.uevents).map(AsFd::as_fd);
-        let sources = sockets.chain(self.files.iter().map(AsFd::as_fd));
+        let sources = sockets.chain(self.files.iter().chain(&self.verdicts).map(AsFd::as_fd));
         let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let mut buffer = [0; 8192];
         while matches!(poll(&mut sources, PollTimeout::NONE), Ok(_) | Err(Errno::EINTR)) {
@@ -73,6 +78,14 @@ impl Triggers {
             if self.files.as_ref().is_some_and(|files| files.read_events().is_ok()) {
                 self.watch_feature_files();
             }
+            let events =
+                self.verdicts.iter().flat_map(|files| files.read_events().unwrap_or_default());
+            if events
+                .filter_map(|event| event.name)
+                .any(|name| is_of_the_checks(&name.to_string_lossy()))
+            {
+                self.watch_verdicts();
+            }
         }
     }
 
@@ -88,7 +101,6 @@ impl Triggers {
         }
     }
 
-    /// Watches each directory or, until it exists, its nearest ancestor; then has them read.
     fn watch_feature_files(&self) {
         let Some(files) = &self.files else { return };
         let changes = AddWatchFlags::IN_CLOSE_WRITE
@@ -97,14 +109,32 @@ impl Triggers {
             | AddWatchFlags::IN_MOVE
             | AddWatchFlags::IN_MOVE_SELF
             | AddWatchFlags::IN_ATTRIB;
-        for dir in FEATURE_DIRS {
-            Path::new(dir).ancestors().any(|dir| {
-                let path = self.host.root.locate("", &dir.to_string_lossy());
-                path.is_ok_and(|path| files.add_watch(&path, changes).is_ok())
-            });
-        }
+        FEATURE_DIRS.iter().for_each(|dir| self.watch(files, dir, changes));
         self.waker.wake(|probe| probe.kind == "local");
     }
+
+    fn watch_verdicts(&self) {
+        let Some(files) = &self.verdicts else { return };
+        self.watch(
+            files,
+            privileged::DIRECTORY,
+            AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO,
+        );
+        self.waker.wake(|probe| probe.kind == HANDED_IN);
+    }
+
+    /// Watches a directory or, until it exists, its nearest ancestor.
+    fn watch(&self, files: &Inotify, dir: &str, changes: AddWatchFlags) {
+        Path::new(dir).ancestors().any(|dir| {
+            let path = self.host.root.locate("", &dir.to_string_lossy());
+            path.is_ok_and(|path| files.add_watch(&path, changes).is_ok())
+        });
+    }
+}
+
+/// Whether a new file is a verdict, or a directory on the way to them.
+fn is_of_the_checks(name: &str) -> bool {
+    name.ends_with(".json") || privileged::DIRECTORY.split('/').any(|part| part == name)
 }
 
 /// The subsystem of a uevent, unless it is about a loop device.

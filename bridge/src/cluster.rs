@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::StreamExt;
@@ -32,8 +32,8 @@ pub const REQUEST_TIME: Duration = Duration::from_secs(90);
 /// Keeps the pause before listing again under 13 s.
 const MOST_DOUBLINGS: u32 = 6;
 const MOST_CONFLICTS: usize = 20;
-/// One for the Node, and one for its status.
-const PATCHES_PER_TASK: usize = 2;
+/// For the Node, its resources and its conditions.
+const PATCHES_PER_TASK: usize = 3;
 
 #[derive(clap::Args)]
 #[group(id = "cluster-options")]
@@ -148,11 +148,15 @@ impl Cluster {
         let params =
             PatchParams { field_manager: Some("muster-kube".into()), ..Default::default() };
         let (mut changes, mut patches, mut conflicts) = (Vec::new(), 0, 0);
-        while let Some(patch) = Patch::next(&task.node, task.plan(policy)) {
+        while let Some(patch) = Patch::next(&task.node, task.plan(policy), SystemTime::now().into())
+        {
             if patches == PATCHES_PER_TASK + conflicts {
                 bail!("the change does not stick; is an admission webhook undoing it?");
             }
-            let body = kube::api::Patch::Merge(&patch.body);
+            let body = match patch.is_strategic {
+                true => kube::api::Patch::Strategic(&patch.body),
+                false => kube::api::Patch::Merge(&patch.body),
+            };
             let answer = match patch.is_status {
                 true => api.patch_status(&name, &params, &body).await,
                 false => api.patch(&name, &params, &body).await,

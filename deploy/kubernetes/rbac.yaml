@@ -20,7 +20,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # For extended resources.
+  # For extended resources and conditions.
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]

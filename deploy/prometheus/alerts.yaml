@@ -21,11 +21,56 @@ groups:
         annotations:
           summary: Most of the fleet is silent, so nobody is being tainted. Check the network.
       - alert: MusterNodesUnreachable
-        expr: max(muster_nodes{state="unreachable"}) > 0
+        expr: max(muster_troubled_nodes{trouble="unreachable_without_hold"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} nodes are unreachable. See muster get nodes."
+      - alert: MusterTaintsHeld
+        expr: max(muster_troubled_nodes{trouble="held_taint"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The breaker holds the taints of {{ $value }} nodes. See muster get alarms."
+      - alert: MusterCriticalFindings
+        expr: max(muster_troubled_nodes{trouble="critical_finding"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} nodes have a critical finding. See muster get findings."
+      - alert: MusterWarningFindings
+        expr: max(muster_troubled_nodes{trouble="warning_finding"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes have a warning. See muster get findings."
+      - alert: MusterHardwareLost
+        expr: max(muster_troubled_nodes{trouble="drift"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes have lost hardware. See muster get drift."
+      - alert: MusterGpusUnhealthy
+        expr: max(muster_troubled_nodes{trouble="unhealthy_gpu"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes have a GPU that cannot take work. See muster.gpus."
+      - alert: MusterChecksUnknown
+        expr: max(muster_troubled_nodes{trouble="unknown_check"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A check cannot run on {{ $value }} nodes. See muster get nodes."
+      - alert: MusterViolations
+        expr: max(muster_violations) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} replicas lack what they require. See muster get violations."
+      - alert: MusterAlertsUndelivered
+        expr: rate(muster_alertmanager_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot tell an Alertmanager. See its log."
       - alert: MusterRuleErrors
         expr: max(muster_troubled_nodes{trouble="rule_error"}) > 0
         for: 15m

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::str::FromStr;
+use std::time::{Duration, SystemTime};
 
 use nix::libc;
 use rustix::fs::FileType;
@@ -115,6 +116,12 @@ impl<'a> Dir<'a> {
             is_file.then(|| found.st_size.to_string()).ok_or(ErrorKind::NotFound.into())
         });
         self.settle(("size", path), Need::Optional, answer, |size| size.parse().ok())
+    }
+
+    /// How long ago a file was written.
+    pub fn age(&self, path: &str) -> Option<Duration> {
+        let written = u64::try_from(self.files().status(&self.path, path).ok()?.st_mtime).ok()?;
+        Some(SystemTime::UNIX_EPOCH.elapsed().ok()?.saturating_sub(Duration::from_secs(written)))
     }
 
     /// A directory below this one. A link that dangles or loops leads to none.

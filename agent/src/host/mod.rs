@@ -12,6 +12,7 @@ pub use look::{Fault, Look, Memory, Remarks};
 pub use root::Root;
 
 use crate::Error;
+use crate::health::Thresholds;
 use crate::probes::{CpuidDump, Nvml};
 use crate::state::StateDir;
 
@@ -27,6 +28,8 @@ pub struct Target {
     /// Report this veth or tap interface too; a final * matches any ending
     #[arg(long, env = "MUSTER_INCLUDE_INTERFACE", value_name = "NAME", value_delimiter = ',')]
     pub include_interface: Vec<String>,
+    #[command(flatten)]
+    pub thresholds: Thresholds,
 }
 
 pub struct Host {
@@ -35,6 +38,7 @@ pub struct Host {
     /// NVIDIA's management library, unless the live machine is out of bounds.
     pub nvml: Option<Nvml>,
     pub state: StateDir,
+    pub thresholds: Thresholds,
     included_interfaces: Vec<String>,
 }
 
@@ -45,6 +49,7 @@ impl Host {
             cpuid: target.cpuid.as_deref().map(CpuidDump::load).transpose()?,
             nvml: root.is_live().then(Nvml::default),
             included_interfaces: target.include_interface.clone(),
+            thresholds: target.thresholds.clone(),
             root,
             state,
         })

@@ -5,6 +5,7 @@ use prost::Message;
 use serde::Serialize;
 
 use super::kernel_options::KernelOptions;
+use crate::health::Verdict;
 
 /// An inventory, with the kernel's options apart: as a map of strings, those thousands cost more
 /// than everything else in it. Its JSON and its encoding are those of the whole inventory.
@@ -15,6 +16,9 @@ pub struct Found {
     pub inventory: Inventory,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel_config: Option<KernelOptions>,
+    /// What checks give in place of a section.
+    #[serde(skip)]
+    pub verdict: Option<Verdict>,
 }
 
 impl Found {
@@ -30,7 +34,7 @@ impl Found {
 }
 
 impl From<Found> for Inventory {
-    fn from(Found { inventory, kernel_config }: Found) -> Self {
+    fn from(Found { inventory, kernel_config, .. }: Found) -> Self {
         let kernel_config = kernel_config.map(|config| KernelConfig {
             options: config.iter().map(|(name, value)| (name.into(), value.into())).collect(),
         });

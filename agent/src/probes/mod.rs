@@ -1,4 +1,4 @@
-//! The probes. Each gives one section, and may add to `identity`.
+//! The probes. Each gives one section and may add to `identity`, or else runs checks for `health`.
 
 mod cpu;
 mod found;
@@ -21,17 +21,22 @@ use std::time::Duration;
 
 pub use cpu::CpuidDump;
 pub use found::Found;
-pub use gpu::{Nvml, is_nvml_verdict};
+#[cfg(test)]
+pub use gpu::nvml_tests;
+pub use gpu::{CardHealth, Nvml, is_nvidia_idle, is_nvml_verdict};
 pub use local::FEATURE_DIRS;
 use muster_proto::v1::Inventory;
-pub use network::permanent_address;
+pub use network::{permanent_address, probe as network_probe};
+pub use pci::DEVICES as PCI_DEVICES;
+pub use storage::probe as storage_probe;
 pub use system::hostname;
 
 use self::kernel_options::KernelOptions;
-use crate::host::{Fault, Look};
+use crate::health::{self, Exam, Trends};
+use crate::host::{Dir, Fault, Look};
 
 pub struct Probe {
-    /// The kind of its section.
+    /// The kind of its section, or the name of its checks.
     pub kind: &'static str,
     run: Run,
     /// How many poll intervals lie between its runs.
@@ -50,6 +55,7 @@ pub struct Probe {
 enum Run {
     Section(fn(&Look) -> Result<Inventory, Fault>),
     KernelOptions(fn(&Look) -> Result<KernelOptions, Fault>),
+    Checks(fn(&mut Exam)),
 }
 
 impl Probe {
@@ -72,25 +78,34 @@ impl Probe {
         Self { kind, run, pace, subsystems, gives_identity: false, debounce, longest_rest }
     }
 
-    pub fn run(&self, look: &Look) -> Result<Found, Fault> {
+    pub fn run<'a>(&self, look: &'a Look<'a>, trends: &mut Trends) -> Result<Found, Fault> {
         Ok(match self.run {
-            Run::Section(run) => Found { inventory: run(look)?, kernel_config: None },
+            Run::Section(run) => Found { inventory: run(look)?, ..Found::default() },
+            Run::Checks(run) => {
+                Found { verdict: Some(Exam::run(look, trends, run)), ..Found::default() }
+            }
             Run::KernelOptions(run) => {
                 Found { kernel_config: Some(run(look)?), ..Found::default() }
             }
         })
     }
 
+    pub fn runs_checks(&self) -> bool {
+        matches!(self.run, Run::Checks(_))
+    }
+
     pub const fn with_identity(self) -> Self {
         Self { gives_identity: true, ..self }
     }
 
-    /// For links. Their state is final when it is announced, and a run that waited for the kernel's
+    /// For links and faults. Their state is final when it is announced, and a run that waited for the kernel's
     /// lock on them is no reason to delay the next change.
     const fn urgent(self) -> Self {
         Self { debounce: Duration::from_millis(1), longest_rest: Duration::from_millis(30), ..self }
     }
 }
+
+pub const HANDED_IN: &str = "privileged_checks";
 
 const CHEAP: u32 = 1;
 const DEAR: u32 = 6;
@@ -110,27 +125,38 @@ pub const PROBES: &[Probe] = &[
     Probe::new("modules", modules::probe, DEAR, &["module"]),
     Probe::new("system", system::probe, DEAR, &[]).with_identity(),
     Probe::new("local", local::probe, CHEAP, &[]),
+    Probe::of("memory_checks", Run::Checks(health::memory::examine), CHEAP, &[]),
+    Probe::of("pcie_checks", Run::Checks(health::pcie::examine), CHEAP, &[]),
+    Probe::of("disk_checks", Run::Checks(health::disks::examine), CHEAP, &[]),
+    Probe::of("link_checks", Run::Checks(health::links::examine), CHEAP, &[]),
+    Probe::of("amdgpu_checks", Run::Checks(health::amdgpu::examine), DEAR, &[]),
+    Probe::of(HANDED_IN, Run::Checks(health::handed_in::examine), CHEAP, &[]).urgent(),
 ];
 
 // The scanner keeps a bit for each.
 const _: () = assert!(PROBES.len() <= u32::BITS as usize);
 
 /// The value of the first line of the form `key: value`.
-fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+pub fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
 }
 
 /// Whether text could be a name that the kernel gave.
-fn is_word(text: &str) -> bool {
+pub fn is_word(text: &str) -> bool {
     !text.is_empty() && text.len() <= 256 && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-fn word(text: &str) -> Option<String> {
+pub fn word(text: &str) -> Option<String> {
     is_word(text).then(|| text.to_owned())
 }
 
 /// The entry of a map in `identity`, unless the value is unknown.
 fn known(key: &str, value: String) -> Option<(String, String)> {
     (!value.is_empty()).then(|| (key.to_owned(), value))
+}
+
+/// Whether the kernel has powered a device down.
+pub fn is_asleep(device: &Dir) -> bool {
+    device.detail("power/runtime_status").starts_with("suspend")
 }

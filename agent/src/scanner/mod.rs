@@ -2,8 +2,8 @@
 //! costs one thread and delays nothing else.
 
 mod damper;
-mod finding;
 mod once;
+mod reading;
 mod snapshot;
 mod workers;
 
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use once::scan_once;
 pub use snapshot::{Encoded, Snapshot};
 
-use self::finding::{Finding, Recollection};
+use self::reading::{Reading, Recollection};
 use self::workers::Workers;
 use crate::host::Host;
 use crate::probes::Probe;
@@ -33,7 +33,7 @@ fn no_answer() -> String {
 }
 
 enum Event {
-    Finished(usize, Box<(Result<Finding, String>, Recollection)>),
+    Finished(usize, Box<(Result<Reading, String>, Recollection)>),
     Woken,
 }
 
@@ -61,8 +61,8 @@ struct Slot {
     due: Instant,
     rested: Instant,
     recollection: Recollection,
-    /// The last good finding, which outlives a failure for the sake of `identity`.
-    finding: Option<Finding>,
+    /// The last good reading, which outlives a failure for the sake of `identity`.
+    reading: Option<Reading>,
     failure: Option<String>,
 }
 
@@ -95,7 +95,7 @@ impl Scanner {
             due: now,
             rested: now,
             recollection: Recollection::default(),
-            finding: None,
+            reading: None,
             failure: None,
         };
         let (sender, events) = sync_channel(probes.len() + 1);
@@ -126,7 +126,7 @@ impl Scanner {
             }
             // Without a thread the jobs wait, and their deadlines report them.
             let retry = self.workers.attend(now).unwrap_or(Some(now + Duration::from_secs(1)));
-            let has_answered = |slot: &Slot| slot.finding.is_some() || slot.failure.is_some();
+            let has_answered = |slot: &Slot| slot.reading.is_some() || slot.failure.is_some();
             if self.has_news && self.slots.iter().all(has_answered) {
                 self.has_news = false;
                 return Snapshot::of(&self.slots);
@@ -174,24 +174,24 @@ impl Scanner {
         let (probe, mut recollection) = (slot.probe, std::mem::take(&mut slot.recollection));
         let (host, events) = (self.host.clone(), self.waker.events.clone());
         self.workers.submit(move || {
-            let outcome = Finding::make(probe, &host, &mut recollection);
+            let outcome = Reading::make(probe, &host, &mut recollection);
             let _ = events.send(Event::Finished(index, Box::new((outcome, recollection))));
         });
     }
 
-    fn record(&mut self, index: usize, outcome: Result<Finding, String>) {
+    fn record(&mut self, index: usize, outcome: Result<Reading, String>) {
         let (slot, now) = (&mut self.slots[index], Instant::now());
         let took = slot.running_since.take().map_or(Duration::ZERO, |start| now - start);
         let owed_from = (slot.rested + took).max(now.checked_sub(REST_CREDIT).unwrap_or(now));
         slot.rested = (owed_from + took * REST_FACTOR).min(now + slot.probe.longest_rest);
         match outcome {
-            Ok(finding) => {
-                if let Some(wait) = finding.rescan_after {
+            Ok(reading) => {
+                if let Some(wait) = reading.rescan_after {
                     slot.due = slot.due.min(now.checked_add(wait).unwrap_or(slot.due));
                 }
-                let is_same = slot.finding.as_ref().is_some_and(|last| last.agrees_with(&finding));
+                let is_same = slot.reading.as_ref().is_some_and(|last| last.agrees_with(&reading));
                 self.has_news |= slot.failure.take().is_some() || !is_same;
-                slot.finding = Some(finding);
+                slot.reading = Some(reading);
             }
             Err(failure) => {
                 slot.due = slot.due.min(now + self.interval);

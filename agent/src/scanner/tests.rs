@@ -38,7 +38,7 @@ fn a_stuck_or_crashing_probe_holds_one_thread_and_stops_no_other() {
     let host = Arc::new(Host::open(&Target::default(), StateDir::default()).unwrap());
 
     let mut scanner = Scanner::new(host, PROBES, Duration::from_millis(200));
-    let Snapshot { sections, probes } = scanner.next_snapshot();
+    let Snapshot { sections, probes, .. } = scanner.next_snapshot();
     assert_eq!(probes.failures["usb"], "no answer within 8 s");
     assert!(probes.failures["cpu"].contains("crashed"));
     let gaps = sections.iter().map(|section| (section.kind, !section.gaps.is_empty()));

@@ -11,9 +11,13 @@ use muster_proto::v1::{
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
+use crate::health;
 use crate::probes::is_nvml_verdict;
 
 pub fn fill(found: &mut Inventory, earlier: &mut Inventory, paths: &[String]) {
+    if let Some((found, earlier)) = found.health.as_mut().zip(earlier.health.as_mut()) {
+        return health::inherit(&mut found.findings, &mut earlier.findings, paths.iter());
+    }
     let mut gaps = Gaps { paths, placed: BTreeSet::new() };
     gaps.section(&mut found.cpu, &mut earlier.cpu, cpu);
     gaps.section(&mut found.memory, &mut earlier.memory, memory);

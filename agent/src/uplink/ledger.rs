@@ -1,6 +1,6 @@
 //! What the aggregator holds, and so what is left to send.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use muster_proto::v1::{Inventory, Probes};
@@ -13,6 +13,8 @@ use crate::scanner::{Encoded, Snapshot};
 
 /// Below the 4 MiB that a report may have.
 const LARGEST_REPORT: usize = 7 << 19;
+/// The bytes of a field's number and its length.
+const EMPTY_SECTION: usize = 2;
 const LONGEST_WAIT_TO_FETCH: Duration = Duration::from_secs(10);
 
 pub enum Task {
@@ -39,12 +41,13 @@ pub struct Ledger {
     pub stored: BTreeMap<String, Vec<u8>>,
     earlier: BTreeMap<&'static str, Earlier>,
     logged: Probes,
+    logged_checks: BTreeSet<String>,
 }
 
 impl Ledger {
     pub fn new(snapshots: watch::Receiver<Snapshot>) -> Self {
-        let (stored, earlier, logged) = Default::default();
-        Self { snapshots, stored, earlier, logged }
+        let (stored, earlier, logged, logged_checks) = Default::default();
+        Self { snapshots, stored, earlier, logged, logged_checks }
     }
 
     /// Waits until some sections differ from the stored ones. A report may hold only some of them.
@@ -114,7 +117,10 @@ impl Ledger {
         }
     }
 
-    fn differences(&mut self, Snapshot { sections: found, mut probes }: Snapshot) -> Vec<Encoded> {
+    fn differences(&mut self, snapshot: Snapshot) -> Vec<Encoded> {
+        let Snapshot { sections: found, mut probes, checks_off } = snapshot;
+        checks_off.difference(&self.logged_checks).for_each(|why| log!("{why}"));
+        self.logged_checks = checks_off;
         let mut sections = Vec::new();
         for section in found {
             let kind = section.kind;
@@ -129,8 +135,10 @@ impl Ledger {
 
         let mut room = LARGEST_REPORT;
         sections.retain(|section| {
-            let is_stored =
-                self.stored.get(section.kind).is_some_and(|held| *held == section.digest);
+            let is_stored = match self.stored.get(section.kind) {
+                Some(held) => *held == section.digest,
+                None => section.kind == "health" && section.data.len() == EMPTY_SECTION,
+            };
             let is_sent = !is_stored && section.data.len() <= room;
             if is_sent {
                 room -= section.data.len();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_proto::Timestamp;
 
-use crate::state::{Change, Key, Kind, Node, Object, Origin, Progress, Rollout, State};
+use crate::state::{Change, Key, Kind, Node, Object, Origin, Progress, Restraint, Rollout, State};
 
 pub struct Draft<'a> {
     state: &'a mut State,
@@ -67,6 +67,14 @@ impl<'a> Draft<'a> {
 
     /// Stores a node whose inputs have changed, with what is derived from them.
     pub fn put_node(&mut self, mut node: Node) {
+        let old = self.state.nodes.get(&node.name);
+        if node.is_unwell() {
+            let nothing = Default::default();
+            let (baseline, findings) = &nothing;
+            let before = old.map_or((baseline, findings), |old| (&old.baseline, &old.findings));
+            node.failures.note(before, (&node.baseline, &node.findings), self.now);
+        }
+        node.restraint = old.and_then(|old| Restraint::reviewed(old, &node, self.state, self.now));
         node.derived = node.derive(self.state.rule_set());
         self.put_derived_node(node);
     }
@@ -74,6 +82,12 @@ impl<'a> Draft<'a> {
     /// Stores a node whose `derived` is already up to date.
     pub fn put_derived_node(&mut self, mut node: Node) {
         node.revision = self.next_revision();
+        // A change of rules may have left nothing to hold.
+        if let Some(restraint) =
+            node.restraint.as_mut().filter(|_| node.derived.held_taints.is_empty())
+        {
+            (restraint.held, restraint.held_since) = Default::default();
+        }
         node.date_taints(self.now);
         self.record(Key { kind: Kind::Node, name: node.name.clone().into() }, Some(node.into()));
     }

@@ -121,7 +121,8 @@ fn own_bytes(change: &Change) -> usize {
     let growing = match &change.old {
         Some(Object::Node(node)) => {
             let settings = node.operator.labels.len() + node.operator.taints.len();
-            128 * settings + 512 * node.baseline.len()
+            let records = node.baseline.len() + node.findings.len() + node.failures.len();
+            128 * settings + 512 * records + 1024 * node.operator.named_holds.len()
         }
         Some(Object::Binding(binding)) => 32 * binding.nodes.len(),
         _ => 0,

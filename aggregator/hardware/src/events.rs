@@ -21,11 +21,11 @@ pub fn events(old: &Machine, new: &Machine) -> Vec<NodeEvent> {
     for section in new.kinds() {
         let differs = old.differs(new, section);
         let mut sentences = Vec::new();
-        if old.data(section).is_none() && !matches!(section, "probes" | "identity") {
+        if old.data(section).is_none() && !matches!(section, "probes" | "identity" | "health") {
             sentences.push(format!("{} reported for the first time", spoken(section)));
         } else if differs {
             sentences = of_section(old, new, section);
-            if sentences.is_empty() && !matches!(section, "probes" | "identity") {
+            if sentences.is_empty() && !matches!(section, "probes" | "identity" | "health") {
                 sentences = fields::changes(old, new, section);
             }
         } else if have_serials_changed && section != "pci" {
@@ -58,6 +58,7 @@ fn of_section(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
         "local" => of_feature_files(old, new),
         "identity" => of_identity(old, new),
         "probes" => of_probes(old, new),
+        "health" => of_unknown_checks(old, new),
         "pci" => of_virtual_functions(old, new),
         _ => Vec::new(),
     };
@@ -129,6 +130,16 @@ fn of_probes(old: &Machine, new: &Machine) -> Vec<String> {
     let sentence = |(probe, _, failure)| match failure {
         Some(why) => format!("{probe} probe failed: {why}"),
         None => format!("{probe} probe works again"),
+    };
+    changed_entries(before, after).map(sentence).collect()
+}
+
+/// Findings are told from the node's own record, which knows what has been accepted.
+fn of_unknown_checks(old: &Machine, new: &Machine) -> Vec<String> {
+    let [before, after] = [old, new].map(|machine| machine.health().map(|it| &it.unknown));
+    let sentence = |(check, _, failure)| match failure {
+        Some(why) => format!("the check {check} cannot tell: {why}"),
+        None => format!("the check {check} is no longer unknown"),
     };
     changed_entries(before, after).map(sentence).collect()
 }

@@ -1,11 +1,13 @@
-//! Tells what changed in a machine, what it has lost, and which machines are alike.
+//! Tells what changed in a machine, what it has lost, what is unwell, and which machines are alike.
 //!
 //! This crate does no I/O and reads no clock.
 
 mod alike;
 mod drift;
 mod events;
+mod failures;
 mod fields;
+mod findings;
 mod machine;
 mod pairing;
 mod part;
@@ -18,6 +20,8 @@ pub use alike::{
 };
 pub use drift::{Baseline, LossKind};
 pub use events::events;
+pub use failures::{Failures, lemons};
+pub use findings::{Findings, finding_in_words};
 pub use machine::Machine;
 pub use parts::gpu_product;
 pub use properties::{Property, cpu_model, model, os_name, properties};
@@ -26,3 +30,5 @@ pub use properties::{Property, cpu_model, model, os_name, properties};
 pub const CLASS_LABEL: &str = "muster/hardware-class";
 /// `true` on a node whose [`Baseline`] has losses, and otherwise absent.
 pub const DRIFT_LABEL: &str = "muster/hardware-drift";
+/// `true` on a node with a critical finding, and otherwise absent.
+pub const FAULT_LABEL: &str = "muster/hardware-fault";

@@ -1,6 +1,7 @@
 //! An inventory whose sections are decoded only if they are looked at.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use muster_proto::v1::{self, Inventory};
 
@@ -91,6 +92,15 @@ impl<'a> Machine<'a> {
         joint.as_ref().or_else(|| self.storage())
     }
 
+    /// Whether the PCI section lacks a card that the GPU section, which may come later, still lists.
+    pub fn has_vanishing_gpu(&self) -> bool {
+        let Some((gpu, pci)) = self.gpu().zip(self.pci()) else { return false };
+        let functions: HashSet<_> = pci.devices.iter().map(|function| &function.address).collect();
+        gpu.devices
+            .iter()
+            .any(|card| !card.vendor_id.is_empty() && !functions.contains(&card.address))
+    }
+
     pub(crate) fn has_booted_since(&self, earlier: &Machine) -> bool {
         let ids = || self.identity().zip(earlier.identity()).map(|(a, b)| [&a.boot_id, &b.boot_id]);
         self.differs(earlier, "identity")
@@ -105,6 +115,6 @@ impl<'a> Machine<'a> {
     accessors!(
         cpu: Cpu, memory: Memory, pci: Pci, gpu: Gpu, network: Network, storage: Storage, usb: Usb,
         kernel: Kernel, modules: Modules, system: System, local: Local, identity: Identity,
-        probes: Probes
+        probes: Probes, health: Health
     );
 }

@@ -149,6 +149,9 @@ impl DerefMut for Derived {
 pub struct Details {
     pub annotations: BTreeMap<LabelKey, Sourced<ArcStr>>,
     pub taints: Vec<Sourced<Taint>>,
+    /// Those that rules give, and the breaker holds back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_taints: Vec<Sourced<Taint>>,
     /// Rules' resources, spelled as the rules wrote them.
     pub extended_resources: BTreeMap<LabelKey, Sourced<ArcStr>>,
     /// CPU, memory, huge pages, pods, GPUs and the extended resources.
@@ -170,6 +173,11 @@ pub struct Details {
 impl Details {
     pub fn allocatable(&self, resource: &str) -> Quantity {
         self.allocatable.get(resource).copied().unwrap_or_default()
+    }
+
+    /// Whether it has a taint with the same key and effect.
+    pub fn has_taint_like(&self, taint: &Taint) -> bool {
+        self.taints.iter().any(|own| own.value.same_slot(taint))
     }
 
     /// Sets a taint, in the place of one with the same key and effect if there is one.

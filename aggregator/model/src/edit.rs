@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Derived, Effect, Invalid, LabelKey, LabelValue, Labels, Quantity, Resources, Source, Taint,
+    Derived, Effect, Holds, Invalid, LabelKey, LabelValue, Labels, Quantity, Resources, Source,
+    Taint,
 };
 
 /// The most labels, taints and reservations that operators may set on one node.
@@ -19,7 +20,11 @@ pub struct OperatorSettings {
     pub labels: Labels,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+    /// Whether it has any hold.
     pub unschedulable: bool,
+    /// Read and written through [`Self::holds`] and [`Self::set_holds`].
+    #[serde(rename = "holds", skip_serializing_if = "Holds::is_empty")]
+    pub named_holds: Holds,
     #[serde(skip_serializing_if = "Resources::is_empty")]
     pub reserved: Resources,
 }
@@ -32,7 +37,6 @@ pub enum Edit {
     SetTaint(Taint),
     /// Without an effect, removes the key's taints of every effect.
     RemoveTaint(LabelKey, Option<Effect>),
-    SetUnschedulable(bool),
     Reserve(LabelKey, Quantity),
     Unreserve(LabelKey),
 }
@@ -107,7 +111,6 @@ impl Edit {
                 Self::SetTaint(taint) => ("taint", &taint.key, Some(taint.effect)),
                 Self::RemoveTaint(key, effect) => ("taint", key, *effect),
                 Self::Reserve(key, _) | Self::Unreserve(key) => ("reservation", key, None),
-                Self::SetUnschedulable(_) => continue,
             };
             if !seen.insert((what, key, effect)) {
                 return Err(Invalid::new(what, key, "it is given more than once"));
@@ -169,7 +172,6 @@ impl OperatorSettings {
                 }
             }
             Edit::RemoveTaint(key, effect) => self.remove_taint(key, *effect, current)?,
-            Edit::SetUnschedulable(unschedulable) => self.unschedulable = *unschedulable,
             Edit::Reserve(resource, amount) => {
                 if !current.capacity.contains_key(resource) {
                     return Err(EditError::NoSuchResource(resource.clone()));

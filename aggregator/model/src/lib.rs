@@ -5,6 +5,7 @@
 mod derived;
 mod diff;
 mod edit;
+mod hold;
 mod interned;
 mod invalid;
 mod names;
@@ -21,6 +22,7 @@ pub use arcstr::ArcStr;
 pub use derived::{Derived, Details, Problem, Source, Sourced};
 pub use diff::{Change, diff_maps};
 pub use edit::{Edit, EditError, OperatorSettings};
+pub use hold::{DEFAULT_HOLD, Hold, Holds};
 pub use interned::{Interned, StoredId};
 pub use invalid::Invalid;
 pub use names::{LabelKey, LabelValue, Labels, Name};

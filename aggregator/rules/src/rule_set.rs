@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use muster_model::{Sourced, Taint};
+
 use crate::derive::Memo;
 use crate::settings::LabelFilter;
 use crate::{LabelSettings, RuleObject};
@@ -28,6 +30,13 @@ impl RuleSet {
     /// Rule objects by name, then groups by name.
     pub fn objects(&self) -> &[Arc<RuleObject>] {
         &self.objects
+    }
+
+    /// Whether the rule that gave a taint is still there, and would still give it.
+    pub fn may_give(&self, Sourced { value, source }: &Sourced<Taint>) -> bool {
+        let rules = self.objects.iter().flat_map(|object| &object.rules);
+        let mut taints = rules.filter(|rule| rule.source == *source).flat_map(|rule| &rule.taints);
+        taints.any(|entry| entry.taint.as_ref() == Ok(value))
     }
 
     pub fn settings(&self) -> &LabelSettings {

@@ -15,10 +15,12 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::Server;
 
+use crate::alarms::Alarms;
+use crate::alerting::{self, Endpoint};
 use crate::liveness::Liveness;
 use crate::store::Store;
 use crate::trust::{self, KeyKeeper, OwnCertificate, Trust};
-use crate::upkeep::{drift, janitor, leases, rollout};
+use crate::upkeep::{drift, holds, janitor, leases, rollout};
 use crate::view::View;
 use crate::writer::Writer;
 use crate::{Config, StartError, api, monitoring, settings, site};
@@ -49,6 +51,9 @@ impl Aggregator {
 
     async fn assemble(config: Config) -> Result<Self, StartError> {
         config.check().map_err(StartError::Setting)?;
+        let alertmanagers =
+            config.alertmanager.iter().filter(|url| !url.is_empty()).map(|url| Endpoint::new(url));
+        let alertmanagers = alertmanagers.collect::<Result<_, _>>().map_err(StartError::Setting)?;
         let own_certificate = OwnCertificate::load(&config).map_err(StartError::Setting)?;
         let listen_error = |cause| StartError::Listen { address: config.listen, cause };
         let listener = TcpListener::bind(config.listen).await.map_err(listen_error)?;
@@ -95,6 +100,9 @@ impl Aggregator {
         rollout::adopt(&writer).await?;
         let mut background = JoinSet::new();
         liveness.start(&mut background).await?;
+        let alarms = Arc::new(Alarms { liveness: liveness.clone(), withheld_flags });
+        let site_url = alerting::site_url(&config, site_address, is_secured);
+        alerting::start(alertmanagers, site_url, view.clone(), alarms.clone(), &mut background);
         let backend = Arc::new(api::Backend {
             is_demo: config.demo,
             store: store.clone(),
@@ -104,7 +112,7 @@ impl Aggregator {
             liveness: liveness.clone(),
             quotas: api::Quotas::default(),
             trust: trust.clone(),
-            withheld_flags,
+            alarms: alarms.clone(),
             stopping: CancellationToken::new(),
         });
 
@@ -112,11 +120,12 @@ impl Aggregator {
         background.spawn(api::report_health(view.clone(), health));
         background.spawn(rollout::run(view.clone(), writer.clone()));
         background.spawn(leases::run(view.clone(), writer.clone()));
+        background.spawn(holds::run(view.clone(), writer.clone()));
         background.spawn(drift::confirm_losses(view.clone(), writer.clone()));
         background.spawn(async move { keeper.keep_current().await });
         background.spawn(janitor::run(view.clone(), writer, store));
         if let Some(listener) = monitoring {
-            let monitor = monitoring::Monitor { view, liveness, trust: trust.clone() };
+            let monitor = monitoring::Monitor { view, liveness, alarms, trust: trust.clone() };
             background.spawn(monitoring::serve(listener, monitor));
         }
         if let Some(listener) = site {

@@ -26,3 +26,10 @@ impl Turns {
 pub static RULE_WORK: Turns = Turns::new(2);
 /// For lists and counts of nodes.
 pub static SURVEYS: Turns = Turns::new(4);
+
+/// For a loop over nodes. A thread that wakes to serve a call may otherwise wait milliseconds for this core.
+pub fn give_way(nodes_done: usize) {
+    if nodes_done % 64 == 63 {
+        std::thread::yield_now();
+    }
+}

@@ -34,6 +34,20 @@ pub struct Config {
     #[arg(long, env = "MUSTER_HTTP", value_name = "ADDR")]
     pub http: Option<SocketAddr>,
 
+    /// An Alertmanager to tell what is wrong, such as http://alertmanager:9093; name each of a cluster
+    #[arg(
+        long,
+        env = "MUSTER_ALERTMANAGER",
+        value_name = "URL",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
+    pub alertmanager: Vec<String>,
+
+    /// Where people reach the site, for the links in alerts [default: from --http]
+    #[arg(long, env = "MUSTER_SITE_URL", value_name = "URL")]
+    pub site_url: Option<String>,
+
     /// Whether the site takes any free port if its own is in use.
     #[arg(skip)]
     pub http_may_move: bool,
@@ -115,6 +129,12 @@ impl Config {
         let lifetimes = Duration::from_secs(4)..=Duration::from_secs(3660 * 86_400);
         if !lifetimes.contains(&self.server_certificate_lifetime) {
             return Err("--server-certificate-lifetime must be between 4s and 10y".into());
+        }
+        let is_web_address = |text: &String| {
+            url::Url::parse(text).is_ok_and(|it| matches!(it.scheme(), "http" | "https"))
+        };
+        if !self.site_url.iter().all(is_web_address) {
+            return Err("--site-url takes a URL such as https://muster.example.com".into());
         }
         self.fleet.check()
     }

@@ -1,6 +1,8 @@
 //! The aggregator. `docs/architecture.md` is the map, and a test keeps the modules in its layers.
 
 mod aggregator;
+mod alarms;
+mod alerting;
 mod api;
 mod background;
 mod config;

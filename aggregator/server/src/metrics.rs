@@ -15,6 +15,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     call_duration: Family::new_with_constructor(latency_histogram),
     calls: Family::default(),
     write_lock_wait: latency_histogram(),
+    alert_failures: Counter::default(),
     caught_up_at: Mutex::new(Instant::now()),
 });
 
@@ -24,6 +25,7 @@ pub struct Metrics {
     call_duration: Family<Labels<1>, Histogram>,
     calls: Family<Labels<2>, Counter>,
     write_lock_wait: Histogram,
+    alert_failures: Counter,
     caught_up_at: Mutex<Instant>,
 }
 
@@ -44,6 +46,10 @@ impl Metrics {
         self.write_lock_wait.observe(after.as_secs_f64());
     }
 
+    pub fn alerts_not_delivered(&self) {
+        self.alert_failures.inc();
+    }
+
     pub fn caught_up_with_log(&self) {
         *self.caught_up_at.lock() = Instant::now();
     }
@@ -53,7 +59,12 @@ impl Metrics {
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        let Self { call_duration, calls, write_lock_wait, .. } = self;
+        let Self { call_duration, calls, write_lock_wait, alert_failures, .. } = self;
+        registry.register(
+            "alertmanager_failures",
+            "Posts of alerts that failed",
+            alert_failures.clone(),
+        );
         registry.register(
             "call_duration_seconds",
             "Time to a call's first answer",

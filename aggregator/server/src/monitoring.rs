@@ -10,15 +10,19 @@ use axum::http::{StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use muster_hardware::LossKind;
+use muster_parts::health::{CRITICAL, WARNING};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tonic::transport::Server;
 
+use crate::alarms::Alarms;
 use crate::background::Turns;
 use crate::liveness::Liveness;
 use crate::metrics::METRICS;
+use crate::questions::violations;
 use crate::trust::{self, Trust};
 use crate::view::View;
 use muster_fleet::state::Node;
@@ -33,18 +37,30 @@ const STATES: [NodeTest; 3] = [
     ("unreachable", |node| node.unreachable),
 ];
 
-const TROUBLES: [NodeTest; 4] = [
+const TROUBLES: [NodeTest; 11] = [
+    ("unreachable_without_hold", |node| node.unreachable && !node.operator.unschedulable),
+    ("drift", |node| node.baseline.has_losses()),
+    ("critical_finding", |node| node.findings.counts()[0] > 0),
+    ("warning_finding", |node| node.findings.counts()[1] > 0),
+    ("unknown_check", |node| has_conditions(node, "health")),
+    ("unhealthy_gpu", |node| {
+        has_conditions(node, "gpu") || node.derived.unusable_gpus.values().any(Option::is_some)
+    }),
+    ("held_taint", |node| !node.derived.held_taints.is_empty()),
     ("rule_error", |node| node.derived.problems.iter().any(|problem| !problem.dropped)),
     ("dropped_entry", |node| node.derived.problems.iter().any(|problem| problem.dropped)),
-    ("probe_failure", |node| {
-        node.sections.iter().any(|s| s.id.kind == "probes" && !s.reading().conditions.is_empty())
-    }),
+    ("probe_failure", |node| has_conditions(node, "probes")),
     ("name_conflict", |node| !node.claimants.is_empty()),
 ];
+
+fn has_conditions(node: &Node, section: &str) -> bool {
+    node.sections.iter().any(|it| it.id.kind == section && !it.reading().conditions.is_empty())
+}
 
 pub struct Monitor {
     pub view: Arc<View>,
     pub liveness: Arc<Liveness>,
+    pub alarms: Arc<Alarms>,
     pub trust: Arc<Trust>,
 }
 
@@ -89,6 +105,23 @@ fn registry(monitor: &Monitor) -> Registry {
     };
     registry.register("nodes", "Nodes, by state", gauges("state", STATES.map(count)));
     registry.register("troubled_nodes", "Nodes in trouble", gauges("trouble", TROUBLES.map(count)));
+    let unwell = || state.unwell.iter().filter_map(|name| state.nodes.get(name));
+    let findings = |place: usize| unwell().map(|node| node.findings.counts()[place] as u64).sum();
+    let findings = [(CRITICAL, findings(0)), (WARNING, findings(1))];
+    registry.register("findings", "Findings that stand, by severity", gauges("severity", findings));
+    let losses = LossKind::ALL.map(|kind| {
+        let losses = unwell().flat_map(|node| node.baseline.loss_kinds());
+        (kind.as_str(), losses.filter(|lost| *lost == kind).count() as u64)
+    });
+    registry.register("hardware_losses", "Losses of hardware, by kind", gauges("kind", losses));
+    let violations = ConstGauge::new(violations::all(&state, SystemTime::now()).count() as i64);
+    registry.register(
+        "violations",
+        "Bound replicas whose node lacks what they require",
+        violations,
+    );
+    let alarms = ConstGauge::new(monitor.alarms.list(&state).len() as i64);
+    registry.register("alarms", "Alarms about the whole fleet", alarms);
 
     let lag = ConstGauge::new(METRICS.log_lag().as_secs_f64());
     registry.register("log_lag_seconds", "Time since it last had the whole log", lag);

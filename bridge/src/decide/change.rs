@@ -26,6 +26,7 @@ impl Change {
     pub(super) fn takes_away(&self) -> bool {
         let amount = |text: &ArcStr| text.split(' ').next()?.parse::<Quantity>().ok();
         match (&self.old, &self.new, self.subject) {
+            (_, _, Subject::Condition) => false,
             (_, None, _) | (Some(_), _, Subject::Label) => true,
             (Some(old), Some(new), Subject::Resource) => amount(new) < amount(old),
             _ => false,
@@ -52,7 +53,10 @@ impl Change {
     }
 
     pub fn new_value(&self) -> String {
-        printable(self.new.as_deref().unwrap_or_default()).into_owned()
+        match self.new.as_deref().unwrap_or_default() {
+            "" if self.subject == Subject::Condition => "False".into(),
+            value => printable(value).into_owned(),
+        }
     }
 }
 

@@ -7,6 +7,8 @@ use std::ops::{Index, IndexMut};
 use muster_model::{ArcStr, Quantity};
 use muster_proto::v1;
 
+use super::conditions;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Label,
@@ -14,22 +16,24 @@ pub enum Subject {
     /// Its key is `KEY:EFFECT`.
     Taint,
     Resource,
+    /// It is owned by its reason, not through a list.
+    Condition,
 }
 
 impl Subject {
-    pub const ALL: [Self; 4] = [Self::Label, Self::Annotation, Self::Taint, Self::Resource];
+    pub const LISTED: [Self; 4] = [Self::Label, Self::Annotation, Self::Taint, Self::Resource];
 }
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["label", "annotation", "taint", "resource"][*self as usize])
+        f.write_str(["label", "annotation", "taint", "resource", "condition"][*self as usize])
     }
 }
 
 pub type Map = BTreeMap<ArcStr, ArcStr>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Entries([Map; 4]);
+pub struct Entries([Map; 5]);
 
 impl Index<Subject> for Entries {
     type Output = Map;
@@ -76,8 +80,13 @@ impl From<v1::Node> for Desired {
             of_rules.map(|it| (taint_slot(&it.key, &it.effect), it.from_cluster)).collect();
         let taints = taints.map(|it| (taint_slot(&it.key, &it.effect), it.value.as_str().into()));
         let resources = node.extended_resources.iter().map(|(key, it)| (key.into(), amount(it)));
-        let entries =
-            [texts(node.labels), texts(node.annotations), taints.collect(), resources.collect()];
+        let entries = [
+            texts(node.labels),
+            texts(node.annotations),
+            taints.collect(),
+            resources.collect(),
+            conditions::of_findings(&node.findings),
+        ];
         Self {
             name: node.name.into(),
             uid: node.uid.into(),

@@ -1,6 +1,7 @@
 //! Decides what to write, and when. Nothing here does I/O or reads a clock.
 
 mod change;
+mod conditions;
 mod entries;
 mod guard;
 mod mirror;

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use muster_model::ArcStr;
 use serde::Deserialize;
 
+use super::conditions::{self, WireCondition};
 use super::entries::{Entries, Map, Subject, amount, taint_slot};
 use super::record;
 
@@ -47,7 +48,7 @@ impl Node {
     }
 }
 
-/// Passes over managed fields, conditions and images, which are most of a Node.
+/// Passes over managed fields and images, which are most of a Node.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Wire {
@@ -71,6 +72,7 @@ struct WireMetadata {
 struct WireStatus {
     capacity: Map,
     allocatable: Map,
+    conditions: Vec<WireCondition>,
 }
 
 impl From<Wire> for Node {
@@ -85,6 +87,7 @@ impl From<Wire> for Node {
         entries[Subject::Annotation] = annotations;
         entries[Subject::Taint] = taints.iter().map(slot).collect();
         entries[Subject::Resource] = status.extended_resources().collect();
+        entries[Subject::Condition] = conditions::on_node(status.conditions);
         let metadata = ObjectMeta { name, uid, resource_version, ..ObjectMeta::default() };
         Self { metadata, entries, taints, lost_record: Map::new() }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use muster_model::ArcStr;
 
 use super::change::Change;
+use super::conditions;
 use super::entries::{Desired, Subject};
 use super::node::Node;
 use super::policy::{GFD_SIGNS, Policy};
@@ -105,9 +106,14 @@ impl Lists {
 impl Task {
     pub fn plan(&self, policy: &Policy) -> Plan {
         let mut plan = Plan::default();
-        let owned: usize =
-            Subject::ALL.map(|subject| self.plan_subject(subject, policy, &mut plan)).iter().sum();
-        if self.desired.is_some() {
+        let owned: usize = Subject::LISTED
+            .map(|subject| self.plan_subject(subject, policy, &mut plan))
+            .iter()
+            .sum();
+        if let Some(desired) = &self.desired {
+            let conditions = conditions::changes(&self.node, desired);
+            plan.changes
+                .extend(conditions.filter(|it| !policy.leaves_alone(it.subject, &it.key, false)));
             let keys: Vec<_> = plan.dormant.iter().map(|taint| &taint.key).collect();
             let list = record::spell(&keys);
             plan.annotate(&self.node, Subject::Taint, record::DORMANT_TAINTS.into(), list);

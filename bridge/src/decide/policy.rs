@@ -57,7 +57,7 @@ impl Policy {
             || match subject {
                 Subject::Label => has_gfd && is_under(&GFD_LABELS),
                 Subject::Annotation => record::is_part(key),
-                Subject::Taint => false,
+                Subject::Taint | Subject::Condition => false,
                 Subject::Resource => is_under(&DEVICES),
             }
     }

@@ -62,9 +62,11 @@ pub fn nfd_lists(node: &Node, subject: Subject) -> impl Iterator<Item = (&ArcStr
         Subject::Annotation => "nfd.node.kubernetes.io/feature-annotations",
         Subject::Taint => "nfd.node.kubernetes.io/taints",
         Subject::Resource => "nfd.node.kubernetes.io/extended-resources",
+        Subject::Condition => "",
     };
     node.entries[Subject::Annotation].iter().filter(move |(key, _)| {
-        key.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        !name.is_empty()
+            && key.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     })
 }
 

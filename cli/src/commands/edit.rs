@@ -1,13 +1,15 @@
-//! `label`, `taint`, `reserve`, `cordon` and `uncordon`, which are one call with different changes.
+//! `label`, `taint` and `reserve`, which are one call with different changes.
 
+use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_model::text::{lookalike_hint, quoted};
-use muster_model::{Edit, Invalid};
-use muster_proto::v1::EditNodesRequest;
+use muster_model::{Edit, Effect, Invalid};
+use muster_proto::v1::{EditNodesRequest, EditNodesResponse, GetSettingsRequest};
 
 use crate::client::{Client, request_id};
+use crate::console;
 use crate::exit::usage;
 use crate::flags::{Choice, Write};
 use crate::resources::{self, node};
@@ -31,13 +33,13 @@ Examples:
 
 KEY[=VALUE]:EFFECT sets a taint, and KEY[:EFFECT]- removes it.
 Effects: NoSchedule, PreferNoSchedule, NoExecute.")]
-    Taint(Changes),
-    /// Stop placing new work on nodes
-    #[command(after_help = "Example:\n  muster cordon kube04 --reason 'new DIMMs'")]
-    Cordon(Nodes),
-    /// Let nodes take new work again
-    #[command(after_help = "Example:\n  muster uncordon -l rack=r7")]
-    Uncordon(Nodes),
+    Taint {
+        #[command(flatten)]
+        changes: Changes,
+        /// Do not ask before a NoExecute taint on many nodes
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Keep part of nodes' resources from workloads
     #[command(after_help = "\
 Examples:
@@ -53,15 +55,6 @@ pub struct Changes {
     /// The word `node`, names, then changes
     #[arg(required = true, value_name = "node NAME... CHANGE")]
     words: Vec<String>,
-    #[command(flatten)]
-    options: Options,
-}
-
-#[derive(clap::Args)]
-pub struct Nodes {
-    /// NAME or node/NAME
-    #[arg(value_name = "NAME")]
-    names: Vec<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -107,17 +100,17 @@ const RESERVE: Verb = Verb {
 impl Command {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         match self {
-            Self::Label(changes) => changes.make(client, &LABEL),
-            Self::Taint(changes) => changes.make(client, &TAINT),
-            Self::Reserve(changes) => changes.make(client, &RESERVE),
-            Self::Cordon(nodes) => nodes.set_unschedulable(client, true, "cordoned"),
-            Self::Uncordon(nodes) => nodes.set_unschedulable(client, false, "uncordoned"),
+            Self::Label(changes) => changes.make(client, &LABEL, false),
+            Self::Taint { changes, yes } => {
+                changes.make(client, &TAINT, !yes && stdin().is_terminal())
+            }
+            Self::Reserve(changes) => changes.make(client, &RESERVE, false),
         }
     }
 }
 
 impl Changes {
-    fn make(self, client: &Client, verb: &Verb) -> Result<ExitCode> {
+    fn make(self, client: &Client, verb: &Verb, may_ask: bool) -> Result<ExitCode> {
         let is_change = |word: &String| word.contains(['=', ':']) || word.ends_with('-');
         let misuse = |what: &str| {
             let pasted = lookalike_hint(&self.words.concat());
@@ -135,37 +128,49 @@ impl Changes {
             return misuse(&format!("{} is no change, and names come first", quoted(stray)));
         }
         let edits = changes.iter().map(|text| (verb.parse)(text));
-        Edit::check_distinct(&edits.collect::<Result<Vec<_>, _>>()?)?;
+        let edits = edits.collect::<Result<Vec<_>, _>>()?;
+        Edit::check_distinct(&edits)?;
 
-        let mut request = EditNodesRequest { names, ..Default::default() };
-        *(verb.list)(&mut request) = changes.to_vec();
-        let un = if changes.iter().all(|change| change.ends_with('-')) { "un" } else { "" };
-        self.options.send(client, request, [&format!("{un}{}", verb.done), "unchanged"])
-    }
-}
-
-impl Nodes {
-    fn set_unschedulable(self, client: &Client, on: bool, done: &str) -> Result<ExitCode> {
-        let names = self.options.choice.names_among(&self.names);
-        let request = EditNodesRequest { names, unschedulable: Some(on), ..Default::default() };
-        self.options.send(client, request, [done, &format!("already {done}")])
-    }
-}
-
-impl Options {
-    fn send(&self, client: &Client, edit: EditNodesRequest, verbs: [&str; 2]) -> Result<ExitCode> {
-        self.choice.check(&edit.names)?;
-        let request = EditNodesRequest {
-            selector: self.choice.selector(),
-            all: self.choice.all,
-            overwrite: self.overwrite,
-            reason: self.write.reason.clone(),
-            validate_only: self.write.is_dry_run(),
-            request_id: request_id(),
-            ..edit
+        let Options { choice, overwrite, write } = self.options;
+        choice.check(&names)?;
+        let mut request = EditNodesRequest {
+            names,
+            selector: choice.selector(),
+            all: choice.all,
+            overwrite,
+            reason: write.reason.clone(),
+            validate_only: write.is_dry_run(),
+            ..Default::default()
         };
-        let answer = client.call(async |to| to.nodes().edit_nodes(request.clone()).await)?;
-        let nodes = answer.nodes.iter().map(|node| (node.name.as_str(), node.changed));
-        node::report(&self.write, &answer, nodes, verbs)
+        *(verb.list)(&mut request) = changes.to_vec();
+        let evicts = |edit: &Edit| matches!(edit, Edit::SetTaint(taint) if taint.effect == Effect::NoExecute);
+        if may_ask && !write.is_dry_run() && edits.iter().any(evicts) {
+            confirm_eviction(client, &request)?;
+        }
+        let answer = send(client, request)?;
+        let un = if changes.iter().all(|change| change.ends_with('-')) { "un" } else { "" };
+        node::report(&write, &answer, &answer.nodes, |node| match node.changed {
+            true => format!("{un}{}", verb.done),
+            false => "unchanged".into(),
+        })
     }
+}
+
+fn send(client: &Client, request: EditNodesRequest) -> Result<EditNodesResponse> {
+    let request = EditNodesRequest { request_id: request_id(), ..request };
+    client.call(async |to| to.nodes().edit_nodes(request.clone()).await)
+}
+
+/// Many is what the guard on rules calls many.
+fn confirm_eviction(client: &Client, request: &EditNodesRequest) -> Result<()> {
+    let trial = send(client, EditNodesRequest { validate_only: true, ..request.clone() })?;
+    let count = trial.nodes.iter().filter(|node| node.changed).count();
+    let settings =
+        client.call(async |to| to.settings().get_settings(GetSettingsRequest::default()).await)?;
+    let most =
+        settings.settings.get("confirm-above").and_then(|text| text.parse().ok()).unwrap_or(0);
+    let question = format!(
+        "This evicts the work on {count} nodes that does not tolerate the taint. Go ahead?"
+    );
+    console::confirm(&question, count <= most)
 }

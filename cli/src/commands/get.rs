@@ -14,7 +14,7 @@ use crate::output::Format;
 use crate::resources::Target;
 use crate::{exit, moment, output, resources};
 
-/// List nodes, rules, bindings, violations, hardware classes or drift
+/// List nodes, rules, bindings, violations, hardware classes, drift, findings, lemons, alarms or holds
 #[derive(clap::Args)]
 #[command(override_usage = "muster get [OPTIONS] TYPE [NAME]...")]
 #[command(after_help = "\

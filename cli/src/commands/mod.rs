@@ -1,11 +1,13 @@
 //! One file for each command, or family of them. Its `Args` carry its help, which must show an example.
 
 mod accept;
+mod alarm;
 mod api_resources;
 mod apply;
 mod bind;
 mod compare;
 mod completion;
+mod cordon;
 mod cpu_baseline;
 pub mod delete;
 mod describe;
@@ -37,6 +39,8 @@ pub enum Command {
 
     #[command(flatten)]
     Edit(edit::Command),
+    #[command(flatten)]
+    Cordon(cordon::Command),
 
     Apply(apply::Args),
     Rollback(rollback::Args),
@@ -47,6 +51,7 @@ pub enum Command {
 
     History(history::Args),
     Accept(accept::Args),
+    Alarm(alarm::Args),
     Compare(compare::Args),
     Outliers(outliers::Args),
     CpuBaseline(cpu_baseline::Args),
@@ -74,6 +79,7 @@ impl Command {
             Self::Delete(args) => args.run(client),
 
             Self::Edit(command) => command.run(client),
+            Self::Cordon(command) => command.run(client),
 
             Self::Apply(args) => args.run(client),
             Self::Rollback(args) => args.run(client),
@@ -84,6 +90,7 @@ impl Command {
 
             Self::History(args) => args.run(client),
             Self::Accept(args) => args.run(client),
+            Self::Alarm(args) => args.run(client),
             Self::Compare(args) => args.run(client),
             Self::Outliers(args) => args.run(client),
             Self::CpuBaseline(args) => args.run(client),

@@ -4,23 +4,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_proto::v1::{HardwareLoss, ListDriftRequest};
-use serde::Serialize;
-use serde_json::json;
 
 use super::Resource;
+use super::by_node::{self, OfNode};
 use crate::client::Client;
 use crate::commands::get;
-use crate::output::{Format, Item, Printer, units};
-use crate::{exit, pages};
+use crate::exit;
+use crate::output::{Item, units};
 
 pub struct Drift;
-
-#[derive(Clone, Serialize)]
-struct Loss<'a> {
-    node: &'a str,
-    #[serde(flatten)]
-    loss: &'a HardwareLoss,
-}
 
 impl Resource for Drift {
     fn spellings(&self) -> &'static [&'static str] {
@@ -32,43 +24,27 @@ impl Resource for Drift {
         if args.watch {
             return Err(exit::usage("watch the nodes, with -l muster/hardware-drift"));
         }
-        let selector = args.selector.clone().unwrap_or_default();
-        let mut nodes = Vec::new();
-        let every_node = [String::new()];
-        let code = exit::for_each(if names.is_empty() { &every_node } else { names }, |name| {
-            pages::each(|page_token| {
-                let (name, selector) = (name.clone(), selector.clone());
-                let request = ListDriftRequest { name, selector, page_token, ..Default::default() };
-                let page =
-                    client.call(async |to| to.hardware().list_drift(request.clone()).await)?;
-                nodes.extend(page.nodes);
-                Ok(page.next_page_token)
-            })
-        })?;
-        if nodes.is_empty() && code != ExitCode::SUCCESS {
-            return Ok(code);
-        }
-        let mut printer = Printer::new(&args.output);
-        for node in &nodes {
-            let rows = if matches!(args.output.format(), Format::Name) { 1 } else { usize::MAX };
-            let mut losses = node.losses.iter().take(rows);
-            losses.try_for_each(|loss| printer.add(&Loss { node: &node.name, loss }))?;
-        }
-        printer.finish(&json!({}))?;
-        Ok(code)
+        by_node::print(names, args, |name, selector, page_token| {
+            let request = ListDriftRequest { name, selector, page_token, ..Default::default() };
+            let page = client.call(async |to| to.hardware().list_drift(request.clone()).await)?;
+            Ok((
+                page.nodes.into_iter().map(|node| (node.name, node.losses)).collect(),
+                page.next_page_token,
+            ))
+        })
     }
 }
 
-impl Item for Loss<'_> {
+impl Item for OfNode<HardwareLoss> {
     const PLURAL: &'static str = "losses";
     const COLUMNS: &'static [&'static str] = &["NODE", "KIND", "AGE", "LOSS"];
 
     fn name(&self) -> String {
-        self.node.into()
+        self.node.clone()
     }
 
     fn cells(&self) -> Vec<String> {
-        let HardwareLoss { kind, since_time, message, .. } = self.loss;
-        vec![self.node.into(), kind.clone(), units::age(*since_time), message.clone()]
+        let HardwareLoss { kind, since_time, message, .. } = &self.item;
+        vec![self.node.clone(), kind.clone(), units::age(*since_time), message.clone()]
     }
 }

@@ -1,9 +1,14 @@
 //! The types that `get`, `describe` and `delete` work on. A new one is a file and a line in `ALL`.
 
+mod alarm;
 pub mod binding;
+mod by_node;
 mod class;
 pub mod credentials;
 mod drift;
+mod finding;
+mod hold;
+mod lemon;
 pub mod node;
 pub mod rule;
 mod violation;
@@ -36,6 +41,10 @@ pub const ALL: &[&dyn Resource] = &[
     &binding::CRON_JOBS,
     &class::Classes,
     &drift::Drift,
+    &finding::Findings,
+    &lemon::Lemons,
+    &alarm::Alarms,
+    &hold::Holds,
     &credentials::Tokens,
     &credentials::Enrolments,
 ];

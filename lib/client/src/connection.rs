@@ -7,6 +7,7 @@ use std::{env, fmt};
 use anyhow::{Context, Result, bail};
 use muster_model::text::quoted;
 use muster_proto::v1::hardware_service_client::HardwareServiceClient;
+use muster_proto::v1::health_service_client::HealthServiceClient;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use muster_proto::v1::placement_service_client::PlacementServiceClient;
 use muster_proto::v1::rule_service_client::RuleServiceClient;
@@ -175,6 +176,10 @@ impl Connection {
 
     pub fn placement(&self) -> PlacementServiceClient<Channel> {
         PlacementServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
+    }
+
+    pub fn health(&self) -> HealthServiceClient<Channel> {
+        HealthServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 
     pub fn hardware(&self) -> HardwareServiceClient<Channel> {

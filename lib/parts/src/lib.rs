@@ -5,11 +5,12 @@
 
 pub mod disk;
 pub mod gpu;
+pub mod health;
 pub mod memory;
 pub mod pci;
 pub mod port;
 
-use muster_proto::v1::Inventory;
+use muster_proto::v1::{Inventory, Node};
 
 /// The values of the inventory's `role` fields. The machine's own parts have none.
 pub mod role {
@@ -46,6 +47,14 @@ pub fn complete(inventory: &mut Inventory) {
         gpu::state_drivers(gpu, pci);
     }
     gpu.iter_mut().flat_map(|gpu| &mut gpu.devices).for_each(gpu::complete);
+}
+
+/// A node's inventory as people should see it: with every role stated, and its sick GPUs marked.
+pub fn as_judged(node: &Node) -> Option<Inventory> {
+    let mut inventory = node.inventory.clone()?;
+    complete(&mut inventory);
+    inventory.gpu.iter_mut().for_each(|gpu| health::mark_sick_gpus(gpu, &node.findings));
+    Some(inventory)
 }
 
 /// Whether [`complete`] may find more in a machine with this section than in each section alone.

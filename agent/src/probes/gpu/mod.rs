@@ -12,7 +12,9 @@ use muster_proto::v1::{Gpu, GpuDevice, Identity, Inventory};
 use prost::Message;
 
 use self::catalogue::{AMD, INTEL, NVIDIA};
-pub use self::nvml::{Nvml, is_verdict as is_nvml_verdict};
+#[cfg(test)]
+pub use self::nvml::tests as nvml_tests;
+pub use self::nvml::{CardHealth, Nvml, is_idle as is_nvidia_idle, is_verdict as is_nvml_verdict};
 use super::pci::{self, Ids};
 use super::{field, known, word};
 use crate::host::{Dir, Fault, Look, tidy};
@@ -25,8 +27,12 @@ const GPU_DRIVERS: &[&str] = &["nvidia", "nouveau", "amdgpu", "i915", "xe"];
 pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let cards = cards(look)?;
     let driven = cards.iter().filter(|card| card.driver == "nvidia");
-    let driven = driven.map(|card| card.dir.name.clone()).collect();
-    let nvml = look.host.nvml.as_ref().map(|nvml| nvml.ask(look, driven));
+    let may_wake_one = driven.clone().any(|card| look.detail(|| is_nvidia_idle(&card.dir)));
+    let driven: Vec<_> = driven.map(|card| card.dir.name.clone()).collect();
+    let nvml = look.host.nvml.as_ref().map(|nvml| {
+        let known = may_wake_one.then(|| nvml.recall(&driven)).flatten();
+        known.unwrap_or_else(|| nvml.ask(look, driven))
+    });
     let before = Inventory::decode(&look.host.state.load(TOLD)[..]).unwrap_or_default();
 
     let (mut gpu, mut identity) = (Gpu::default(), Identity::default());

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use muster_model::{Edit, Name, Selector};
 use muster_proto::v1::EditedNode;
 
+use super::holds::{self, HoldEdit};
 use crate::Draft;
 use crate::error::{Error, Result};
 use crate::state::{Kind, Node, State};
 
 /// An edit is one transaction, and every other write waits for it.
-const MOST_NODES: usize = 10_000;
+pub(super) const MOST_NODES: usize = 10_000;
 
 pub enum Target {
     Named(BTreeSet<Name>),
@@ -21,6 +22,7 @@ pub enum Target {
 pub struct NodeEdits {
     pub target: Target,
     pub edits: Vec<Edit>,
+    pub hold: Option<HoldEdit>,
     pub overwrite: bool,
 }
 
@@ -28,11 +30,21 @@ impl NodeEdits {
     pub fn decide(&self, draft: &mut Draft<'_>) -> Result<Vec<EditedNode>> {
         let mut outcomes = Vec::new();
         for node in self.target.nodes(draft.state())? {
+            let refused = |why| Error::Precondition(format!("node {}: {why}", node.name));
             let operator = node.operator.edited(&self.edits, &node.derived, self.overwrite);
-            let operator = operator
-                .map_err(|error| Error::Precondition(format!("node {}: {error}", node.name)))?;
+            let mut operator = operator.map_err(|error| refused(error.to_string()))?;
+            self.hold
+                .iter()
+                .try_for_each(|hold| hold.apply(&mut operator, draft))
+                .map_err(refused)?;
             let changed = operator != node.operator;
-            outcomes.push(EditedNode { name: node.name.to_string(), changed });
+            let holds = self.hold.as_ref().map(|_| holds::describe(&operator)).unwrap_or_default();
+            outcomes.push(EditedNode {
+                name: node.name.to_string(),
+                changed,
+                holds,
+                accepted: Vec::new(),
+            });
             if changed {
                 draft.put_node(Node { operator, ..Arc::unwrap_or_clone(node) });
             }

@@ -3,8 +3,10 @@
 pub mod accept;
 pub mod attach;
 pub mod bind;
+pub mod confirm;
 pub mod edit_nodes;
 pub mod edit_rules;
 pub mod enrol;
+pub mod holds;
 pub mod report;
 pub mod tokens;

@@ -53,6 +53,7 @@ impl Report {
         if let Some(old) = old {
             node.baseline = old.baseline.advanced(&old.machine(), &node.machine(), draft.now());
         }
+        node.findings = node.findings.advanced(&node.machine(), draft.now());
         node.last_report = self.mark.unwrap_or_default();
         node.unreachable = false;
         draft.put_node(node);

@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 
 use muster_model::Derived;
 use muster_parts::gpu;
+use muster_parts::health::mark_sick_gpus;
 use muster_parts::memory::lent_bytes;
-use muster_proto::v1::Inventory;
+use muster_proto::v1::{Health, Inventory};
 use muster_rules::SectionFacts;
 
 use super::Node;
@@ -38,6 +39,7 @@ pub(super) struct Joint {
 impl Joint {
     fn new(node: &Node) -> Option<Self> {
         if !node.baseline.awaits_parts()
+            && !node.findings.any_stands()
             && !node.sections.iter().any(|it| it.reading().joins_others)
         {
             return None;
@@ -52,6 +54,9 @@ impl Joint {
             storage: machine.joint_storage().cloned(),
             ..Inventory::default()
         };
+        let findings: Vec<_> = node.findings.standing().collect();
+        joint.gpu.iter_mut().for_each(|gpu| mark_sick_gpus(gpu, &findings));
+        let health = (!findings.is_empty()).then(|| Health { findings, ..Health::default() });
         let mut second_paths = BTreeMap::new();
         if joint.storage != storage.storage {
             for disk in joint.storage.iter().flat_map(|storage| &storage.disks) {
@@ -70,6 +75,7 @@ impl Joint {
             ("gpu", cards, Inventory { gpu: joint.gpu, ..Inventory::default() }),
             ("network", network, Inventory { network: joint.network, ..Inventory::default() }),
             ("storage", storage, Inventory { storage: joint.storage, ..Inventory::default() }),
+            ("health", Inventory::default(), Inventory { health, ..Inventory::default() }),
         ];
         let changed = versions.into_iter().filter(|(_, alone, joint)| alone != joint);
         let facts: Vec<_> = changed.map(|(kind, _, it)| (kind, SectionFacts::new(&it))).collect();

@@ -4,12 +4,14 @@
 //! later changes leave alone.
 
 mod binding;
+mod breaker;
 mod change;
 mod credentials;
 mod joint;
 mod node;
 mod object;
 mod records;
+mod restraint;
 mod rule;
 mod section;
 mod settings;
@@ -25,11 +27,13 @@ use muster_rules::RuleSet;
 use rustc_hash::FxBuildHasher;
 
 pub use binding::{Binding, Lease, Namespace, Placement};
+pub use breaker::{Breaker, alarm_name};
 pub use change::{Cause, Change, NodeDiff, Origin};
 pub use credentials::{Authority, Enrolment, JoinTerms, Role, SiteSession, Token};
 pub use node::{Claimant, Node, ReportMark};
 pub use object::{Key, Kind, Object};
 pub use records::{Attachment, Progress, Receipt, Rollout};
+pub use restraint::Restraint;
 pub use rule::{Rule, RuleHistory, Stamp, Version};
 pub use section::{Digest, Section, SectionCache, SectionId};
 pub use settings::Settings;
@@ -58,6 +62,11 @@ pub struct State {
     pub placement: Placement,
     /// The nodes with a loss of hardware that is still in doubt, longest in doubt first.
     pub doubts: OrdSet<(Timestamp, Name)>,
+    /// The nodes with a hold that ends by itself, the first to end first.
+    pub timed_holds: OrdSet<(Timestamp, Name)>,
+    /// The nodes with a loss or a finding.
+    pub unwell: OrdSet<Name>,
+    pub breaker: Breaker,
     pub unreachable: OrdSet<Name>,
     /// Those of them that are not tainted.
     pub spared: OrdSet<Name>,
@@ -82,6 +91,7 @@ impl State {
                 self.count_section_uses(is, was);
                 self.placement.set_node(&key.name, is);
                 self.track_troubles(is, was);
+                self.breaker.set_node(is, was);
                 old
             }
             Kind::Binding => {
@@ -153,7 +163,6 @@ impl State {
 
     /// Spares the background tasks a search of the whole fleet.
     fn track_troubles(&mut self, new: Option<&Node>, old: Option<&Node>) {
-        let doubt = |node: &Node| Some((node.baseline.review_time()?, node.name.clone()));
         let Some(name) = new.or(old).map(|node| &node.name) else { return };
         let track = |names: &mut OrdSet<Name>, test: fn(&Node) -> bool| match (
             old.is_some_and(test),
@@ -166,8 +175,15 @@ impl State {
         track(&mut self.unreachable, |node| node.unreachable);
         track(&mut self.spared, Node::is_spared);
         track(&mut self.contested, |node| !node.claimants.is_empty());
-        old.and_then(doubt).inspect(|settled| _ = self.doubts.remove(settled));
-        self.doubts.extend(new.and_then(doubt));
+        track(&mut self.unwell, Node::is_unwell);
+        let schedule = |times: &mut OrdSet<_>, time: fn(&Node) -> Option<Timestamp>| {
+            old.and_then(time).inspect(|time| _ = times.remove(&(*time, name.clone())));
+            times.extend(new.and_then(time).map(|time| (time, name.clone())));
+        };
+        schedule(&mut self.doubts, |node| node.baseline.review_time());
+        schedule(&mut self.timed_holds, |node| {
+            node.operator.next_end_of_a_hold().map(|seconds| Timestamp { seconds, nanos: 0 })
+        });
     }
 
     fn count_section_uses(&mut self, new: Option<&Node>, old: Option<&Node>) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_hardware::{Baseline, Machine};
+use muster_hardware::{Baseline, Failures, Findings, Machine};
 use muster_model::{
     Derived, Details, Effect, LabelKey, LabelValue, Name, NodeLabels, OperatorSettings, Selector,
     Source, Taint,
@@ -13,8 +13,8 @@ use muster_proto::v1::Inventory;
 use muster_rules::{RuleSet, SectionFacts};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Section;
 use super::joint::JointFacts;
+use super::{Restraint, Section};
 
 /// Its serde form is stored, so it may only gain defaulted fields.
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +39,13 @@ pub struct Node {
     /// Goes with `sections`, and is advanced whenever they change.
     #[serde(default, skip_serializing_if = "Baseline::is_empty")]
     pub baseline: Baseline,
+    /// The same holds for these.
+    #[serde(default, skip_serializing_if = "Findings::is_empty")]
+    pub findings: Findings,
+    #[serde(default, skip_serializing_if = "Failures::is_empty")]
+    pub failures: Failures,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restraint: Option<Box<Restraint>>,
     /// Stored apart, since like nodes share it. Older rows of the log hold its details.
     #[serde(default, skip_serializing, deserialize_with = "read_details")]
     pub derived: Derived,
@@ -77,6 +84,9 @@ impl Node {
             in_mass_silence: false,
             claimants: Vec::new(),
             baseline: Baseline::default(),
+            findings: Findings::default(),
+            failures: Failures::default(),
+            restraint: None,
             derived: Derived::default(),
             evicting_since: BTreeMap::new(),
             joint: JointFacts::default(),
@@ -88,8 +98,15 @@ impl Node {
         self.unreachable && self.in_mass_silence
     }
 
-    /// What `rules` make of this node.
+    /// What this node has under `rules`.
     pub fn derive(&self, rules: &RuleSet) -> Derived {
+        let mut derived = self.derive_unrestrained(rules);
+        self.restraint.iter().for_each(|restraint| restraint.impose(self, rules, &mut derived));
+        derived.shared()
+    }
+
+    /// What `rules` alone make of it.
+    pub fn derive_unrestrained(&self, rules: &RuleSet) -> Derived {
         let mut derived = muster_rules::derive(&self.name, &self.facts(), rules, &self.operator);
         if let Some(joint) = self.joint.of(self) {
             joint.add_to(&mut derived);

@@ -4,11 +4,14 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
+use muster_hardware::words::clean;
 use muster_model::{ArcStr, SweptMap};
 use muster_proto::v1::{Condition, Inventory};
 use muster_rules::SectionFacts;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+const MOST_UNKNOWN_CHECKS: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
@@ -63,7 +66,12 @@ impl Reading {
     fn of(inventory: &Inventory) -> Arc<Self> {
         /// That of nearly every node's identity.
         static EMPTY: LazyLock<Arc<Reading>> = LazyLock::new(Arc::default);
-        let (facts, conditions) = (SectionFacts::new(inventory), conditions_of(inventory));
+        // Rules see only the findings that the node has not accepted.
+        let facts = inventory
+            .health
+            .as_ref()
+            .map_or_else(|| SectionFacts::new(inventory), |_| SectionFacts::default());
+        let conditions = conditions_of(inventory);
         let joins_others = muster_parts::joins_sections(inventory);
         match facts.is_empty() && conditions.is_empty() && !joins_others {
             true => EMPTY.clone(),
@@ -108,7 +116,11 @@ fn conditions_of(inventory: &Inventory) -> Vec<Condition> {
         let fault = muster_parts::gpu::fault(gpu)?;
         Some(condition("GpuUnhealthy", format!("{}: {fault}", gpu.address)))
     });
-    failed_probes.chain(unhealthy_gpus).collect()
+    let unknown =
+        inventory.health.iter().flat_map(|health| &health.unknown).take(MOST_UNKNOWN_CHECKS);
+    let unknown = unknown
+        .map(|(check, why)| condition("CheckUnknown", format!("{}: {}", clean(check), clean(why))));
+    failed_probes.chain(unhealthy_gpus).chain(unknown).collect()
 }
 
 /// Finds the sections that are in use, so that like machines share them.

@@ -16,6 +16,10 @@ pub struct Settings {
     pub grace: Duration,
     pub confirm_above: u32,
     pub node_certificate_lifetime: Duration,
+    /// The breaker trips past this share of a class and this many nodes, within this time.
+    pub breaker_percent: u32,
+    pub breaker_nodes: u32,
+    pub breaker_window: Duration,
 }
 
 impl Settings {
@@ -32,6 +36,9 @@ impl Default for Settings {
             grace: Duration::from_secs(50),
             confirm_above: 2,
             node_certificate_lifetime: Duration::from_secs(90 * DAY),
+            breaker_percent: 20,
+            breaker_nodes: 5,
+            breaker_window: Duration::from_secs(600),
         }
     }
 }

@@ -90,6 +90,16 @@ struct Entry {
 }
 
 impl Entry {
+    fn certain_loss(&self) -> Option<HardwareLoss> {
+        self.loss.as_ref().filter(|loss| loss.certain).map(|loss| HardwareLoss {
+            kind: loss.kind.as_str().into(),
+            device: self.expected.name.clone(),
+            serial: self.expected.serial.clone(),
+            message: loss.message.clone(),
+            since_time: Some(loss.since),
+        })
+    }
+
     /// When time alone will change it.
     fn review_time(&self) -> Option<Timestamp> {
         let doubt = self.loss.as_ref().filter(|loss| !loss.certain);
@@ -212,13 +222,14 @@ impl Baseline {
     }
 
     pub fn losses(&self) -> impl Iterator<Item = HardwareLoss> {
-        self.certain_losses().map(|(part, loss)| HardwareLoss {
-            kind: loss.kind.as_str().into(),
-            device: part.name.clone(),
-            serial: part.serial.clone(),
-            message: loss.message.clone(),
-            since_time: Some(loss.since),
-        })
+        self.0.iter().filter_map(Entry::certain_loss)
+    }
+
+    /// Forgets some losses, and returns them.
+    pub fn accept(&mut self, is_meant: impl Fn(&HardwareLoss) -> bool) -> Vec<HardwareLoss> {
+        let meant =
+            self.0.extract_if(.., |entry| entry.certain_loss().is_some_and(|it| is_meant(&it)));
+        meant.filter_map(|entry| entry.certain_loss()).collect()
     }
 }
 

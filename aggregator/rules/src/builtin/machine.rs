@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use std::sync::LazyLock;
 
+use muster_hardware::FAULT_LABEL;
 use muster_model::{HOSTNAME_LABEL, LabelKey, Name, Quantity, label_value};
-use muster_parts::{disk, gpu, memory, port};
+use muster_parts::{disk, gpu, health, memory, port};
 use muster_proto::v1::{Inventory, System};
 
 use super::{Label, LabelList};
@@ -42,6 +43,8 @@ pub(super) fn labels(inventory: &Inventory) -> Vec<Label> {
         labels.known("muster/infiniband-speed-mbps", port::fastest_infiniband(network));
     }
     labels.known("muster/gpu-count", inventory.gpu.as_ref().map(|gpu| gpu::usable(gpu).count()));
+    let mut findings = inventory.health.iter().flat_map(|health| &health.findings);
+    labels.flag(FAULT_LABEL, findings.any(health::is_critical));
     labels.0
 }
 

@@ -37,6 +37,7 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
     ),
     ("gpu.info", "count present_count"),
     ("hardware.drift", "cpu memory gpu nic disk link pcie"),
+    ("hardware.finding", "check device severity message"),
     ("hardware.info", "class drift"),
     ("kernel.config", OPEN),
     ("kernel.enabledmodule", OPEN),

@@ -2,7 +2,8 @@
 
 use muster_parts::{disk, gpu, memory, pci, port, role};
 use muster_proto::v1::{
-    Cpu, Disk, GpuDevice, InfinibandPort, Inventory, MemoryModule, NetworkInterface, PciDevice,
+    Cpu, Disk, Finding, GpuDevice, InfinibandPort, Inventory, MemoryModule, NetworkInterface,
+    PciDevice,
 };
 
 use super::{Feature, Fields};
@@ -53,7 +54,21 @@ pub(super) fn features(inventory: &Inventory) -> Vec<Feature> {
         let disks = storage.disks.iter().filter(holds_data);
         all.push(Feature::of_devices("storage.disk", disks.map(disk)));
     }
+    if let Some(health) = &inventory.health {
+        all.push(Feature::of_devices(
+            super::hardware::FINDING,
+            health.findings.iter().map(finding),
+        ));
+    }
     all
+}
+
+fn finding(finding: &Finding) -> Fields {
+    Fields::default()
+        .text("check", &finding.check)
+        .text("device", &finding.device)
+        .text("severity", &finding.severity)
+        .text("message", &finding.message)
 }
 
 fn cpu_info(cpu: &Cpu) -> Fields {

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::hash::BuildHasher;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use arcstr::ArcStr;
+use muster_model::SweptMap;
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 pub(crate) type Attributes = BTreeMap<ArcStr, ArcStr>;
@@ -53,7 +55,7 @@ impl Feature {
     }
 
     pub fn of_devices(name: &str, devices: impl IntoIterator<Item = Fields>) -> Self {
-        let devices = devices.into_iter().map(Device::from).collect();
+        let devices = devices.into_iter().map(|fields| Device::from(fields).shared()).collect();
         Self { name: name.into(), devices, ..Self::default() }
     }
 
@@ -96,6 +98,18 @@ impl Device {
             Some(value) => Self([name, (arcstr::literal!("Value"), value.clone())].into()),
             None => Self([name].into()),
         }
+    }
+
+    /// The copy that other sections use. Real machines of one model differ in only a few of their devices.
+    fn shared(self) -> Self {
+        type Pool = SweptMap<u64, Weak<[(ArcStr, ArcStr)]>>;
+        static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
+        let (hash, mut pool) = (FxBuildHasher.hash_one(&self.0), POOL.lock());
+        if let Some(known) = pool.get(&hash).and_then(Weak::upgrade).filter(|it| *it == self.0) {
+            return Self(known);
+        }
+        pool.swept(|it| it.strong_count() > 0).insert(hash, Arc::downgrade(&self.0));
+        self
     }
 
     pub fn get(&self, name: &str) -> Option<&ArcStr> {

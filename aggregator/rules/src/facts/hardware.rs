@@ -1,4 +1,4 @@
-//! A node's hardware class and drift, which belong to no one section.
+//! A node's hardware class, drift and findings, which belong to no one section.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -10,7 +10,10 @@ use crate::builtin::BuiltIns;
 
 pub(super) const INFO: &str = "hardware.info";
 pub(super) const DRIFT: &str = "hardware.drift";
+pub(super) const FINDING: &str = "hardware.finding";
 
+pub(super) static NO_FINDING: LazyLock<Feature> =
+    LazyLock::new(|| Feature::of_devices(FINDING, []));
 pub(super) static NO_DRIFT: LazyLock<Feature> = LazyLock::new(|| Feature::of_flags(DRIFT, []));
 
 impl SectionFacts {

@@ -93,6 +93,9 @@ impl SectionFacts {
         }
         let mut section = section.clone();
         muster_parts::complete(&mut section);
+        if let Some((gpu, health)) = section.gpu.as_mut().zip(section.health.as_ref()) {
+            muster_parts::health::mark_sick_gpus(gpu, &health.findings);
+        }
         Self::of_completed(&section)
     }
 
@@ -158,6 +161,7 @@ impl<'a> NodeView<'a> {
             }
             hardware::INFO => Some(self.hardware_info.get_or_init(|| self.describe_hardware())),
             hardware::DRIFT => reported().or(Some(&hardware::NO_DRIFT)),
+            hardware::FINDING => reported().or(Some(&hardware::NO_FINDING)),
             _ => reported(),
         }
     }

@@ -43,6 +43,11 @@ pub fn to(path: &str) -> Option<Access> {
         "HardwareService/GetCpuBaseline" => Token(Viewer),
         "HardwareService/AcceptHardware" => Token(Admin),
 
+        "HealthService/ListFindings" => Token(Viewer),
+        "HealthService/ListLemons" => Token(Viewer),
+        "HealthService/ListAlarms" => Token(Viewer),
+        "HealthService/ConfirmAlarm" => Token(Admin),
+
         "RuleService/ListRules" => Token(Viewer),
         "RuleService/GetRule" => Token(Viewer),
         "RuleService/GetRollout" => Token(Viewer),

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::Arc;
 
 use muster_hardware::{CLASS_LABEL, Machine, describe_class};
@@ -16,11 +15,12 @@ use muster_proto::v1::{
 };
 use tonic::{Request, Response};
 
-use super::paging::{Page, fill_page, page_size, read_name_token};
+use super::paging::Page;
 use super::request::{self, origin, parse, read_target};
+use super::unwell::Search;
 use super::{Answer, Api};
 use crate::background::SURVEYS;
-use muster_fleet::commands::accept::accept;
+use muster_fleet::commands::accept::Acceptance;
 use muster_fleet::error::{Error, Result};
 use muster_fleet::state::{Cause, Node};
 use muster_fleet::{Draft, RequestId};
@@ -30,31 +30,13 @@ const EXAMPLES_OF_A_CLASS: usize = 5;
 #[tonic::async_trait]
 impl HardwareService for Api {
     async fn list_drift(&self, request: Request<ListDriftRequest>) -> Answer<ListDriftResponse> {
-        let request = request.into_inner();
-        let selector = request::selector(&request.selector)?;
-        let after = read_name_token(&request.page_token)?;
-        let size = page_size(request.page_size, 500, 5000);
-        let state = self.0.view.read();
-        let search = move || {
-            let range = match request.name.as_str() {
-                "" => (Bound::Excluded(after.as_str()), Bound::Unbounded),
-                name => {
-                    state.node(&parse::<Name>("name", name)?)?;
-                    (Bound::Included(name), Bound::Included(name))
-                }
-            };
-            let nodes = state.nodes.range::<_, str>(range).map(|(_, node)| node);
-            let drifted =
-                nodes.filter(|node| node.baseline.has_losses() && node.matches(&selector));
-            Ok((drifted.take(size + 1).cloned().collect::<Vec<_>>(), state.revision))
+        let ListDriftRequest { selector, page_size, page_token, name } = request.into_inner();
+        let describe = |node: &Node| {
+            let losses = node.baseline.losses().collect();
+            node.baseline.has_losses().then(|| NodeDrift { name: node.name.to_string(), losses })
         };
-        let (drifted, revision) = SURVEYS.run(search).await?;
-        let nodes = fill_page(drifted.iter().take(size).map(|node| NodeDrift {
-            name: node.name.to_string(),
-            losses: node.baseline.losses().collect(),
-        }));
-        let last = nodes.last().filter(|_| nodes.len() < drifted.len());
-        let next_page_token = last.map(|node| hex::encode(&node.name)).unwrap_or_default();
+        let search = Search { selector, page_size, page_token, name };
+        let (nodes, next_page_token, revision) = search.run(self.0.view.read(), describe).await?;
         Ok(Response::new(ListDriftResponse { nodes, next_page_token, revision }))
     }
 
@@ -66,8 +48,9 @@ impl HardwareService for Api {
         let request = request.into_inner();
         let id = RequestId::new(&request.request_id, &request)?;
         let target = read_target(&request.names, &request.selector, request.all)?;
+        let acceptance = Acceptance { target, device: request.device, check: request.check };
         let command = move |draft: &mut Draft<'_>| {
-            let nodes = accept(&target, draft)?;
+            let nodes = acceptance.decide(draft)?;
             if request.validate_only {
                 draft.discard();
             }
@@ -168,7 +151,7 @@ impl Api {
     }
 
     /// Runs `work` on the selected nodes and their revision, holding up neither reads nor writes.
-    async fn survey<T: Send + 'static>(
+    pub(super) async fn survey<T: Send + 'static>(
         &self,
         selector: &str,
         work: impl FnOnce(&[Arc<Node>], u64) -> Result<T> + Send + 'static,

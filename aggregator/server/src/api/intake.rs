@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_model::text::quoted;
+use muster_parts::health::{CRITICAL, WARNING};
 use muster_proto::v1::{self, Inventory};
 use serde_json::Value;
 
@@ -64,6 +65,7 @@ fn accept_one(section: v1::Section, cache: &SectionCache) -> Result<Arc<Section>
     }
     let inventory = Inventory::from_section(&id.kind, &data).map_err(|error| error.to_string())?;
     check_device_counts(&inventory)?;
+    check_findings(&inventory)?;
     // Fewer bytes cannot break any limit.
     if data.len() > LONGEST_LIST {
         check_sizes(&serde_json::to_value(&inventory).map_err(|error| error.to_string())?)?;
@@ -77,6 +79,7 @@ fn check_device_counts(inventory: &Inventory) -> Result<(), String> {
         inventory.cpu.as_ref().map(|cpu| cpu.caches.len()),
         inventory.pci.as_ref().map(|pci| pci.devices.len()),
         inventory.gpu.as_ref().map(|gpu| gpu.devices.len()),
+        inventory.health.as_ref().map(|health| health.findings.len()),
         inventory.usb.as_ref().map(|usb| usb.devices.len()),
         inventory.network.as_ref().map(|n| n.interfaces.len() + n.infiniband_ports.len()),
         inventory.storage.as_ref().map(|s| s.disks.len() + s.other_devices.len()),
@@ -88,6 +91,19 @@ fn check_device_counts(inventory: &Inventory) -> Result<(), String> {
         return Err(format!("it has more than {LONGEST_LIST} devices"));
     }
     Ok(())
+}
+
+/// A misspelt severity must not pass for a warning.
+fn check_findings(inventory: &Inventory) -> Result<(), String> {
+    let mut findings = inventory.health.iter().flat_map(|health| &health.findings);
+    match findings
+        .position(|it| it.check.trim().is_empty() || ![WARNING, CRITICAL].contains(&&*it.severity))
+    {
+        Some(index) => Err(format!(
+            "findings[{index}] needs a check, and the severity {WARNING} or {CRITICAL}"
+        )),
+        None => Ok(()),
+    }
 }
 
 fn check_sizes(value: &Value) -> Result<(), String> {

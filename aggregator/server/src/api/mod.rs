@@ -6,6 +6,7 @@ mod attach;
 mod authorize;
 mod bindings;
 mod hardware;
+mod health;
 mod intake;
 mod layers;
 mod node;
@@ -18,6 +19,7 @@ mod rule;
 mod settings;
 mod trust;
 mod trust_message;
+mod unwell;
 mod watch;
 
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 use axum::routing::post;
 use muster_proto::v1::agent_service_server::AgentServiceServer;
 use muster_proto::v1::hardware_service_server::HardwareServiceServer;
+use muster_proto::v1::health_service_server::HealthServiceServer;
 use muster_proto::v1::node_service_server::NodeServiceServer;
 use muster_proto::v1::placement_service_server::PlacementServiceServer;
 use muster_proto::v1::rule_service_server::RuleServiceServer;
@@ -40,8 +43,8 @@ use tonic_health::server::HealthReporter;
 pub use quota::Quotas;
 pub use request::{Staged, selector};
 
+use crate::alarms::Alarms;
 use crate::liveness::Liveness;
-use crate::settings::Withheld;
 use crate::store::Store;
 use crate::trust::Trust;
 use crate::view::View;
@@ -60,7 +63,7 @@ pub struct Backend {
     pub liveness: Arc<Liveness>,
     pub quotas: Quotas,
     pub trust: Arc<Trust>,
-    pub withheld_flags: Withheld,
+    pub alarms: Arc<Alarms>,
     /// Ends every stream.
     pub stopping: CancellationToken,
 }
@@ -90,6 +93,7 @@ const SERVICES: &[&str] = &[
     "",
     AgentServiceServer::<Api>::NAME,
     HardwareServiceServer::<Api>::NAME,
+    HealthServiceServer::<Api>::NAME,
     NodeServiceServer::<Api>::NAME,
     PlacementServiceServer::<Api>::NAME,
     RuleServiceServer::<Api>::NAME,
@@ -117,6 +121,7 @@ pub fn routes(backend: Arc<Backend>) -> (Routes, HealthReporter) {
         .add_service(AgentServiceServer::new(api.clone()))
         .add_service(PlacementServiceServer::new(api.clone()))
         .add_service(HardwareServiceServer::new(api.clone()))
+        .add_service(HealthServiceServer::new(api.clone()))
         .add_service(NodeServiceServer::new(api));
     let for_attach = backend.clone();
     let attach = post(move |request| attach::serve(for_attach, request));

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use muster_model::{Edit, Invalid, Name, Selector};
+use muster_model::{DEFAULT_HOLD, Edit, Invalid, Name, Selector};
 use muster_proto::Timestamp;
 use muster_proto::v1::node_service_server::NodeService;
 use muster_proto::v1::{
@@ -20,10 +20,10 @@ use super::watch::{self, Watch, event_type};
 use super::{Answer, Api, Stream, node_message};
 use crate::api::Backend;
 use crate::background::SURVEYS;
-use crate::liveness::MASS_SILENCE;
 use crate::store::Past;
 use muster_fleet::commands::attach;
 use muster_fleet::commands::edit_nodes::{self, NodeEdits};
+use muster_fleet::commands::holds::HoldEdit;
 use muster_fleet::error::{Error, Result};
 use muster_fleet::state::{Cause, Change, Node, State};
 use muster_fleet::{Draft, RequestId};
@@ -57,9 +57,8 @@ impl NodeService for Api {
         };
         let (nodes, next_page_token) = if is_light { list()? } else { SURVEYS.run(list).await? };
         let stale = self.0.view.status().stale;
-        let mass_silence = self.0.liveness.in_mass_silence().then_some(MASS_SILENCE);
-        let withheld = self.0.withheld_flags.alarm(&self.0.view.read());
-        let alarms = mass_silence.map(String::from).into_iter().chain(withheld).collect();
+        let alarms =
+            self.0.alarms.list(&self.0.view.read()).into_iter().map(|it| it.message).collect();
         let simulated = self.0.is_demo;
         Ok(Response::new(ListNodesResponse {
             nodes,
@@ -193,7 +192,7 @@ async fn node_at(backend: &Backend, name: &Name, time: Timestamp) -> Result<GetN
 fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
     let target = read_target(&request.names, &request.selector, request.all)?;
     type Grammar = fn(&str) -> Result<Edit, Invalid>;
-    let mut edits: Vec<_> = request.unschedulable.map(Edit::SetUnschedulable).into_iter().collect();
+    let (mut edits, hold) = (Vec::new(), read_hold(request)?);
     for (field, texts, grammar) in [
         ("labels", &request.labels, Edit::label as Grammar),
         ("taints", &request.taints, Edit::taint),
@@ -206,10 +205,23 @@ fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
         }
         Edit::check_distinct(&edits).map_err(|why| Error::invalid(field, why))?;
     }
-    if edits.is_empty() {
+    if edits.is_empty() && hold.is_none() {
         return Err(Error::invalid("labels", "give labels, taints, reserved or unschedulable"));
     }
-    Ok(NodeEdits { target, edits, overwrite: request.overwrite })
+    Ok(NodeEdits { target, edits, hold, overwrite: request.overwrite })
+}
+
+fn read_hold(request: &EditNodesRequest) -> Result<Option<HoldEdit>> {
+    let name = parse("hold", if request.hold.is_empty() { DEFAULT_HOLD } else { &request.hold })?;
+    match (request.unschedulable, Some(request.hold_seconds).filter(|seconds| *seconds > 0)) {
+        (Some(true), seconds) => Ok(Some(HoldEdit::Place(name, seconds))),
+        (_, Some(_)) => Err(Error::invalid("hold_seconds", "this needs unschedulable to be true")),
+        (Some(false), None) => Ok(Some(HoldEdit::Lift(name))),
+        (None, None) if request.hold.is_empty() => Ok(None),
+        (None, None) => {
+            Err(Error::invalid("hold", "say with unschedulable whether to place or lift it"))
+        }
+    }
 }
 
 struct NodeWatch {

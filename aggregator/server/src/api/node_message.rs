@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use muster_hardware::finding_in_words;
 use muster_model::{Change, LabelValue, Sourced};
+use muster_parts::health::is_critical;
 use muster_proto::{Timestamp, v1};
 
 use crate::api::Backend;
+use muster_fleet::commands::holds;
 use muster_fleet::placing::message::as_text;
-use muster_fleet::state::{Node, NodeDiff, Origin, State};
+use muster_fleet::state::{Node, NodeDiff, Origin, State, alarm_name};
 
 pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
     let derived = &node.derived;
@@ -37,6 +40,8 @@ pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
         inventory: None,
         annotations: part_as_text(derived.annotations.iter(), |annotation| &annotation.value),
         unschedulable: node.operator.unschedulable,
+        holds: holds::describe(&node.operator),
+        findings: node.findings.standing().collect(),
         ready: !node.unreachable,
         conditions: conditions(node),
         capacity: as_text(&derived.capacity),
@@ -75,7 +80,13 @@ fn conditions(node: &Node) -> Vec<v1::Condition> {
     let driverless = node.derived.unusable_gpus.iter().filter_map(|(address, fault)| {
         Some(condition("GpuUnhealthy", format!("{address}: {}", fault.as_ref()?)))
     });
-    let of_hardware = losses.chain(from_sections).chain(driverless);
+    let faults = node.findings.standing().filter(is_critical);
+    let faults = faults.map(|finding| condition("HardwareFault", finding_in_words(&finding)));
+    let held = node.derived.held_taints.iter().map(|taint| {
+        let alarm = alarm_name(&node.class());
+        condition("TaintHeld", format!("{} waits for `muster alarm confirm {alarm}`", taint.value))
+    });
+    let of_hardware = faults.chain(losses).chain(from_sections).chain(driverless).chain(held);
     unreachable.into_iter().chain(conflicts).chain(of_hardware).collect()
 }
 

@@ -9,7 +9,7 @@ use muster_fleet::error::{Error, Result};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Over two batches, so the writer is kept busy and other writes wait behind little.
-const ATTACHING_AT_ONCE: usize = 512;
+const ATTACHING_AT_ONCE: usize = 1024;
 /// Waiting costs little more memory than being attached.
 const WAITING_AT_ONCE: usize = 200_000;
 

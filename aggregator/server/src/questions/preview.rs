@@ -7,6 +7,7 @@ use muster_model::Source;
 use muster_proto::v1::{BrokenBinding, NodeSample, RuleDifference, RulePreview, RuleProblemGroup};
 use muster_rules::{Difference, Nodes, Preview, RuleSet};
 
+use crate::background::give_way;
 use crate::questions::violations::broken_by;
 use muster_fleet::commands::edit_rules::RuleEdit;
 use muster_fleet::state::State;
@@ -24,13 +25,16 @@ pub fn preview(
     confirm_above: u32,
 ) -> RulePreview {
     // During a rollout, nodes may not yet show what the stored rules make of them.
-    let rolling_out = state.rollout.progress.as_ref().map(|_| state.rule_set());
+    let rolling_out = state.rollout.progress.is_some();
     let deadline = Instant::now() + TIME_LIMIT;
     let (mut broken_bindings, mut broken_binding_count) = (Vec::new(), 0);
     let mut preview = Preview::default();
     for node in state.nodes.values().take_while(|_| Instant::now() < deadline) {
-        let before =
-            rolling_out.map_or(Cow::Borrowed(&node.derived), |r| Cow::Owned(node.derive(r)));
+        give_way(preview.nodes as usize);
+        let before = match rolling_out || node.restraint.is_some() {
+            true => Cow::Owned(node.derive_unrestrained(state.rule_set())),
+            false => Cow::Borrowed(&node.derived),
+        };
         let disrupted = preview.disrupted.count;
         let after = preview.add(&node.name, &node.facts(), &node.operator, &before, proposed);
         let has_bindings = !state.placement.keys_on(&node.name).is_empty();

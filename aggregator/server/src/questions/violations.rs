@@ -64,3 +64,13 @@ pub fn broken_by(state: &State, node: &Node, after: &Derived) -> Vec<(String, Fa
     });
     broken.collect()
 }
+
+/// Each replica that is in violation, with the first thing that it lacks.
+pub fn all(state: &State, now: SystemTime) -> impl Iterator<Item = (&Binding, usize, Failure)> {
+    state.placement.bindings.values().flat_map(move |binding| {
+        let mut checker = Checker::new(state, binding);
+        (0..binding.nodes.len()).filter_map(move |replica| {
+            Some((&**binding, replica, checker.failures(replica, now).into_iter().next()?))
+        })
+    })
+}

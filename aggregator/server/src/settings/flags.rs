@@ -39,6 +39,12 @@ fleet_flags! {
     confirm_above: "MUSTER_CONFIRM_ABOVE", "NODES";
     /// How long a node's certificate lasts, at first 90d; it is renewed halfway
     node_certificate_lifetime: "MUSTER_NODE_CERTIFICATE_LIFETIME", "DURATION";
+    /// The share of a hardware class that faults may taint without a person's word, at first 20
+    breaker_percent: "MUSTER_BREAKER_PERCENT", "PERCENT";
+    /// How many nodes of a class they may taint whatever its size, at first 5
+    breaker_nodes: "MUSTER_BREAKER_NODES", "NODES";
+    /// The time in which those are counted, at first 10m
+    breaker_window: "MUSTER_BREAKER_WINDOW", "DURATION";
     /// Sources of built-in labels: all, or some of cpu, custom, gpu, kernel, local, memory, network,
     /// pci, storage, system and usb; all,-usb takes one out
     label_sources: "MUSTER_LABEL_SOURCES", "SOURCES";

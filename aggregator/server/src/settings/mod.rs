@@ -9,4 +9,4 @@ mod values;
 pub use change::{Plan, plan};
 pub use flags::FleetFlags;
 pub use start::{Withheld, adopt_flags};
-pub use values::Values;
+pub use values::{Values, duration_text};

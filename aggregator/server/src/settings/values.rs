@@ -48,6 +48,9 @@ impl Values {
             ("grace", Field::Duration(&mut fleet.grace)),
             ("confirm-above", Field::Count(&mut fleet.confirm_above)),
             ("node-certificate-lifetime", Field::Duration(&mut fleet.node_certificate_lifetime)),
+            ("breaker-percent", Field::Count(&mut fleet.breaker_percent)),
+            ("breaker-nodes", Field::Count(&mut fleet.breaker_nodes)),
+            ("breaker-window", Field::Duration(&mut fleet.breaker_window)),
             ("label-sources", Field::List(&mut labels.label_sources)),
             ("cpuid-blacklist", Field::List(&mut labels.cpuid_blacklist)),
             ("cpuid-whitelist", Field::List(&mut labels.cpuid_whitelist)),
@@ -130,6 +133,10 @@ impl Values {
             "--heartbeat must be between 50ms and 1h"
         } else if !(3 * fleet.heartbeat..=seconds(DAY)).contains(&fleet.grace) {
             "--grace must be at least three times --heartbeat, and at most 1d"
+        } else if fleet.breaker_percent > 100 {
+            "--breaker-percent must be at most 100, which turns the breaker off"
+        } else if !(seconds(1)..=seconds(30 * DAY)).contains(&fleet.breaker_window) {
+            "--breaker-window must be between 1s and 30d"
         } else {
             return self.labels.check().map_err(|invalid| invalid.to_string());
         };

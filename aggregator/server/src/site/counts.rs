@@ -26,7 +26,7 @@ pub struct Tally {
 pub struct FleetCounts {
     pub node_count: usize,
     tallies: BTreeMap<Facet, FxHashMap<String, Tally>>,
-    /// The first few nodes that are unreachable or have lost hardware.
+    /// The first few nodes that are unreachable or unwell.
     pub troubled: Vec<Arc<Node>>,
     pub troubled_count: usize,
     /// The view's revision and loads when counting began.
@@ -64,7 +64,7 @@ impl FleetCounts {
                 }
             }
         }
-        let troubled = nodes.iter().filter(|node| node.unreachable || node.baseline.has_losses());
+        let troubled = nodes.iter().filter(|node| node.unreachable || node.is_unwell());
         let took = Some(start.elapsed()).filter(|took| *took > QUICK_COUNT).unwrap_or_default();
         Self {
             node_count: nodes.len(),

@@ -14,9 +14,6 @@ use super::layout::{card, text_table};
 use super::words::count;
 
 pub fn render(inventory: &Inventory) -> Markup {
-    let mut completed = inventory.clone();
-    muster_parts::complete(&mut completed);
-    let inventory = &completed;
     let identity = inventory.identity.clone().unwrap_or_default();
     let flags = inventory.cpu.as_ref().map_or(&[][..], |cpu| &cpu.flags);
     let summary = html! {

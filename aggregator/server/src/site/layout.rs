@@ -10,7 +10,6 @@ use tonic::{Code, Status};
 
 use super::Site;
 use super::session::SignedIn;
-use crate::liveness::MASS_SILENCE;
 use muster_fleet::error::Error;
 
 const TABS: [(&str, &str); 3] = [("/", "Fleet"), ("/nodes", "Nodes"), ("/place", "Placement")];
@@ -125,7 +124,7 @@ fn alarms(site: &Site) -> Markup {
         @if site.backend.view.status().stale {
             (alert("The database is out of reach, so this may be out of date."))
         }
-        @if site.backend.liveness.in_mass_silence() { (alert(MASS_SILENCE)) }
+        @for alarm in site.backend.alarms.list(&site.backend.view.read()) { (alert(&alarm.message)) }
     }
 }
 
@@ -177,7 +176,7 @@ pub fn node_link(name: &str) -> Markup {
 pub fn badge(status: &str) -> Markup {
     let tone = match status {
         "Ready" => "good",
-        "Unreachable" | "Drift" => "bad",
+        "Unreachable" | "Drift" | "Fault" => "bad",
         "Cordoned" => "warn",
         _ => "",
     };

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, Uri};
 use maud::{Markup, html};
+use muster_hardware::finding_in_words;
 use muster_model::Quantity;
 use muster_model::text::printable;
+use muster_parts::health::is_critical;
 use muster_proto::Timestamp;
 use muster_proto::v1::node_service_server::NodeService;
 use muster_proto::v1::placement_service_server::PlacementService;
@@ -68,7 +70,7 @@ pub async fn page(State(site): Context, Path(name): Path<String>, uri: Uri) -> A
         (heading(&node, at_time))
         div.columns {
             div {
-                @if let Some(inventory) = &node.inventory { (hardware::render(inventory)) }
+                @if let Some(inventory) = muster_parts::as_judged(&node) { (hardware::render(&inventory)) }
                 (text_table("Taints", ["Key", "Value", "Effect", "Source"], taints))
                 (work)
                 (labels(&node))
@@ -107,6 +109,16 @@ fn heading(node: &Node, at_time: Option<Timestamp>) -> Markup {
         }
         @for condition in &node.conditions {
             p.alert { strong { (condition.r#type) } " " (printable(&condition.message)) }
+        }
+        @for finding in node.findings.iter().filter(|it| !is_critical(it)) {
+            p.notice { strong { "Warning" } " " (finding_in_words(finding)) }
+        }
+        @for hold in &node.holds {
+            p.notice {
+                strong { "Hold " (hold.name) } " " (printable(&hold.reason))
+                @if !hold.actor.is_empty() { " · by " (printable(&hold.actor)) }
+                @if let Some(time) = hold.end_time { " · until " (moment(time)) }
+            }
         }
         @for problem in &node.problems {
             p.notice { strong { (printable(&problem.source)) } " " (printable(&problem.message)) }

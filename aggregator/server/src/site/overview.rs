@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use axum::extract::State;
 use maud::{Markup, html};
+use muster_hardware::finding_in_words;
 use muster_model::text::printable;
 
 use super::counts::{FleetCounts, Tally};
@@ -104,6 +105,12 @@ fn troubles(counts: &FleetCounts) -> Markup {
                     (node_link(&node.name))
                     div {
                         @if node.unreachable { p { "Its agent has gone silent" } }
+                        @for finding in node.findings.standing().take(LOSSES_SHOWN) {
+                            p {
+                                (finding.severity) ": " (finding_in_words(&finding))
+                                @if let Some(since) = finding.since_time { " " span.muted { (ago(since)) } }
+                            }
+                        }
                         @for loss in node.baseline.losses().take(LOSSES_SHOWN) {
                             p {
                                 (printable(&loss.message))

@@ -13,14 +13,16 @@ use super::history::to_micros;
 use super::json::{Document, Json, Jsonb};
 use super::pieces::{PieceRows, Vouched};
 use super::sections::SectionRows;
-use super::{BULK_DEADLINE, COMMIT_CHANNEL, Connection, Head, Result, json, labels, within};
+use super::{
+    BULK_DEADLINE, COMMIT_CHANNEL, Connection, Head, Result, json, labels, listing, within,
+};
 use muster_fleet::WATCHED;
 use muster_fleet::state::{Change, Kind, Node, NodeDiff, State};
 
 const WRITE_BATCH: &str = "
     SELECT muster_store.write_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
-        $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28),
-        pg_notify($29, $1::text)";
+        $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29),
+        pg_notify($30, $1::text)";
 
 const DELETE_OBJECTS: &str = "
     WITH deleted AS (SELECT * FROM unnest($1::text[], $2::text[]) AS d (kind, key)),
@@ -52,6 +54,13 @@ impl Rows {
         };
         let with_new_sections: FxHashSet<_> =
             changes.iter().filter(has_new_sections).map(|change| &change.key).collect();
+        let has_new_labels = |change: &&Change| {
+            let [old, new] = [change.old_node(), change.new_node()]
+                .map(|it| it.map(|it| it.derived.labels.own()));
+            old != new
+        };
+        let with_new_labels: FxHashSet<_> =
+            changes.iter().filter(has_new_labels).map(|change| &change.key).collect();
         let node_column = |encode: &dyn Fn(&Change, &Node) -> Option<String>| {
             column(changes, |it| {
                 encode(it, it.new_node().filter(|_| is_last(it))?).map(Document::<true>)
@@ -98,11 +107,20 @@ impl Rows {
             .bind(node_column(&|change, node| {
                 with_new_sections.contains(&change.key).then(|| encode_digests(node))
             }))
-            .bind(node_column(&|_, node| {
-                Some(json::encode(&labels::values(node.derived.labels.own())))
+            .bind(column(changes, |it| {
+                it.new_node()
+                    .filter(|_| is_last(it) && with_new_sections.contains(&it.key))
+                    .map(listing::of)
             }))
-            .bind(node_column(&|_, node| {
-                Some(json::encode(&labels::sources(node.derived.labels.own())))
+            .bind(node_column(&|change, node| {
+                with_new_labels
+                    .contains(&change.key)
+                    .then(|| json::encode(&labels::values(node.derived.labels.own())))
+            }))
+            .bind(node_column(&|change, node| {
+                with_new_labels
+                    .contains(&change.key)
+                    .then(|| json::encode(&labels::sources(node.derived.labels.own())))
             }))
             .bind(COMMIT_CHANNEL);
 

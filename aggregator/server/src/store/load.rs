@@ -1,22 +1,19 @@
 //! Loads the whole stored state.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use muster_model::{Derived, NodeLabels};
-use rustc_hash::FxHashMap;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio_stream::StreamExt;
 
+use super::listing::SectionsByEntry;
 use super::pieces::{Pieces, select_pieces};
 use super::sections::read_section;
 use super::{Connection, Head, LOAD_DEADLINE, Result, StoreError, json, labels, within};
-use muster_fleet::state::{Key, Kind, Node, Object, Section, SectionCache, State};
+use muster_fleet::state::{Key, Kind, Node, Object, SectionCache, State};
 use muster_fleet::{History, HistoryLimits};
 
 const NODES: &str = "
-    SELECT name, state::text, label_set, details, labels::text, label_sources::text, sections::text
+    SELECT name, state::text, label_set, details, labels::text, label_sources::text, listing
     FROM muster_store.node_states JOIN muster_store.nodes USING (name) ORDER BY name";
 
 /// Every object at one revision.
@@ -43,7 +40,7 @@ impl Connection {
     ) -> Result<Snapshot> {
         let head = self.begin_reading().await?;
 
-        let mut sections = SectionsByName::default();
+        let mut sections = SectionsByEntry::default();
         let in_use = "SELECT kind, data FROM muster_store.sections WHERE released_revision IS NULL";
         self.for_each_row(in_use, |row| {
             sections.insert(read_section(row, cache)?.1);
@@ -59,9 +56,7 @@ impl Connection {
         let mut state = State::default();
         state.revision = head.revision;
         self.for_each_row(NODES, |row| {
-            let (mut node, digests) = read_node(row, &pieces)?;
-            let sections = digests.into_iter().map(|(kind, digest)| sections.find(kind, digest));
-            node.sections = sections.collect::<Result<Box<_>>>()?.into();
+            let node = read_node(row, &pieces, &sections)?;
             state.set(&Key { kind: Kind::Node, name: node.name.clone().into() }, Some(node.into()));
             Ok(())
         })
@@ -102,29 +97,13 @@ pub(super) fn read_object(key: &Key, json: &str) -> Result<Object> {
     Object::from_json(key.kind, json).map_err(|error| StoreError::unreadable(what(), error))
 }
 
-/// A row of [`NODES`]: the node but for its sections, and their digests by kind.
-fn read_node<'r>(row: &'r PgRow, pieces: &Pieces) -> Result<(Node, BTreeMap<&'r str, &'r str>)> {
+/// A row of [`NODES`].
+fn read_node(row: &PgRow, pieces: &Pieces, sections: &SectionsByEntry) -> Result<Node> {
     let name: &str = row.try_get(0)?;
     let mut node: Node = json::decode(name, row.try_get(1)?)?;
     let own = labels::read(name, row.try_get(4)?, row.try_get(5)?)?;
     let labels = NodeLabels::from_parts(pieces.label_set(&row.try_get(2)?)?, own);
     node.derived = Derived { labels, details: pieces.details(&row.try_get(3)?)? };
-    Ok((node, json::decode(name, row.try_get(6)?)?))
-}
-
-/// By the digest as it is stored, which spares decoding a dozen for each node.
-#[derive(Default)]
-struct SectionsByName(FxHashMap<Box<str>, Vec<Arc<Section>>>);
-
-impl SectionsByName {
-    fn insert(&mut self, section: Arc<Section>) {
-        self.0.entry(section.id.digest.to_string().into()).or_default().push(section);
-    }
-
-    fn find(&self, kind: &str, digest: &str) -> Result<Arc<Section>> {
-        let found = self.0.get(digest).and_then(|all| all.iter().find(|it| it.id.kind == kind));
-        found
-            .cloned()
-            .ok_or_else(|| StoreError::unreadable(format!("section {digest}"), "it is missing"))
-    }
+    node.sections = sections.listed(name, row.try_get(6)?)?;
+    Ok(node)
 }

@@ -10,6 +10,7 @@ mod history;
 mod json;
 mod labels;
 mod link;
+mod listing;
 mod load;
 mod lock;
 mod past;

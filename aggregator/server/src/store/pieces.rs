@@ -67,10 +67,7 @@ impl<'a> PieceRows<'a> {
         encode: fn(&T) -> String,
     ) -> StoredId {
         let mut body = None;
-        let id = piece.stored_id(|value| {
-            let Digest(digest) = Digest::of(body.insert(encode(value)).as_bytes());
-            std::array::from_fn(|place| digest[place])
-        });
+        let id = piece.stored_id(|value| id_of(body.insert(encode(value))));
         if self.vouched.pieces.get(&id).is_none_or(|for_log| is_for_log && !for_log) {
             self.vouched.pieces.insert(id, is_for_log);
             self.bodies.insert(id, body.unwrap_or_else(|| encode(piece)));
@@ -84,6 +81,11 @@ impl<'a> PieceRows<'a> {
         let are_in_log = ids.iter().map(|id| self.vouched.pieces[id]).collect();
         (self.vouched.era as i64, ids, bodies, are_in_log)
     }
+}
+
+fn id_of(body: &str) -> StoredId {
+    let Digest(digest) = Digest::of(body.as_bytes());
+    std::array::from_fn(|place| digest[place])
 }
 
 /// Pieces in hand.
@@ -115,6 +117,11 @@ impl Pieces {
             self.details.insert(id, Derived::new(NodeLabels::default(), details).details);
         }
         Ok(())
+    }
+
+    pub fn add_details_of(&mut self, Derived { details, .. }: &Derived) {
+        self.details
+            .insert(details.stored_id(|value| id_of(&json::encode(value))), details.clone());
     }
 
     pub fn label_set(&self, id: &StoredId) -> Result<Arc<SharedLabels>> {

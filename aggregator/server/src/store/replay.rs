@@ -51,9 +51,17 @@ struct Page {
 }
 
 impl Page {
-    async fn new(rows: Vec<PgRow>, side: Side, connection: &mut Connection) -> Result<Self> {
+    async fn new(
+        rows: Vec<PgRow>,
+        side: Side,
+        state: &State,
+        connection: &mut Connection,
+    ) -> Result<Self> {
         let entries: Vec<_> = rows.iter().map(read_change).collect::<Result<_>>()?;
         let mut pieces = Pieces::default();
+        // Most changes leave a node's details as they are.
+        let nodes = entries.iter().filter_map(|entry| state.nodes.get(entry.key.name.as_str()));
+        nodes.for_each(|node| pieces.add_details_of(&node.derived));
         let with_state = entries.iter().filter(|entry| entry.state.is_some());
         let ids =
             with_state.flat_map(|entry| [entry.details, entry.first_labels]).flatten().collect();
@@ -141,7 +149,7 @@ impl Connection {
             let query = sqlx::query(query).bind(last.revision as i64).bind(to.revision as i64);
             let rows =
                 within(BULK_DEADLINE, query.bind(LOG_PAGE as i64).fetch_all(&mut self.0)).await?;
-            let mut page = Page::new(rows, Side::New, self).await?;
+            let mut page = Page::new(rows, Side::New, state, self).await?;
             // The page starts with the entry last seen, as proof that this is the same history.
             let is_same =
                 last.revision == 0 || page.entries.next().is_some_and(|it| it.head == last);
@@ -194,7 +202,7 @@ impl Connection {
             let query = query.bind(oldest).bind(newest as i64).bind(&kinds).bind(LOG_PAGE as i64);
             let rows = within(BULK_DEADLINE, query.fetch_all(&mut self.0)).await?;
             let is_last_page = rows.len() < LOG_PAGE;
-            let mut page = Page::new(rows, Side::Old, self).await?;
+            let mut page = Page::new(rows, Side::Old, state, self).await?;
             while let Some(entry) = page.next(self, cache).await? {
                 if history.is_full() {
                     history.reach_back_to(entry.head.revision);

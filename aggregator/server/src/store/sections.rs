@@ -72,14 +72,22 @@ impl Connection {
         let unknown = wants.iter().flatten().filter(|id| cache.get(id).is_none());
         let (kinds, digests): (Vec<_>, Vec<_>) =
             unknown.map(|id| (id.kind.as_str(), id.digest.to_string())).unzip();
-        let mut sizes = FxHashMap::<String, i32>::default();
+        let (mut sizes, mut small) = (FxHashMap::<String, i32>::default(), Vec::new());
         if !kinds.is_empty() {
-            let query = sqlx::query_as(
-                "SELECT digest, octet_length(data) FROM muster_store.sections
+            // Small ones come at once, which usually spares a second query.
+            let query = sqlx::query(
+                "SELECT kind, CASE WHEN octet_length(data) <= 1024 THEN data END, digest, octet_length(data)
+                 FROM muster_store.sections
                  WHERE (kind, digest) IN (SELECT * FROM unnest($1::text[], $2::text[]))",
             );
-            let rows = query.bind(kinds).bind(digests).fetch_all(&mut self.0);
-            sizes.extend::<Vec<(String, i32)>>(within(BULK_DEADLINE, rows).await?);
+            for row in within(BULK_DEADLINE, query.bind(kinds).bind(digests).fetch_all(&mut self.0))
+                .await?
+            {
+                match row.try_get::<Option<&[u8]>, _>(1)? {
+                    Some(_) => small.push(read_section(&row, cache)?),
+                    None => drop(sizes.insert(row.try_get(2)?, row.try_get(3)?)),
+                }
+            }
         }
         let mut bytes = 0;
         let fits = |ids: &&Vec<SectionId>| {

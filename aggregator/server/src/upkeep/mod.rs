@@ -1,6 +1,7 @@
 //! Changes that the aggregator makes of its own accord.
 
 pub mod drift;
+pub mod holds;
 pub mod janitor;
 pub mod leases;
 pub mod rollout;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use muster_rules::DERIVER_VERSION;
 
+use crate::background::give_way;
 use crate::view::View;
 use crate::writer::Writer;
 use muster_fleet::Draft;
@@ -66,7 +67,8 @@ fn step(generation: u64, draft: &mut Draft<'_>) {
         return;
     };
     let deadline = Instant::now() + TIME_PER_STEP;
-    for _ in 0..NODES_PER_STEP {
+    for done in 0..NODES_PER_STEP {
+        give_way(done);
         let Some(node) = next_node(&progress, draft) else { break };
         let derived = node.derive(draft.state().rule_set());
         progress =

@@ -14,7 +14,9 @@ use super::replica::Replica;
 use crate::store::{Rows, StoreError};
 
 /// Of commands, or of changes.
-const FULL_BATCH: usize = 200;
+const FULL_BATCH: usize = 400;
+/// With this many commands, more are likely to come while it is written.
+const BUSY_BATCH: usize = 16;
 /// Of deciding. It bounds what a batch may do again under the lock.
 const FULL_BATCH_TIME: Duration = Duration::from_millis(40);
 /// Of sections that are new to the fleet.
@@ -87,17 +89,17 @@ impl Batch {
     }
 
     /// The rows of a batch that is worth committing in the background, and the state after it.
-    fn close_if_full(&self, replica: &mut Replica) -> Option<(Rows, State)> {
-        (self.is_full() && !self.changes.is_empty())
+    fn close_if_busy(&self, replica: &mut Replica) -> Option<(Rows, State)> {
+        ((self.is_full() || self.jobs.len() >= BUSY_BATCH) && !self.changes.is_empty())
             .then(|| (replica.rows(&self.changes), replica.state.clone()))
     }
 }
 
-/// While batches are full, each is decided as Postgres writes the one before.
+/// While batches are busy, each is decided as Postgres writes the one before.
 pub async fn run(replica: &mut Replica, first: Box<dyn Job>, queue: &mut Queue) {
     let mut batch = Batch::default();
     batch.fill(first, queue, &mut replica.state);
-    let mut closed = batch.close_if_full(replica);
+    let mut closed = batch.close_if_busy(replica);
     while let Some((rows, state)) = closed.take() {
         let (mut commit, mut next) = (replica.start_commit(rows), Batch::default());
         let attempt = loop {
@@ -106,13 +108,14 @@ pub async fn run(replica: &mut Replica, first: Box<dyn Job>, queue: &mut Queue) 
                 attempt = &mut commit => break attempt,
                 Some(job) = queue.recv(), if !next.is_full() => {
                     next.fill(job, queue, &mut replica.state);
-                    closed = next.close_if_full(replica);
+                    closed = next.is_full().then(|| next.close_if_busy(replica)).flatten();
                 }
             }
         };
         let outcome = replica.end_commit(attempt, state, &mut batch.changes);
         if let Ok(true) = outcome {
             queue.conclude(replace(&mut batch, next).jobs);
+            closed = closed.or_else(|| batch.close_if_busy(replica));
             continue;
         }
         undo(&mut replica.state, next.changes);
@@ -154,5 +157,5 @@ async fn fail(replica: &mut Replica, jobs: Jobs, error: StoreError) {
     tracing::warn!("a batch of {} commands failed: {error}", jobs.len());
     let error = Error::from(error);
     jobs.into_iter().for_each(|job| job.answer(Err(error.clone())));
-    replica.refresh().await;
+    replica.refresh(false).await;
 }

@@ -103,10 +103,10 @@ async fn serve(mut replica: Replica, mut queue: batch::Queue, commits: &Notify) 
                 None => return,
             },
             () = announcement => {
-                replica.refresh().await;
+                replica.refresh(true).await;
                 next_look = Instant::now() + SHORTEST_LOOK_PERIOD;
             }
-            () = poll => replica.refresh().await,
+            () = poll => replica.refresh(false).await,
         }
     }
 }

@@ -67,12 +67,12 @@ impl Replica {
     }
 
     /// Catches up, and tells readers whether that works.
-    pub async fn refresh(&mut self) {
+    pub async fn refresh(&mut self, expects_news: bool) {
         let had_connection = self.connection.is_some();
-        let mut outcome = self.catch_up().await;
+        let mut outcome = self.catch_up(expects_news).await;
         if had_connection && matches!(outcome, Err(StoreError::Query(_))) {
             // A connection that was closed while idle says nothing about the database.
-            outcome = self.catch_up().await;
+            outcome = self.catch_up(expects_news).await;
         }
         let outcome = outcome.map_err(|error| error.to_string());
         let outcome =
@@ -87,9 +87,9 @@ impl Replica {
         }
     }
 
-    async fn catch_up(&mut self) -> Result<()> {
+    async fn catch_up(&mut self, expects_news: bool) -> Result<()> {
         let mut connection = self.take_connection().await?;
-        let mut is_current = connection.head().await? == self.head;
+        let mut is_current = !expects_news && connection.head().await? == self.head;
         if !is_current {
             let head = connection.begin_reading().await?;
             is_current = self.replay(&mut connection, head, LONGEST_REPLAY).await?;
@@ -161,7 +161,7 @@ impl Replica {
             while !self.replay(&mut connection, head, LONGEST_LOCKED_REPLAY).await? {
                 connection.roll_back().await?;
                 self.connection = Some(connection);
-                self.catch_up().await?;
+                self.catch_up(true).await?;
                 (connection, head) = self.lock().await?;
             }
             *changes = decide(&mut self.state);

@@ -6,7 +6,7 @@ use std::path::Path;
 #[rustfmt::skip]
 const LAYERS: &[&str] = &[
     "metrics", "background", "store", "start_error", "view", "writer", "liveness", "upkeep",
-    "questions", "settings", "config", "trust", "api", "site", "monitoring", "aggregator",
+    "questions", "settings", "config", "alarms", "alerting", "trust", "api", "site", "monitoring", "aggregator",
 ];
 
 fn text_under(path: &Path) -> String {

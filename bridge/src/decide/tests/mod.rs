@@ -16,7 +16,7 @@ fn entries(text: &str) -> Entries {
     let mut entries = Entries::default();
     for entry in text.split_whitespace() {
         let (name, rest) = entry.split_once(':').unwrap();
-        let subject = Subject::ALL.into_iter().find(|it| it.to_string() == name).unwrap();
+        let subject = Subject::LISTED.into_iter().find(|it| it.to_string() == name).unwrap();
         let (key, value) = rest.split_once('=').unwrap();
         let key = key.replace("nfd/", "feature.node.kubernetes.io/");
         entries[subject].insert(key.into(), value.into());
@@ -73,7 +73,9 @@ impl Stored {
     /// Returns how many patches it took.
     fn carry_out(&mut self, mut task: Task, policy: &Policy) -> usize {
         for patches in 0..=2 {
-            let Some(patch) = Patch::next(&task.node, task.plan(policy)) else { return patches };
+            let Some(patch) = Patch::next(&task.node, task.plan(policy), Default::default()) else {
+                return patches;
+            };
             // Each of the two addresses ignores the other's part.
             assert!(patch.body.get(if patch.is_status { "spec" } else { "status" }).is_none());
             self.edit(&patch.body);

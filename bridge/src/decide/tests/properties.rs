@@ -23,7 +23,7 @@ proptest! {
             let (before, consent) = (node.visible(), Consent { to_disrupt, ..Consent::FULL });
             node.carry_out(Task { consent, ..node.task(&wanted) }, &Policy::default());
             let is_kept = |subject| before[subject].keys().all(|key| node.visible()[subject].contains_key(key));
-            prop_assert!(to_disrupt || Subject::ALL.into_iter().all(is_kept));
+            prop_assert!(to_disrupt || Subject::LISTED.into_iter().all(is_kept));
         }
         node.sync(&last);
         prop_assert_eq!(node.visible(), entries(&format!("{last} {others}")));

@@ -37,7 +37,7 @@ pub fn read(path: &Path) -> Result<(Name, SectionFacts)> {
         )
     };
     let json: Value = serde_json::from_str(&input.text).with_context(not_scan)?;
-    let inventory: Inventory = match json.get("inventory") {
+    let mut inventory: Inventory = match json.get("inventory") {
         Some(inventory) => serde_json::from_value(inventory.clone()),
         // From the text, so that an error has its line.
         None => serde_json::from_str(&input.text),
@@ -45,6 +45,10 @@ pub fn read(path: &Path) -> Result<(Name, SectionFacts)> {
     .with_context(not_scan)?;
     if inventory == Inventory::default() {
         bail!("{}: it has no inventory", not_scan());
+    }
+    // A node's own list leaves out the findings that were accepted.
+    if let Some((health, findings)) = inventory.health.as_mut().zip(json.get("findings")) {
+        health.findings = serde_json::from_value(findings.clone()).with_context(not_scan)?;
     }
     let hostname = inventory.identity.as_ref().map(|identity| identity.hostname.as_str());
     Ok((node_name(json["name"].as_str().or(hostname)), SectionFacts::new(&inventory)))

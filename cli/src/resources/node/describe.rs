@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use muster_hardware::finding_in_words;
 use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange, Taint};
 
 use super::{hardware, item};
 use crate::client::Client;
 use crate::output::words::difference;
 use crate::output::{Description, units};
-use crate::resources::binding;
+use crate::resources::{binding, hold};
 
 const CHANGES_SHOWN: u32 = 10;
 const DETAILS_OF_A_CHANGE: usize = 6;
@@ -25,6 +26,19 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
 
     let conditions = node.conditions.iter().map(|it| [it.r#type.clone(), it.message.clone()]);
     page.table("Conditions", ["TYPE", "MESSAGE"], conditions);
+    if !node.findings.is_empty() {
+        let findings = node.findings.iter().map(|finding| {
+            [finding.severity.clone(), units::age(finding.since_time), finding_in_words(finding)]
+        });
+        page.table("Findings", ["SEVERITY", "AGE", "FINDING"], findings);
+    }
+    if !node.holds.is_empty() {
+        page.table(
+            "Holds",
+            ["HOLD", "BY", "AGE", "UNTIL", "REASON"],
+            node.holds.iter().map(hold::cells),
+        );
+    }
     if !node.problems.is_empty() {
         let problems = node.problems.iter().map(|it| [it.source.clone(), it.message.clone()]);
         page.table("Problems", ["SOURCE", "MESSAGE"], problems);
@@ -34,8 +48,8 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
         [format!("{key}{equals}{value}:{effect}"), source.clone()]
     });
     page.table("Taints", ["TAINT", "SOURCE"], taints);
-    if let Some(inventory) = &node.inventory {
-        hardware::describe(inventory, &mut page);
+    if let Some(inventory) = muster_parts::as_judged(node) {
+        hardware::describe(&inventory, &mut page);
     }
     resources(node, &mut page);
     binding::describe_on_node(client, &node.name, &mut page)?;

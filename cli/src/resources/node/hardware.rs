@@ -8,13 +8,6 @@ use muster_proto::v1::{Cpu, Gpu, Inventory, Memory, Network, Storage, System};
 use crate::output::words::{cpu_level, join};
 use crate::output::{Description, units};
 
-/// With the role of every part stated.
-pub fn completed(inventory: &Inventory) -> Inventory {
-    let mut inventory = inventory.clone();
-    muster_parts::complete(&mut inventory);
-    inventory
-}
-
 /// Such as `2×25G,down`.
 pub fn link_summary(network: &Network) -> String {
     tally(port::own(network).map(|port| match port.speed_mbps {
@@ -46,7 +39,6 @@ fn tally(things: impl Iterator<Item = String>) -> String {
 
 /// Sections that were never reported are left out, since they are unknown and not empty.
 pub fn describe(inventory: &Inventory, page: &mut Description) {
-    let inventory = &completed(inventory);
     if let Some(system) = &inventory.system {
         describe_system(system, page);
     }

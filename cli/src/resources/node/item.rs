@@ -7,13 +7,14 @@ use muster_proto::v1::{Node, Taint, WatchNodesResponse};
 use serde_json::{Value, json};
 
 use super::hardware;
+use crate::output::words::join;
 use crate::output::{Item, units};
 use crate::resources::watch::Watched;
 
 impl Item for Node {
     const PLURAL: &str = "nodes";
     const COLUMNS: &[&str] = &["NAME", "STATUS", "CPUS", "MEMORY", "TAINTS", "AGE"];
-    const WIDE_COLUMNS: &[&str] = &["ARCH", "CPU", "GPUS", "NICS", "DISKS", "KERNEL"];
+    const WIDE_COLUMNS: &[&str] = &["ARCH", "CPU", "GPUS", "NICS", "DISKS", "KERNEL", "HOLDS"];
     const FIELDS: &[&str] = &["metadata.name", "spec.unschedulable"];
 
     fn name(&self) -> String {
@@ -33,7 +34,7 @@ impl Item for Node {
     }
 
     fn wide_cells(&self) -> Vec<String> {
-        let inventory = self.inventory.as_ref().map(hardware::completed).unwrap_or_default();
+        let inventory = muster_parts::as_judged(self).unwrap_or_default();
         let cpu = inventory.cpu.as_ref();
         [
             cpu.map(|cpu| cpu.architecture.clone()),
@@ -42,6 +43,7 @@ impl Item for Node {
             inventory.network.as_ref().map(hardware::link_summary),
             inventory.storage.as_ref().map(hardware::disk_summary),
             inventory.kernel.as_ref().map(|kernel| kernel.release.clone()),
+            Some(join(",", self.holds.iter().map(|hold| &hold.name))),
         ]
         .map(|cell| cell.unwrap_or_else(|| "<unknown>".into()))
         .into()

@@ -11,7 +11,8 @@ use anyhow::Result;
 use muster_model::Name;
 use muster_proto::Timestamp;
 use muster_proto::v1::{
-    DeleteNodeRequest, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node, WatchNodesRequest,
+    DeleteNodeRequest, EditedNode, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node,
+    WatchNodesRequest,
 };
 pub use names::{bare_name, exactly, names};
 
@@ -89,18 +90,17 @@ impl Resource for Nodes {
     }
 }
 
-/// Reports each node, which comes with whether it changed, as `changed` or `unchanged`.
-pub fn report<'a>(
+/// Reports what became of each node of an edit.
+pub fn report(
     write: &Write,
     answer: &impl serde::Serialize,
-    nodes: impl ExactSizeIterator<Item = (&'a str, bool)>,
-    [changed, unchanged]: [&str; 2],
+    nodes: &[EditedNode],
+    outcome: impl Fn(&EditedNode) -> String,
 ) -> Result<ExitCode> {
-    if nodes.len() == 0 {
+    if nodes.is_empty() {
         console::note("No nodes found.");
     }
-    let outcome = |is_changed| if is_changed { changed } else { unchanged }.to_owned();
-    write.report(answer, nodes.map(|(name, is_changed)| ("node", name, outcome(is_changed))))?;
+    write.report(answer, nodes.iter().map(|node| ("node", node.name.as_str(), outcome(node))))?;
     Ok(ExitCode::SUCCESS)
 }
 

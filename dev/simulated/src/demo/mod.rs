@@ -14,12 +14,14 @@ use serde_json::{Value, json};
 
 use self::machine::Machine;
 use crate::message;
+use crate::parts::gpu_address;
 
 const DAY: u64 = 24;
 const OPERATOR: &str = "demo";
-const RULES: [&str; 4] = [
+const RULES: [&str; 5] = [
     include_str!("../../../../deploy/rules/gpu-dedicated.yaml"),
     include_str!("../../../../deploy/rules/hardware-drift.yaml"),
+    include_str!("../../../../deploy/rules/health.yaml"),
     include_str!("../../../../deploy/rules/storage-tiers.yaml"),
     include_str!("../../../../deploy/rules/virtualization.yaml"),
 ];
@@ -60,6 +62,18 @@ pub fn story() -> Vec<Step> {
         2 * DAY,
         json!({"names": ["hv21"], "unschedulable": true, "reason": "waiting for a DIMM"}),
     );
+    // One card falls off the bus, is back after a reboot, and falls again.
+    let fallen = json!({"check": "gpu-xid", "device": gpu_address(2), "severity": "critical", "slot": "3",
+        "message": "Xid 79: the GPU has fallen off the bus"});
+    for (hours, is_sick) in
+        [(17 * DAY, true), (17 * DAY - 2, false), (6 * DAY, true), (6 * DAY - 1, false), (3, true)]
+    {
+        story.find(hours, "gpu06", Vec::from_iter(is_sick.then(|| fallen.clone())));
+    }
+    let noisy = json!({"check": "memory-correctable", "device": "DIMM_A1", "severity": "warning",
+        "message": "10 or more correctable errors in 1day"});
+    story.find(20, "hv30", vec![noisy]);
+    story.edit(2, json!({"names": ["hv21"], "unschedulable": true, "hold": "firmware", "reason": "BIOS 2.19"}));
     story.change(30, "gpu03", |it| it.narrowed_slot = Some(5));
     story.change(14, "store04", |it| it.link_mbps = 1000);
     story.change(9, "kube04", |it| {
@@ -120,6 +134,12 @@ impl Story {
         let machine = self.machines.get_mut(name).expect("the story has built this machine");
         change(machine);
         let report = message(json!({"name": name, "inventory": machine.inventory()}));
+        self.tell(hours_ago, name, Call::Report(report));
+    }
+
+    fn find(&mut self, hours_ago: u64, name: &str, findings: Vec<Value>) {
+        let report =
+            message(json!({"name": name, "inventory": {"health": {"findings": findings}}}));
         self.tell(hours_ago, name, Call::Report(report));
     }
 

@@ -29,6 +29,13 @@ const UNKNOWN: Status = 999;
 /// `nvmlMemory_t`: total, free and used bytes.
 type MemoryInfo = [u64; 3];
 
+/// Which cards the library starts.
+#[derive(Clone, Copy)]
+pub enum Attach {
+    All,
+    WhenAsked,
+}
+
 pub struct Library(libloading::Library);
 
 /// What the library tells of a card that it can open.
@@ -55,6 +62,16 @@ impl Facts {
     }
 }
 
+/// How a card is doing.
+pub struct CardHealth {
+    /// Since its driver loaded or it was reset.
+    pub uncorrectable_errors: Option<u64>,
+    pub has_failed_remap: bool,
+    pub has_pending_remap: bool,
+    /// `None` if it has no NVLink, or MIG has switched them off.
+    pub active_links: Option<u32>,
+}
+
 /// Calls a function of the library, given its C signature; `Ok(false)` if it does not apply.
 macro_rules! call {
     ($library:expr, $name:literal($($argument:expr => $type:ty),*)) => {{
@@ -70,21 +87,72 @@ macro_rules! call {
 
 impl Library {
     /// `None` if no library is there.
-    pub fn start(path: &Path) -> Option<Result<Self, Failure>> {
+    pub fn start(path: &Path, attach: Attach) -> Option<Result<Self, Failure>> {
+        const NO_ATTACH: c_uint = 2;
         // SAFETY: loading runs the library's initialisers, which the driver's vendor wrote.
         let library = unsafe { libloading::Library::new(path) }.ok()?;
-        Some(call!(library, "nvmlInit_v2"()).map(|_| Self(library)))
+        let started = match attach {
+            Attach::All => call!(library, "nvmlInit_v2"()),
+            Attach::WhenAsked => call!(library, "nvmlInitWithFlags"(NO_ATTACH => c_uint)),
+        };
+        Some(started.map(|_| Self(library)))
+    }
+
+    fn open(&self, address: &str) -> Result<Option<Handle>, Failure> {
+        let address = CString::new(address).unwrap_or_default();
+        let mut card: Handle = std::ptr::null_mut();
+        let is_open = call!(self.0, "nvmlDeviceGetHandleByPciBusId_v2"(
+            address.as_ptr() => *const c_char, &mut card => *mut Handle
+        ))?;
+        Ok(is_open.then_some(card))
+    }
+
+    /// `None` if the card cannot be opened.
+    pub fn health(&self, address: &str) -> Option<CardHealth> {
+        const UNCORRECTED: c_int = 1;
+        const VOLATILE: c_int = 0;
+        const MOST_LINKS: c_uint = 64;
+        let (library, card) = (&self.0, self.open(address).ok()??);
+        let mut errors = 0;
+        let counted = call!(library, "nvmlDeviceGetTotalEccErrors"(
+            card => Handle, UNCORRECTED => c_int, VOLATILE => c_int, &mut errors => *mut u64
+        ));
+        let [
+            mut corrected,
+            mut uncorrected,
+            mut pending,
+            mut failed,
+            mut retiring,
+            mut mig,
+            mut next_mig,
+        ] = [0; 7];
+        let _ = call!(library, "nvmlDeviceGetRemappedRows"(
+            card => Handle, &mut corrected => *mut c_uint, &mut uncorrected => *mut c_uint,
+            &mut pending => *mut c_uint, &mut failed => *mut c_uint
+        ));
+        // Cards before Ampere retire pages instead.
+        let _ = call!(library, "nvmlDeviceGetRetiredPagesPendingStatus"(card => Handle, &mut retiring => *mut c_uint));
+        let _ = call!(library, "nvmlDeviceGetMigMode"(
+            card => Handle, &mut mig => *mut c_uint, &mut next_mig => *mut c_uint
+        ));
+        let link_states = (0..MOST_LINKS).filter(|_| mig == 0).filter_map(|link| {
+            let mut is_active = 0;
+            let told = call!(library, "nvmlDeviceGetNvLinkState"(
+                card => Handle, link => c_uint, &mut is_active => *mut c_uint
+            ));
+            matches!(told, Ok(true)).then_some(u32::from(is_active == 1))
+        });
+        Some(CardHealth {
+            uncorrectable_errors: counted.ok().map(|_| errors),
+            has_failed_remap: failed != 0,
+            has_pending_remap: pending != 0 || retiring != 0,
+            active_links: link_states.reduce(|sum, link| sum + link),
+        })
     }
 
     pub fn describe(&self, address: &str) -> Result<Facts, Failure> {
         let (library, mut facts) = (&self.0, Facts::default());
-        let address = CString::new(address).unwrap_or_default();
-        let mut card: Handle = std::ptr::null_mut();
-        if !call!(library, "nvmlDeviceGetHandleByPciBusId_v2"(
-            address.as_ptr() => *const c_char, &mut card => *mut Handle
-        ))? {
-            return Ok(facts);
-        }
+        let Some(card) = self.open(address)? else { return Ok(facts) };
         let mut buffer = [0_u8; 96];
         let size = buffer.len() as c_uint;
         if call!(library, "nvmlDeviceGetName"(

@@ -33,6 +33,8 @@ int nvmlInit_v2(void) {
     return IS_STALE ? 18 : control("init");
 }
 
+int nvmlInitWithFlags(unsigned flags) { return flags == 2 ? nvmlInit_v2() : 2; }
+
 int nvmlShutdown(void) { return 0; }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **card) {
@@ -62,5 +64,32 @@ int nvmlDeviceGetMemoryInfo(void *card, unsigned long long memory[3]) {
     if (status_of((uintptr_t)card) == IN_MIG_MODE) return IN_MIG_MODE;
     memory[0] = 81559ULL << 20;
     memory[1] = memory[2] = 1;
+    return 0;
+}
+
+/* Only the first card is ever unwell. */
+static int trouble(void *card, const char *name) { return (uintptr_t)card == 1 ? control(name) : 0; }
+
+int nvmlDeviceGetTotalEccErrors(void *card, int kind, int span, unsigned long long *count) {
+    *count = kind == 1 && span == 0 ? trouble(card, "ecc") : 99;
+    return 0;
+}
+
+int nvmlDeviceGetRemappedRows(void *card, unsigned *corrected, unsigned *uncorrected,
+                              unsigned *pending, unsigned *failed) {
+    *corrected = *uncorrected = 3;
+    *pending = trouble(card, "pending");
+    *failed = trouble(card, "failed");
+    return 0;
+}
+
+int nvmlDeviceGetMigMode(void *card, unsigned *current, unsigned *pending) {
+    *current = *pending = trouble(card, "mig");
+    return 0;
+}
+
+int nvmlDeviceGetNvLinkState(void *card, unsigned link, unsigned *is_active) {
+    if (link >= 18) return 2;
+    *is_active = (int)link >= trouble(card, "links-down");
     return 0;
 }

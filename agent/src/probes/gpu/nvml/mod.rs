@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 
 use muster_proto::v1::GpuDevice;
 
-use self::library::{Facts, Failure, Library};
-use crate::host::{Fault, Look, Root};
+pub use self::library::CardHealth;
+use self::library::{Attach, Facts, Failure, Library};
+use crate::host::{Dir, Fault, Look, Root};
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
 /// Where GPU Operator mounts the container that holds its driver.
@@ -95,11 +96,30 @@ impl Nvml {
         Reply::Given(cards)
     }
 
+    /// Starts no other card than those at `addresses`, and waits for as long as the library takes.
+    pub fn health<'a>(
+        &self,
+        addresses: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<Option<CardHealth>>, String> {
+        let library = start_library(&self.system_library, &self.operator_root, Attach::WhenAsked)?;
+        Ok(addresses.map(|address| library.health(address)).collect())
+    }
+
+    /// The last answer, if it told all there is to know of just these cards.
+    pub fn recall(&self, addresses: &[String]) -> Option<Reply> {
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let cards = state.last.as_ref().filter(|last| last.addresses == addresses)?.cards.clone();
+        cards
+            .as_ref()
+            .is_ok_and(|cards| cards.values().all(Result::is_ok))
+            .then_some(Reply::Given(cards))
+    }
+
     fn inquire(&self, addresses: Vec<String>) -> (Instant, Receiver<Answer>) {
         let (start, (sender, answer)) = (Instant::now(), sync_channel(1));
         let (system, operator) = (self.system_library.clone(), self.operator_root.clone());
         let inquire = move || {
-            let cards = start_library(&system, &operator).map(|library| {
+            let cards = start_library(&system, &operator, Attach::All).map(|library| {
                 addresses.iter().map(|card| (card.clone(), library.describe(card))).collect()
             });
             let _ =
@@ -111,18 +131,21 @@ impl Nvml {
 }
 
 /// Both may be installed, and only the one that matches the loaded driver starts.
-fn start_library(system: &Path, operator_root: &Path) -> Result<Library, String> {
+fn start_library(system: &Path, operator_root: &Path, attach: Attach) -> Result<Library, String> {
     let tree = Root::captured(operator_root).ok();
     let in_tree = |dir| tree.as_ref()?.locate("", &format!("{dir}/{LIBRARY}")).ok();
     let mut failure = None;
     for path in LIBRARY_DIRS.iter().filter_map(in_tree).chain([system.into()]) {
-        match Library::start(&path) {
+        match Library::start(&path, attach) {
             Some(Ok(library)) => return Ok(library),
             Some(Err(error)) => failure = failure.or(Some(error.to_string())),
             None => {}
         }
     }
-    Err(failure.unwrap_or_else(|| format!("cannot load {LIBRARY}, so GPU memory is unknown")))
+    Err(failure.unwrap_or_else(|| match attach {
+        Attach::All => format!("cannot load {LIBRARY}, so GPU memory is unknown"),
+        Attach::WhenAsked => format!("cannot load {LIBRARY}"),
+    }))
 }
 
 pub enum Reply {
@@ -175,10 +198,15 @@ impl Reply {
     }
 }
 
+/// Whether asking about a card would wake it. The driver holds interrupts only for one that it has started.
+pub fn is_idle(card: &Dir) -> bool {
+    crate::probes::is_asleep(card) || !card.has("msi_irqs")
+}
+
 /// Whether a card's `error` came from the library.
 pub fn is_verdict(error: &str) -> bool {
     error.starts_with("nvml")
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

@@ -16,9 +16,9 @@ const SYSTEM: &str = "system.so";
 const MEMORY: Option<u64> = Some(81_559 << 20);
 
 /// A machine with two cards, and an agent that runs on it.
-struct Server {
+pub struct Server {
     dir: TempDir,
-    host: Host,
+    pub host: Host,
 }
 
 impl Server {
@@ -32,11 +32,12 @@ impl Server {
                 fs::write(card.join(name), id).unwrap();
             }
             symlink("nvidia", card.join("driver")).unwrap();
+            fs::create_dir(card.join("msi_irqs")).unwrap();
         }
         Self::start(dir, Duration::from_secs(60))
     }
 
-    fn new() -> Self {
+    pub fn new() -> Self {
         let server = Self::bare();
         server.install(SYSTEM, false);
         server
@@ -52,7 +53,7 @@ impl Server {
         Self { dir, host: host.unwrap() }
     }
 
-    fn path(&self, path: &str) -> PathBuf {
+    pub fn path(&self, path: &str) -> PathBuf {
         self.dir.path().join(path)
     }
 
@@ -70,7 +71,7 @@ impl Server {
     }
 
     /// Sets what the library answers, as mock.c names it.
-    fn set(&self, control: &str, status: u32) {
+    pub fn set(&self, control: &str, status: u32) {
         fs::write(self.path("draft"), status.to_string()).unwrap();
         fs::rename(self.path("draft"), self.path(control)).unwrap();
     }
@@ -94,6 +95,13 @@ impl Server {
         }
     }
 
+    pub fn let_cards_idle(&self) {
+        for bus in 1..=2 {
+            fs::remove_dir(self.path(&format!("sys/bus/pci/devices/0000:0{bus}:00.0/msi_irqs")))
+                .unwrap();
+        }
+    }
+
     fn errors(&self) -> Vec<String> {
         self.probe().0.into_iter().map(|card| card.error).collect()
     }
@@ -101,6 +109,17 @@ impl Server {
 
 fn has_note(remarks: &Remarks, text: &str) -> bool {
     remarks.notes.iter().any(|note| note.contains(text))
+}
+
+#[test]
+fn a_poll_does_not_wake_cards_that_are_known() {
+    let server = Server::new();
+    server.let_cards_idle();
+    let (cards, _) = server.probe();
+    assert_eq!(cards[0].memory_bytes, MEMORY);
+    server.set("init", 999);
+    let (again, remarks) = server.probe();
+    assert!(again == cards && remarks.notes.is_empty());
 }
 
 #[test]
