@@ -102,6 +102,18 @@ on node-a 'systemd-analyze security --threshold=20 muster-agent' | tail -n 1
 on node-a '[[ $(ps -o uid= -p "$(systemctl show -P MainPID muster-agent)") -ne 0 ]]'
 pass 'exposure is 2.0 or less'
 
+# The check says what its sandbox lets it do.
+on node-a 'install -d /etc/muster/checks.d; cd /etc/muster/checks.d
+    printf "%s\n" "#!/bin/bash" "(: </var/lib/muster-agent/identity.pem) 2>/dev/null && echo -n key" \
+        "(: </dev/tcp/hub/7447) 2>/dev/null && echo -n network" "grep CapEff /proc/self/status" "exit 2" >sandbox
+    chmod 755 sandbox; systemctl restart muster-checks'
+eventually on hub 'muster get findings | grep -E "^node-a +critical +site/sandbox .* CapEff:.0000000400220000$"'
+on hub 'muster get node node-a -o json | jq -e ".taints[0].key | endswith(\"hardware-fault\")"' >/dev/null
+on node-a 'rm /etc/muster/checks.d/sandbox; systemctl restart muster-checks'
+eventually on hub '[[ -z $(muster get nodes -l muster/hardware-fault -o name) ]]'
+changes_at_first=$(on hub "$changes")
+pass "a site's check taints its node, and has three capabilities, no key and no network"
+
 on node-b 'mkdir -p /etc/systemd/system/muster-agent.service.d
     printf "[Service]\nWatchdogSec=3\nWatchdogSignal=KILL\n" >/etc/systemd/system/muster-agent.service.d/soon.conf
     systemctl daemon-reload; systemctl restart muster-agent; systemctl kill -s STOP muster-agent'

@@ -17,12 +17,16 @@ pub fn has_speed(speed: u32) -> impl Fn(&Inventory) -> bool {
     move |inventory| inventory.network.as_ref().unwrap().interfaces[0].speed_mbps == Some(speed)
 }
 
+fn kinds_when_well() -> Vec<&'static str> {
+    KINDS.iter().copied().filter(|kind| *kind != "health").collect()
+}
+
 #[test]
 fn the_first_report_is_whole_and_later_ones_hold_only_changes() {
     let (machine, aggregator) = (Machine::small(), Aggregator::start());
     let _agent = Agent::start(&machine, &aggregator.address);
     assert_eq!(aggregator.inventory(), machine.scan());
-    assert_eq!(aggregator.reported(), [KINDS]);
+    assert_eq!(aggregator.reported(), [kinds_when_well()]);
     assert_eq!(aggregator.state().hellos[0].name, "rack-1.example");
 
     machine.write(SPEED, "2500\n");
@@ -94,7 +98,7 @@ fn a_failed_report_is_sent_again_and_an_ended_attachment_is_renewed() {
     aggregator.state().report_error = Some(Status::unavailable("no database"));
     let _agent = Agent::start(&machine, &aggregator.address);
     aggregator.wait("a second report", |state| state.reports.len() == 2);
-    assert_eq!(aggregator.reported(), [KINDS, KINDS]);
+    assert_eq!(aggregator.reported(), [kinds_when_well(), kinds_when_well()]);
     assert_eq!(aggregator.state().hellos.len(), 1);
 
     aggregator.state().report_error = Some(Status::failed_precondition("attach again"));

@@ -2,6 +2,7 @@
 //! use a real control plane, and skip if its programs are not on PATH.
 #![allow(clippy::unwrap_used)]
 
+mod conditions;
 mod fake;
 mod faults;
 mod guards;

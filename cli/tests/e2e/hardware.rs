@@ -58,10 +58,12 @@ fn a_lost_gpu_taints_its_node_through_a_reboot_until_it_is_accepted() {
     assert_eq!(fleet.muster("get drift -o name").ok(), "a\n");
 
     fleet.muster("accept").fails(2, &["--all"]);
-    assert_eq!(fleet.muster("accept a --dry-run").ok(), "node/a accepted (dry run)\n");
-    assert_eq!(fleet.muster("accept -l muster/hardware-drift").ok(), "node/a accepted\n");
+    let loss = "  GPU 0000:00:02.0 (NVIDIA H100 SXM5 80GB) is missing\n";
+    let (trial, accepted) = ("accept a --dry-run", "accept -l muster/hardware-drift");
+    assert_eq!(fleet.muster(trial).ok(), format!("node/a accepted (dry run)\n{loss}"));
+    assert_eq!(fleet.muster(accepted).ok(), format!("node/a accepted\n{loss}"));
     assert_eq!(fleet.node("a")["taints"], json!([]));
-    assert_eq!(fleet.muster("accept a").ok(), "node/a has lost nothing\n");
+    assert_eq!(fleet.muster("accept a").ok(), "node/a has nothing to accept\n");
 }
 
 #[test]

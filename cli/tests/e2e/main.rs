@@ -17,6 +17,7 @@ mod fleet_settings;
 mod grafana;
 mod habits;
 mod hardware;
+mod health;
 mod listing;
 mod main_job;
 mod pasting;

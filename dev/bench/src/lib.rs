@@ -5,6 +5,7 @@ pub mod dashboards;
 pub mod faults;
 mod fleet;
 pub mod grafana;
+pub mod health;
 pub mod idle;
 mod measure;
 pub mod placement;

@@ -1,5 +1,5 @@
 use clap::Parser;
-use muster_bench::{dashboards, faults, idle, placement, scale};
+use muster_bench::{dashboards, faults, health, idle, placement, scale};
 
 /// The load shares its cores with what it measures, so it should be cheap.
 #[global_allocator]
@@ -21,6 +21,9 @@ enum Command {
     /// Measures what an idle agent's mutual-TLS connection costs the aggregator
     #[command(after_help = "Example:\n  muster-bench idle --nodes 15000")]
     Idle(idle::Options),
+    /// Times a fault from the kernel's log to a taint, and counts the writes of a storm of errors
+    #[command(after_help = "Example:\n  muster-bench health --faults 50")]
+    Health(health::Options),
     /// Kills, freezes and partitions aggregators and Postgres, then checks the promises
     #[command(after_help = "Example:\n  muster-bench faults --seeds 200")]
     Faults(faults::Options),
@@ -33,6 +36,7 @@ async fn main() -> anyhow::Result<()> {
         Command::Dashboards(options) => dashboards::run(options).await,
         Command::Placement(options) => placement::run(options).await,
         Command::Idle(options) => idle::run(options).await,
+        Command::Health(options) => health::run(options).await,
         Command::Faults(options) => faults::run(options).await,
     }
 }

@@ -28,11 +28,11 @@ pub struct Aggregator {
 }
 
 impl Aggregator {
-    pub fn start(work: &Path) -> Result<Self> {
+    pub fn start(work: &Path, flags: &[&str]) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let postgres = Cluster::temporary()?;
-        let process = runtime.block_on(rig::Aggregator::start(&postgres.url(), &[], work))?;
+        let process = runtime.block_on(rig::Aggregator::start(&postgres.url(), flags, work))?;
         let channel = runtime.block_on(async { rig::channel(process.address) });
         let sightings = Arc::default();
         let watch = runtime.spawn(watch(channel.clone(), Arc::clone(&sightings)));

@@ -60,11 +60,15 @@ pub struct Guest {
 
 impl Guest {
     /// Without privileges, as under the unit.
-    pub fn start_agent(&mut self) -> Result<()> {
+    pub fn start_agent(&mut self, flags: &str) -> Result<()> {
         self.run(&format!(
-            "start-stop-daemon -S -c 999:999 -x /tools/muster-agent -- run --name {NODE}
+            "start-stop-daemon -S -c 999:999 -x /tools/muster-agent -- run --name {NODE} {flags}
                 --aggregator {AGGREGATOR} --state-dir /state >/dev/console 2>&1 & echo $! >/tmp/agent"
         ))
+    }
+
+    pub fn start_checks(&mut self) -> Result<()> {
+        self.run("/tools/muster-agent checks --check-interval 2s >/dev/console 2>&1 &")
     }
 
     pub fn stop_agent(&mut self) -> Result<()> {

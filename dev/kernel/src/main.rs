@@ -6,6 +6,7 @@
 
 mod aggregator;
 mod guest;
+mod health;
 mod image;
 mod machine;
 mod packages;
@@ -30,6 +31,8 @@ use crate::trial::Trial;
 enum Command {
     /// Make each kind of change once
     Check,
+    /// Make parts sick, and follow each to a taint and an alert
+    Health,
     /// Make changes at random
     Storm {
         #[arg(long, default_value_t = 200)]
@@ -59,17 +62,22 @@ fn main() -> Result<()> {
         muster_testing::skip("the real-kernel test needs Debian's packages for x86-64");
         return Ok(());
     };
+    let steps = match command {
+        Command::Health => return health::run(packages),
+        Command::Check => None,
+        Command::Storm { steps, seed } => Some((steps, seed)),
+    };
     let start = Instant::now();
     let mut trial = Trial::start(packages)?;
     let take = |trial: &mut Trial, number: u32, step: Step, lingers: bool| {
         println!("{:>5} s  {number:>3}  {step:?}", start.elapsed().as_secs());
         trial.take(step, lingers).with_context(|| format!("step {number}, {step:?}"))
     };
-    match command {
-        Command::Check => {
+    match steps {
+        None => {
             (1..).zip(CHECK).try_for_each(|(number, step)| take(&mut trial, number, *step, true))?
         }
-        Command::Storm { steps, seed } => {
+        Some((steps, seed)) => {
             let seed = seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
             println!("Seed {seed}");
             let mut random = fastrand::Rng::with_seed(seed);

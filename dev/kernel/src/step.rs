@@ -101,7 +101,7 @@ impl Step {
             Self::ToPod(nic) => guest.give_to_pod(machine, nic)?,
             Self::FromPod(nic) => guest.end_pod(nic)?,
             Self::Unlink(nic) | Self::Link(nic) => guest.set_link(machine, nic)?,
-            Self::RestartAgent => guest.stop_agent().and_then(|()| guest.start_agent())?,
+            Self::RestartAgent => guest.stop_agent().and_then(|()| guest.start_agent(""))?,
             Self::Reboot { .. } => {}
         }
         if let Self::Restore(card) | Self::FromVfio(card) | Self::FromPod(card) = self

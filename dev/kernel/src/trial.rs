@@ -39,7 +39,7 @@ pub struct Trial {
 impl Trial {
     pub fn start(packages: Packages) -> Result<Self> {
         let work = TempDir::with_prefix("muster-kernel-")?;
-        let aggregator = Aggregator::start(work.path())?;
+        let aggregator = Aggregator::start(work.path(), &[])?;
         let history_file = packages.home().join("history.txt");
         let firmware = Firmware::build(packages, work.path(), aggregator.port())?;
         let (guest, allowed, lasting_labels, raised, has_passed) = Default::default();
@@ -91,7 +91,7 @@ impl Trial {
     /// The drivers come only after the agent has reported the machine without them.
     fn boot(&mut self, lingers: bool) -> Result<()> {
         self.guest = None;
-        self.guest.insert(self.firmware.boot(&self.machine)?).start_agent()?;
+        self.guest.insert(self.firmware.boot(&self.machine)?).start_agent("")?;
         let boot_id = self.guest()?.qemu.run("cat /proc/sys/kernel/random/boot_id")?;
         self.eventually(|trial| {
             let identity = trial.aggregator.node()?.inventory.and_then(|it| it.identity);

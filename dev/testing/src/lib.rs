@@ -1,13 +1,17 @@
-//! The only way for a test to pass without running.
+//! Peer programs for tests, and the only way for a test to pass without running.
 //!
 //! A skip is added to the file that `MUSTER_TEST_SKIPS` names, which `make test` prints last. It is
 //! a failure if `MUSTER_TEST_REQUIRE` names what was lacking: `tools`, `shared` or both.
+
+mod alertmanager;
 
 use std::env;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+pub use alertmanager::Alertmanager;
 
 /// Says that this machine lacks a program or a privilege that the test needs.
 #[track_caller]

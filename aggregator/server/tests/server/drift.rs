@@ -14,7 +14,7 @@ pub fn gpus(count: u8) -> Inventory {
     message(json!({"gpu": {"devices": (0..count).map(device).collect::<Value>()}}))
 }
 
-async fn accept(server: &Server, request: Value) -> Result<AcceptHardwareResponse, Status> {
+pub async fn accept(server: &Server, request: Value) -> Result<AcceptHardwareResponse, Status> {
     let mut client = HardwareServiceClient::new(server.channel.clone());
     Ok(client.accept_hardware(message::<AcceptHardwareRequest>(request)).await?.into_inner())
 }

@@ -159,7 +159,7 @@ async fn agents_in_line_are_welcomed_or_refused_in_their_turn() {
     let _holder = server.join("taken").await;
     let blocked = hold(&postgres, LOCK_HEAD).await;
     let (server, mut calls) = (Arc::new(server), JoinSet::new());
-    for index in 0..600 {
+    for index in 0..1100 {
         let (server, name) = (server.clone(), format!("n{index}"));
         calls.spawn(async move {
             let mut attached = server.attach(&name, &name).await;

@@ -6,6 +6,7 @@ use muster_aggregator::{Aggregator, Config};
 use muster_postgres::Cluster;
 use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::node_service_client::NodeServiceClient;
+use muster_proto::v1::rule_service_client::RuleServiceClient;
 use muster_proto::v1::settings_service_client::SettingsServiceClient;
 use muster_proto::v1::*;
 use serde_json::{Value, json};
@@ -63,6 +64,11 @@ impl Server {
     pub async fn set(&self, edits: &[&str]) {
         let request: EditSettingsRequest = message(json!({"edits": edits, "confirm": true}));
         SettingsServiceClient::new(self.channel.clone()).edit_settings(request).await.unwrap();
+    }
+
+    pub async fn apply(&self, rules: &str) {
+        let request = ApplyRulesRequest { manifest: rules.into(), ..Default::default() };
+        RuleServiceClient::new(self.channel.clone()).apply_rules(request).await.unwrap();
     }
 
     /// Registers a node as a script would, and returns the revision.

@@ -2,16 +2,20 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod alerts;
 mod alike;
 mod bindings;
+mod breaker;
 mod bursts;
 mod database;
 mod drift;
 mod edits;
 mod failover;
 mod false_taints;
+mod findings;
 mod harness;
 mod history;
+mod holds;
 mod label_filters;
 mod layers;
 mod likeness;

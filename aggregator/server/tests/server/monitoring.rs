@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::harness::*;
 
-fn fetch(server: &Server, path: &str) -> String {
+pub fn fetch(server: &Server, path: &str) -> String {
     let mut stream = TcpStream::connect(server.aggregator.metrics_address().unwrap()).unwrap();
     write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
     let mut answer = String::new();

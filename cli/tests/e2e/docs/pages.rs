@@ -64,6 +64,16 @@ fn the_page_on_the_fleet() {
 }
 
 #[test]
+fn the_page_on_sick_hardware() {
+    let (up, desk) = demo("");
+    let printed = follow(&up, &desk, &examples("docs/health.md", "sh"));
+    assert!(printed.contains("Xid") && printed.contains("still cordoned by network"), "{printed}");
+    let [check] = exactly(examples("docs/health.md", "bash"));
+    let check = check.replace("/scratch", "/nowhere");
+    assert_eq!(run(&mut desk.shell(&check), "").exits(2).stdout, "/nowhere is not mounted\n");
+}
+
+#[test]
 fn the_page_on_placement() {
     let (up, desk) = demo("");
     follow(&up, &desk, &examples("docs/placement.md", "sh"));

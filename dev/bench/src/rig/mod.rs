@@ -35,6 +35,12 @@ pub fn program(name: &str) -> Result<PathBuf> {
     candidates.find(|path| path.is_file()).with_context(|| format!("build {name} beside {this:?}"))
 }
 
+pub fn resident_kib(process: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    Ok(line.and_then(|line| line.split_whitespace().next()).context("no VmRSS")?.parse()?)
+}
+
 /// Ports go in turn, since one looks free while its aggregator is starting or down. They lie below
 /// those of outgoing connections, which could take one then too.
 fn next_port() -> u16 {
@@ -119,9 +125,7 @@ impl Aggregator {
     }
 
     pub fn resident_kib(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id()?))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        Ok(line.and_then(|line| line.split_whitespace().next()).context("no VmRSS")?.parse()?)
+        resident_kib(self.id()?)
     }
 
     pub fn log(&self) -> String {
