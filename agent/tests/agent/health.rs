@@ -190,8 +190,9 @@ fn only_the_machines_own_disks_are_judged() {
     let volume = "sys/devices/platform/host2/session1/target2:0:0/2:0:0:0";
     machine.disk(volume, "sdc", "size=2000");
     for device in [&stick, volume, DRIVE] {
-        machine.files(device, "state=offline|serial=S123");
+        machine.files(device, "state=offline");
     }
+    machine.files(DRIVE, "serial=S123");
     let inventory = machine.scan();
     assert_eq!(findings(&inventory), ["critical disk-offline sda"]);
     assert_eq!(inventory.health.unwrap().findings[0].serial, "S123");

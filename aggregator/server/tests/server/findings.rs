@@ -139,7 +139,7 @@ async fn a_nodes_findings_are_bounded_and_stay_text() {
     let (_postgres, server) = start().await;
     let noisy = |number| with(finding("warning", "a", &format!("{number}")), "message", "\x1b[2J");
     let mut findings: Vec<_> = (0..1000).map(noisy).collect();
-    findings.push(with(finding("critical", "z", "last"), "message", "x".repeat(100_000)));
+    findings.push(with(finding("critical", "z", "last"), "message", "x".repeat(60_000)));
     server.report_findings("a", &findings).await;
     let findings = server.node("a").await.findings;
     assert_eq!((findings.len(), &*findings[0].device), (128, "last"));

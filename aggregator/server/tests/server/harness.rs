@@ -67,7 +67,8 @@ impl Server {
     }
 
     pub async fn apply(&self, rules: &str) {
-        let request = ApplyRulesRequest { manifest: rules.into(), ..Default::default() };
+        let request: ApplyRulesRequest =
+            message(json!({"manifest": rules, "options": {"confirm": true}}));
         RuleServiceClient::new(self.channel.clone()).apply_rules(request).await.unwrap();
     }
 

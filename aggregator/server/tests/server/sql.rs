@@ -52,6 +52,7 @@ async fn populate(server: &Server) {
         inventory.network.as_mut().unwrap().interfaces[0].max_speed_mbps = Some(2500);
         server.register(name, inventory).await.unwrap();
     }
+    server.report_findings("a", &[crate::findings::finding("warning", "fan", "F2")]).await;
     server.edit(json!({"all": true, "labels": ["rack=r1", "spare=yes"]})).await.unwrap();
     let edit =
         json!({"names": ["b"], "labels": ["spare-"], "unschedulable": true, "reason": "used"});
@@ -81,16 +82,17 @@ async fn each_documented_question_has_its_answer() {
         "r1|3",
         "b|eth0 1000 -> 2500 Mb/s|report|*\nb|disk sda (D1, 1.1 TB) removed|report|*\n\
          b|BIOS 2.14 -> 2.19|report|*\nb|drift: disk sda (D1, 1.1 TB) is missing|report|*\n\
-         a|eth0 1000 -> 2500 Mb/s|report|*\nb|cordoned|operator|*\n\
+         a|eth0 1000 -> 2500 Mb/s|report|*\nb|cordoned|operator|*\na|*|report|*\n\
          kube04|registered|report|*\nb|registered|report|*\na|registered|report|*",
         "b|-spare|operator|used",
         "",
         "b|disk|disk sda (D1, 1.1 TB) is missing|*",
+        "a|warning|fan|F2|it is unwell|*",
         "3|Box 9||2|*",
         "b|2.19|2.14",
         "r1|3|0",
         "D1|F1|2|2048 GB",
-        "b|cordoned|operator",
+        "b|default|used",
         "b|BIOS|{2.19}|{2.14}\nb|disk firmware|{}|{\"D1 F1\"}\nb|disks|{}|{\"1 x 1.1 TB D1\"}\n\
          kube04|links|{\"1 x 1000 Mb/s\"}|{\"1 x 2500 Mb/s\"}",
         "3|3|{AVX2,SVM}",
