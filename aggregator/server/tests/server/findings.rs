@@ -24,7 +24,9 @@ impl Server {
 
     /// The keys of its taints.
     pub async fn taints(&self, name: &str) -> Vec<String> {
-        self.node(name).await.taints.into_iter().map(|taint| taint.key).collect()
+        let mut keys = Vec::from_iter(self.node(name).await.taints.into_iter().map(|it| it.key));
+        keys.sort();
+        keys
     }
 }
 

@@ -82,7 +82,7 @@ async fn each_documented_question_has_its_answer() {
         "r1|3",
         "b|eth0 1000 -> 2500 Mb/s|report|*\nb|disk sda (D1, 1.1 TB) removed|report|*\n\
          b|BIOS 2.14 -> 2.19|report|*\nb|drift: disk sda (D1, 1.1 TB) is missing|report|*\n\
-         a|eth0 1000 -> 2500 Mb/s|report|*\nb|cordoned|operator|*\na|*|report|*\n\
+         a|eth0 1000 -> 2500 Mb/s|report|*\nb|cordoned|operator|*\na|warning: fan F2: it is unwell|report|*\n\
          kube04|registered|report|*\nb|registered|report|*\na|registered|report|*",
         "b|-spare|operator|used",
         "",
