@@ -58,7 +58,7 @@ lay_out() {
     # A copy keeps this mode, and may come to hold a password or a token.
     install -D -m 600 -t "$prefix/share/muster" "systemd/${name#muster-}.env"
     if [[ $name == muster-agent ]]; then
-        install -m 644 -t "$prefix/lib/systemd/system" systemd/muster-checks.service
+        install -m 644 -t "$prefix/lib/systemd/system" systemd/muster-{checks,lldp}.service
         install -D systemd/nvidia-nodes.sh "$prefix/lib/muster/nvidia-nodes"
         install -D -m 644 -t "$prefix/lib/udev/rules.d" systemd/99-muster-agent.rules
     elif [[ $name == muster-aggregator ]]; then

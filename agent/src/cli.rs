@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 
 use crate::host::Target;
-use crate::{Error, daemon, join, privileged, scanner, summary};
+use crate::{Error, daemon, join, lldp, privileged, scanner, summary};
 
 /// Finds out what this machine is, and keeps Muster's aggregator told.
 #[derive(Parser)]
@@ -22,6 +22,9 @@ enum Command {
     /// Run the health checks that need root, and leave what they find for `run`, until stopped
     #[command(after_help = "Example:\n  muster-agent checks --check-interval 1m")]
     Checks(privileged::Options),
+    /// Listen for switches' LLDP frames, and leave what they say for `run`, until stopped
+    #[command(after_help = "Example:\n  muster-agent lldp")]
+    Lldp(lldp::Options),
     /// Print this machine's inventory
     #[command(
         after_help = "Examples:\n  muster-agent scan\n  muster-agent scan --root capture/ -o json"
@@ -47,6 +50,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(Command::Run(options)) => daemon::run(options),
         Ok(Command::Join(options)) => join::run(options),
         Ok(Command::Checks(options)) => privileged::run(options),
+        Ok(Command::Lldp(options)) => lldp::run(&options),
         Ok(Command::Scan { target, output }) => scan(&target, output),
         Err(usage) => {
             let _ = usage.print();

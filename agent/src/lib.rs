@@ -3,7 +3,7 @@
 //! `probes` read the machine through `host`. The `scanner` runs them on worker threads, when
 //! `triggers` or a timer call for it, and hands snapshots to the `uplink`, whose only file is
 //! the `enrolment` that `join` leaves. The checks in `health` run as probes, and those in
-//! `privileged` in a process of their own.
+//! `privileged` in a process of their own, as `lldp` does.
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
 macro_rules! log {
@@ -20,6 +20,7 @@ mod fingerprint;
 mod health;
 mod host;
 mod join;
+mod lldp;
 mod pci_names;
 mod privileged;
 mod probes;

@@ -13,10 +13,6 @@ const INSTEAD: &[(&str, &str)] = &[
     ),
     ("annotate", "annotations come from rules; set a label with `muster label`"),
     (
-        "drain",
-        "Muster runs nothing; use `muster cordon NAME`, and `muster get pods --node NAME` to see what is bound there",
-    ),
-    (
         "rollout",
         "`muster rollback rule NAME` undoes a change, and `muster describe rule NAME` lists the versions",
     ),
@@ -51,6 +47,7 @@ const INSTEAD: &[(&str, &str)] = &[
 /// The same for types.
 const INSTEAD_OF_TYPES: &[(&str, &str)] = &[
     ("events event ev", "`muster history NODE` tells what has happened to a node"),
+    ("topology topologies", "`muster topology` draws racks, and `muster topology NODE` a machine"),
     ("settings setting", "`muster settings` shows and changes them"),
     ("labels label", "`muster get nodes --show-labels` lists labels"),
     ("taints taint", "`muster describe node NAME` lists a node's taints"),

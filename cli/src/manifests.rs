@@ -48,7 +48,12 @@ impl Manifests {
 
     /// The objects' names, by type.
     pub fn targets(&self) -> Result<Vec<Target>> {
-        let refusals: Vec<_> = self.entries.iter().filter_map(Entry::refusal_to_bind).collect();
+        let refusals: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|it| !it.is_of_unknown_kind())
+            .filter_map(Entry::refusal_to_bind)
+            .collect();
         ensure!(refusals.is_empty(), refusals.join("\n"));
         let rules = self.rules.iter().map(|it| rule::full_name(&it.kind, &it.name));
         let workloads = self.entries.iter().filter_map(|entry| match &entry.object {

@@ -102,6 +102,9 @@ on node-a 'systemd-analyze security --threshold=20 muster-agent' | tail -n 1
 on node-a '[[ $(ps -o uid= -p "$(systemctl show -P MainPID muster-agent)") -ne 0 ]]'
 pass 'exposure is 2.0 or less'
 
+on node-a 'systemctl is-active muster-lldp && grep -q "CapEff:.0000000000002000" "/proc/$(systemctl show -P MainPID muster-lldp)/status"' >/dev/null
+pass 'the listener for LLDP runs, with one capability'
+
 # The check says what its sandbox lets it do.
 on node-a 'install -d /etc/muster/checks.d; cd /etc/muster/checks.d
     printf "%s\n" "#!/bin/bash" "(: </var/lib/muster-agent/identity.pem) 2>/dev/null && echo -n key" \

@@ -57,9 +57,12 @@ impl Host {
 
     /// Whether `--include-interface` names this interface.
     pub fn includes_interface(&self, name: &str) -> bool {
-        self.included_interfaces.iter().any(|pattern| match pattern.strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix),
-            None => name == pattern,
-        })
+        is_included(&self.included_interfaces, name)
     }
+}
+
+pub fn is_included(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix))
+    })
 }

@@ -6,7 +6,7 @@ mod bmc;
 mod kernel_log;
 mod nvidia;
 mod nvme;
-mod program;
+pub mod program;
 pub mod site;
 mod smart;
 mod supervisor;
@@ -15,7 +15,7 @@ mod xid;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use supervisor::run;
+pub use supervisor::{hand_in, run};
 
 use crate::daemon::parse_interval;
 use crate::health::Exam;

@@ -118,7 +118,7 @@ fn keep_running(
     }
 }
 
-fn hand_in(path: &Path, content: &[u8]) -> io::Result<()> {
+pub fn hand_in(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
     fs::write(&draft, content)?;
     fs::set_permissions(&draft, Permissions::from_mode(0o644))?;

@@ -56,11 +56,17 @@ fn mem_total(meminfo: &str) -> Option<u64> {
 
 fn numa_nodes(root: &Dir) -> Result<Vec<NumaNode>, Fault> {
     let node = |dir: &Dir| {
+        let cpus = dir
+            .parsed("cpulist", |text| CpuList::parse(text).map(|_| text.to_owned()))
+            .unwrap_or_default();
+        let first = cpus.split([',', '-']).next().filter(|cpu| !cpu.is_empty());
+        let package = |cpu| {
+            root.detail(&format!("sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id"))
+        };
         Some(NumaNode {
             id: dir.name.strip_prefix("node")?.parse().ok()?,
-            cpus: dir
-                .parsed("cpulist", |text| CpuList::parse(text).map(|_| text.to_owned()))
-                .unwrap_or_default(),
+            socket: first.and_then(|cpu| package(cpu).parse().ok()),
+            cpus,
             total_bytes: dir.parsed("meminfo", mem_total),
             role: String::new(),
         })

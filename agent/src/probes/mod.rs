@@ -1,5 +1,6 @@
 //! The probes. Each gives one section and may add to `identity`, or else runs checks for `health`.
 
+mod cabling;
 mod cpu;
 mod found;
 mod gpu;
@@ -118,6 +119,7 @@ pub const PROBES: &[Probe] = &[
     Probe::new("pci", pci::probe, RARE, &["pci"]),
     Probe::new("gpu", gpu::probe, RARE, &["pci", "drm", "accel"]).with_identity(),
     Probe::new("network", network::probe, CHEAP, &["pci", "infiniband"]).with_identity().urgent(),
+    Probe::new("cabling", cabling::probe, DEAR, &[]),
     Probe::new("storage", storage::probe, DEAR, &["block", "nvme"]).with_identity(),
     Probe::new("usb", usb::probe, DEAR, &["usb"]).with_identity(),
     Probe::new("kernel", kernel::probe, CHEAP, &["misc"]),

@@ -36,7 +36,10 @@ fn slot(address: &str) -> &str {
 fn device(look: &Look, dir: &Dir) -> PciDevice {
     let Ids { class, vendor, device } = Ids::read(dir);
     let name = |name: Option<&str>| name.unwrap_or_default().to_owned();
+    let (pcie_root, pcie_path) = ancestry(dir);
     PciDevice {
+        pcie_root,
+        pcie_path,
         address: dir.name.clone(),
         class_id: hex(class),
         vendor_id: hex(vendor),
@@ -56,6 +59,27 @@ fn device(look: &Look, dir: &Dir) -> PciDevice {
         iommu_group_type: dir.parsed("iommu_group/type", word).unwrap_or_default(),
         intel_iommu_version: dir.parsed("iommu/intel-iommu/version", word).unwrap_or_default(),
     }
+}
+
+/// The root complex and the bridges above a function. A VMD controller makes a domain of its own
+/// below the real root.
+fn ancestry(function: &Dir) -> (String, Vec<String>) {
+    let is_root = |name: &&str| {
+        name.strip_prefix("pci").is_some_and(|bus| is_address(&format!("{bus}:00.0")))
+    };
+    let mut above = function.path.split('/').skip_while(|name| !is_root(name));
+    let root = above.next().unwrap_or_default().into();
+    (
+        root,
+        above.filter(|name| is_address(name) && *name != function.name).map(Into::into).collect(),
+    )
+}
+
+fn is_address(name: &str) -> bool {
+    let mut lengths = name.split([':', '.']).map(str::len);
+    lengths.next().is_some_and(|domain| domain >= 4)
+        && lengths.eq([2, 2, 1])
+        && name.bytes().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.'))
 }
 
 /// What a function is. `class` includes the subclass.
@@ -98,12 +122,19 @@ pub fn function_above<'a>(look: &'a Look, device: &Dir) -> Option<Dir<'a>> {
 }
 
 pub fn address_above<'a>(device: &'a Dir) -> Option<&'a str> {
-    let is_address = |name: &&str| {
-        let mut lengths = name.split([':', '.']).map(str::len);
-        lengths.next().is_some_and(|domain| domain >= 4)
-            && lengths.eq([2, 2, 1])
-            && name.bytes().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.'))
-    };
     // A USB adapter's controller is not the adapter.
-    device.path.rsplit('/').take_while(|name| !name.starts_with("usb")).find(is_address)
+    device
+        .path
+        .rsplit('/')
+        .take_while(|name| !name.starts_with("usb"))
+        .find(|name| is_address(name))
+}
+
+/// The device file of a function's one entry in a class, such as `/dev/dri/renderD128`.
+pub fn device_file(function: &Dir, class: &str, prefix: &str, directory: &str) -> String {
+    let names = function.dir(class).map(|dir| dir.names()).unwrap_or_default();
+    let is_file = |name: &&String| {
+        name.strip_prefix(prefix).is_some_and(|number| number.parse::<u32>().is_ok())
+    };
+    names.iter().find(is_file).map(|name| format!("/dev/{directory}/{name}")).unwrap_or_default()
 }

@@ -54,7 +54,9 @@ impl Snapshot {
             if let Some(failure) = failure {
                 snapshot.probes.failures.insert(probe.kind.into(), failure.clone());
             } else if let Some(reading) = reading {
-                snapshot.sections.extend((!probe.runs_checks()).then(|| reading.section.clone()));
+                snapshot
+                    .sections
+                    .extend((!reading.section.data.is_empty()).then(|| reading.section.clone()));
                 notes.extend(&reading.notes);
             }
         }

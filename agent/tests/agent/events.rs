@@ -11,25 +11,29 @@ const INSIDE: &str = "MUSTER_TEST_INSIDE_NAMESPACE";
 
 fn in_namespace(script: &str) -> Command {
     let mut command = Command::new("unshare");
-    let setup = "mount -t sysfs sysfs /sys && ip link set lo up";
+    let setup = "mount -t sysfs sysfs /sys && mount -t tmpfs tmpfs /run && ip link set lo up";
     command.args(["-Urnm", "sh", "-c", &format!("{setup} && {script}")]);
     command
 }
 
-fn ip(arguments: &str) {
+pub fn ip(arguments: &str) {
     assert!(Command::new("ip").args(arguments.split(' ')).status().unwrap().success());
 }
 
-/// Runs itself again inside a namespace.
 #[test]
 fn link_changes_arrive_without_a_poll() {
+    again_in_a_namespace("events::link_changes_arrive_without_a_poll", watch_links);
+}
+
+/// Runs the test `name` again inside a namespace, where this calls `body`.
+pub fn again_in_a_namespace(name: &str, body: fn()) {
     if std::env::var_os(INSIDE).is_some() {
-        return watch_links();
+        return body();
     }
     if !in_namespace("ip link add type veth").output().is_ok_and(|trial| trial.status.success()) {
         return muster_testing::skip("cannot make a veth in a network namespace");
     }
-    let mut test = in_namespace(r#""$0" --exact events::link_changes_arrive_without_a_poll"#);
+    let mut test = in_namespace(&format!(r#""$0" --exact {name}"#));
     let output = test.arg(std::env::current_exe().unwrap()).env(INSIDE, "1").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(report.contains("1 passed"), "{report}");

@@ -15,4 +15,5 @@ mod privileged;
 mod process;
 mod properties;
 mod shared;
+mod topology;
 mod uplink;

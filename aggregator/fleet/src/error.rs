@@ -14,6 +14,9 @@ pub enum Error {
     /// The request is well formed, but the fleet's state forbids it.
     #[error("{0}")]
     Precondition(String),
+    /// A workload does not fit, and this says why.
+    #[error("{}", crate::placing::message::refusal(.0))]
+    Unplaced(Box<muster_proto::v1::PlaceResponse>),
     /// Someone else changed the same thing first.
     #[error("{0}")]
     Aborted(String),

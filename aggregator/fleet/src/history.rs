@@ -124,7 +124,10 @@ fn own_bytes(change: &Change) -> usize {
             let records = node.baseline.len() + node.findings.len() + node.failures.len();
             128 * settings + 512 * records + 1024 * node.operator.named_holds.len()
         }
-        Some(Object::Binding(binding)) => 32 * binding.nodes.len(),
+        Some(Object::Binding(binding)) => {
+            let grants = (0..binding.nodes.len()).flat_map(|position| binding.grants(position));
+            32 * binding.nodes.len() + 96 * grants.map(|it| 1 + it.devices.len()).sum::<usize>()
+        }
         _ => 0,
     };
     BYTES_OF_A_CHANGE + change.origin.reason.len() + growing
@@ -134,7 +137,9 @@ fn own_bytes(change: &Change) -> usize {
 /// or is counted by the change that replaced it.
 fn for_each_replaced(change: &Change, mut visit: impl FnMut(usize, &dyn Fn() -> usize)) {
     if let Some(Object::Binding(old)) = &change.old {
-        visit(Arc::as_ptr(&old.pod).addr(), &|| stored_bytes(&old.pod));
+        for part in old.parts() {
+            visit(Arc::as_ptr(part.pod).addr(), &|| stored_bytes(part.pod));
+        }
     }
     let (Some(old), new) = (change.old_node(), change.new_node()) else { return };
     for section in Node::sections_not_in(Some(old), new) {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use muster_fleet::Draft;
-use muster_fleet::commands::bind::{Bind, LeaseWish};
+use muster_fleet::commands::bind::{Bind, LeaseWish, Terms};
 use muster_fleet::error::{Error, Result};
 use muster_fleet::placing::source::Source;
 use muster_fleet::state::{Node, State};
@@ -24,8 +24,10 @@ fn set_node(state: &mut State, name: &'static str, unschedulable: bool) {
 
 fn bind() -> Bind {
     let question = Question { name: "job".into(), ..Question::default() };
-    let workload = Source { question: Some(&question), ..Source::default() }.workload().unwrap();
-    Bind::new(workload, None, None, LeaseWish::Keep).unwrap()
+    let (workload, _) =
+        Source { question: Some(&question), ..Source::default() }.workload().unwrap();
+    let terms = Terms { node: None, nodes: [].into(), lease: LeaseWish::Keep, preempts: false };
+    Bind::new(workload, Default::default(), terms).unwrap()
 }
 
 /// The node that it would get, if any. The state is left as it is.

@@ -25,7 +25,9 @@ pub fn events(old: &Machine, new: &Machine) -> Vec<NodeEvent> {
             sentences.push(format!("{} reported for the first time", spoken(section)));
         } else if differs {
             sentences = of_section(old, new, section);
-            if sentences.is_empty() && !matches!(section, "probes" | "identity" | "health") {
+            if sentences.is_empty()
+                && !matches!(section, "probes" | "identity" | "health" | "cabling")
+            {
                 sentences = fields::changes(old, new, section);
             }
         } else if have_serials_changed && section != "pci" {
@@ -59,6 +61,7 @@ fn of_section(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
         "identity" => of_identity(old, new),
         "probes" => of_probes(old, new),
         "health" => of_unknown_checks(old, new),
+        "cabling" => of_cables(old, new),
         "pci" => of_virtual_functions(old, new),
         _ => Vec::new(),
     };
@@ -155,6 +158,23 @@ fn of_identity(old: &Machine, new: &Machine) -> Vec<String> {
     changes.retain(|(_, was, is)| was != is && !was.is_empty() && !is.is_empty());
     let changes = changes.iter().map(|(name, was, is)| format!("{name} {was} -> {is}"));
     new.has_booted_since(old).then(|| "rebooted".into()).into_iter().chain(changes).collect()
+}
+
+fn of_cables(old: &Machine, new: &Machine) -> Vec<String> {
+    let [before, after] = [old, new].map(|machine| {
+        let neighbours = machine.cabling().into_iter().flat_map(|cabling| &cabling.neighbours);
+        neighbours
+            .map(|it| (it.port.clone(), format!("{} port {}", it.switch_name, it.switch_port)))
+            .collect()
+    });
+    let sentence = |change| match change {
+        (port, Some(was), Some(is)) => format!("the cable of {port} moved from {was} to {is}"),
+        (port, None, Some(is)) => format!("{port} is cabled to {is}"),
+        (port, was, None) => {
+            format!("{port} is no longer cabled to {}", Option::unwrap_or_default(was))
+        }
+    };
+    changed_entries(Some(&before), Some(&after)).map(sentence).collect()
 }
 
 fn of_virtual_functions(old: &Machine, new: &Machine) -> Vec<String> {

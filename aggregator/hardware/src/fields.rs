@@ -10,6 +10,8 @@ use crate::words::{clean, joined, listed};
 /// Sizes that differ a little at each boot, and how a driver spells "no speed". A change that
 /// matters has its own words.
 const UNTOLD: &[&str] = &["totalBytes", "speedUnknown"];
+/// These follow from a device's name or address, or from the board.
+const IMPLIED: &[&str] = &["deviceFile", "pcieRoot", "pciePath", "socket"];
 /// The fields that name an item of a list.
 const NAMES: &[&str] =
     &["name", "address", "locator", "device", "port", "id", "pageBytes", "level"];
@@ -34,7 +36,9 @@ fn compare(subject: &str, was: &Value, is: &Value, sentences: &mut Vec<String>) 
         _ if was == is => {}
         (Value::Object(before), Value::Object(after)) => {
             let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-            for key in keys.into_iter().filter(|key| !UNTOLD.contains(&key.as_str())) {
+            for key in
+                keys.into_iter().filter(|key| UNTOLD.iter().chain(IMPLIED).all(|it| it != key))
+            {
                 let (was, is) = (&was[key], &is[key]);
                 // A device's name says enough without that of its list.
                 let is_plain =

@@ -3,6 +3,7 @@
 //! This crate does no I/O and reads no clock.
 
 mod alike;
+mod discovered;
 mod drift;
 mod events;
 mod failures;
@@ -18,6 +19,7 @@ pub mod words;
 pub use alike::{
     ClassFacts, Outliers, class_of, compare, cpu_baseline, describe_class, guest_flags, outliers,
 };
+pub use discovered::Discovered;
 pub use drift::{Baseline, LossKind};
 pub use events::events;
 pub use failures::{Failures, lemons};

@@ -113,6 +113,19 @@ impl Properties {
         self.0.push((name, Value::Set(items.into_iter().collect())));
     }
 
+    /// Shows a card that sits on the other socket.
+    fn numa_places(
+        &mut self,
+        name: &'static str,
+        parts: impl Iterator<Item = (Option<u32>, String)>,
+    ) {
+        let placed: Vec<_> =
+            parts.filter_map(|(node, part)| Some(format!("{part} on node {}", node?))).collect();
+        if !placed.is_empty() {
+            self.set(name, counted(placed));
+        }
+    }
+
     fn add_system(&mut self, system: &System) {
         let dmi = |key| system.dmi.get(key).map_or("", String::as_str);
         self.text(MODEL, &model(system));
@@ -163,6 +176,10 @@ impl Properties {
             let drivers = drivers.map(|it| clean(&joined([&*it.driver, &it.driver_version], " ")));
             self.set("GPU drivers", drivers);
         }
+        self.numa_places(
+            "GPUs' NUMA nodes",
+            gpu.devices.iter().map(|it| (it.numa_node, gpu_product(it))),
+        );
     }
 
     fn add_network(&mut self, network: &Network) {
@@ -175,6 +192,9 @@ impl Properties {
         let fabric = network.infiniband_ports.iter().filter(|port| port.link_layer != "Ethernet");
         let fabric = fabric.filter_map(|port| Some(format!("{} Mb/s InfiniBand", port.rate_mbps?)));
         self.set("links", counted(links.chain(fabric)));
+        let places =
+            ports.clone().map(|it| (it.numa_node, clean(&joined([&*it.driver, "port"], " "))));
+        self.numa_places("NICs' NUMA nodes", places);
         self.number("largest MTU", ports.filter_map(|port| port.mtu).max());
     }
 

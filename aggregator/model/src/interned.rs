@@ -58,7 +58,7 @@ impl<T> Deref for Interned<T> {
 }
 
 /// Finds the values that are in use, by their hash. It keeps none alive.
-pub(crate) struct Pool<T>(Mutex<SweptMap<u64, Weak<Interned<T>>>>);
+pub struct Pool<T>(Mutex<SweptMap<u64, Weak<Interned<T>>>>);
 
 impl<T> Default for Pool<T> {
     fn default() -> Self {

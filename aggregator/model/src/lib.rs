@@ -23,7 +23,7 @@ pub use derived::{Derived, Details, Problem, Source, Sourced};
 pub use diff::{Change, diff_maps};
 pub use edit::{Edit, EditError, OperatorSettings};
 pub use hold::{DEFAULT_HOLD, Hold, Holds};
-pub use interned::{Interned, StoredId};
+pub use interned::{Interned, Pool, StoredId};
 pub use invalid::Invalid;
 pub use names::{LabelKey, LabelValue, Labels, Name};
 pub use node_labels::{HOSTNAME_LABEL, Label, LabelChange, NodeLabels, SharedLabels};

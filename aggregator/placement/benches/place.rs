@@ -11,7 +11,7 @@ use std::time::Instant;
 use std::{env, fs};
 
 use muster_placement::manifest::{self, Context, Object};
-use muster_placement::{Options, Replicas, TooMuchWork, Workload};
+use muster_placement::{Options, Refusal, Replicas, Workload};
 
 const ROUNDS: usize = 10;
 const REPLICAS: u32 = 500;
@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let context = Context { namespace: None, check_hardware: |_| Ok(()) };
     for object in manifest::read(&read("pods.jsonl")?, context)? {
         let Object::Workload(workload) = object else { return Err("not a valid pod".into()) };
-        let group = workload.pod.labels().get("workload").cloned().unwrap_or_default();
+        let group = workload.roles[0].pod.labels().get("workload").cloned().unwrap_or_default();
         groups.entry(group).or_default().push(workload);
     }
 
@@ -37,7 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let start = Instant::now();
         let answer = index.place(black_box(workload), Options { candidates: 10, ..<_>::default() });
         let micros = start.elapsed().as_secs_f64() * 1e6;
-        answer.map(|answer| micros / answer.assignments.len().max(1) as f64)
+        answer.map(|answer| micros / answer.seats.len().max(1) as f64)
     };
     // The least of several rounds is what a query costs when nothing else wants the CPU.
     let least_times = |workloads: &[Workload]| {
@@ -48,12 +48,13 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
         }
         times.sort_by(f64::total_cmp);
-        Ok::<_, TooMuchWork>(times)
+        Ok::<_, Refusal>(times)
     };
     for (name, workloads) in &groups {
         let times = least_times(workloads)?;
         let [median, p99] = [50, 99].map(|percent| times[times.len() * percent / 100]);
-        let many = Workload { replicas: Replicas::Count(REPLICAS), ..workloads[0].clone() };
+        let mut many = workloads[0].clone();
+        many.roles[0].replicas = Replicas::Count(REPLICAS);
         let each = least_times(&[many])?[0];
         println!("{name:20} {median:8.1} {p99:8.1} {each:12.1}");
     }

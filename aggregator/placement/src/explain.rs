@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::filters::{Constraint, Constraints, Reason};
+use crate::filters::{Constraint, Effort, Reason};
 use crate::index::{NodeSet, Slot};
 use crate::{Failure, Index, Rejection, Relief};
 
@@ -18,6 +18,8 @@ const MOST_NEAREST: usize = 3;
 const LONGEST_TEXT: usize = 400;
 /// Groups are listed until they hold this many failures.
 const MOST_FAILURES: usize = 1_000;
+
+type Constraints<'a> = [&'a dyn Constraint];
 
 /// kube-scheduler's summary, in which only a node's first failing filter speaks.
 pub(crate) fn message(constraints: &Constraints, nodes: &NodeSet) -> String {
@@ -90,12 +92,15 @@ pub(crate) fn rejections(
     listed
 }
 
-/// Those of `nodes` that fail the fewest constraints, and by the least.
+/// Those of `nodes` for which the least would have to change, and that fail by the least.
 pub(crate) fn nearest(index: &Index, constraints: &Constraints, nodes: &NodeSet) -> Vec<Rejection> {
     let mut misses = vec![(0u32, 0.0); index.slot_count()];
     for constraint in constraints {
         for slot in nodes.intersection(constraint.failing()) {
-            misses[slot] = (misses[slot].0 + 1, misses[slot].1 + constraint.distance(slot));
+            misses[slot] = (
+                misses[slot].0 + constraint.effort(slot) as u32,
+                misses[slot].1 + constraint.distance(slot),
+            );
         }
     }
     let order = |a: &Slot, b: &Slot| {
@@ -111,15 +116,28 @@ pub(crate) fn nearest(index: &Index, constraints: &Constraints, nodes: &NodeSet)
     slots.into_iter().map(|slot| rejection(index, constraints, &[slot])).collect()
 }
 
-/// The constraint that alone keeps the pod off the most of `nodes`.
+/// Of the constraints that alone keep the pod off some of `nodes`, the easiest to lift. A node that
+/// lacks a resource which others have does not count, since the pod is there to use it.
 pub(crate) fn relief(constraints: &Constraints, nodes: &NodeSet) -> Option<Relief> {
     let (mut failing_any, mut failing_one) = (NodeSet::new(), nodes.clone());
     for constraint in constraints {
         failing_one.difference_with(&(&failing_any & constraint.failing()));
         failing_any.union_with(constraint.failing());
     }
-    let freed = constraints.iter().map(|c| (c, failing_one.intersection_count(c.failing())));
-    let (constraint, node_count) = freed.filter(|(_, n)| *n > 0).max_by_key(|(_, n)| *n)?;
+    let freed = constraints.iter().filter_map(|constraint| {
+        let is_had = |slot| {
+            !constraint.failing().contains(slot) || constraint.effort(slot) != Effort::OtherHardware
+        };
+        let is_essential = matches!(constraint.reason(), Reason::Resource(_) | Reason::Claims)
+            && nodes.ones().any(is_had);
+        let efforts =
+            failing_one.intersection(constraint.failing()).map(|slot| constraint.effort(slot));
+        let efforts: Vec<_> =
+            efforts.filter(|it| !is_essential || *it != Effort::OtherHardware).collect();
+        Some((constraint, *efforts.iter().min()?, efforts.len()))
+    });
+    let (constraint, _, node_count) =
+        freed.max_by_key(|(_, effort, count)| (Reverse(*effort), *count))?;
     Some(Relief { constraint: shortened(constraint.wanted()), node_count })
 }
 

@@ -28,8 +28,9 @@ pub(crate) fn hints(query: &Query) -> Vec<String> {
     pod.peer_terms.iter().for_each(|term| hints.add(|| key_hint(index, &term.topology_key)));
     pod.spreads.iter().for_each(|spread| hints.add(|| key_hint(index, &spread.topology_key)));
     pod.requests.amounts.keys().for_each(|name| hints.add(|| resource_hint(index, name)));
-    let names =
-        pod.node_name.iter().chain(query.options.node).chain(terms.flat_map(|it| &it.named));
+    let tolerated = pod.tolerations.iter().filter_map(|toleration| toleration.key.as_ref());
+    tolerated.for_each(|key| hints.add(|| toleration_hint(query, key)));
+    let names = pod.node_name.iter().chain(query.node).chain(terms.flat_map(|it| &it.named));
     names.for_each(|name| hints.add(|| name_hint(index, name)));
     hints.distinct
 }
@@ -77,6 +78,20 @@ fn key_hint(index: &Index, key: &str) -> Option<String> {
     let guess = || guess(key, index.labels.keys().take(MOST_SPELLINGS).collect());
     let is_unknown = index.labels.values(key).is_none();
     is_unknown.then(|| format!("no node has a label {}{}", quoted(key), guess()))
+}
+
+/// A manifest tolerates much just in case, so there it takes a like taint to make that a slip.
+fn toleration_hint(Query { index, pod, .. }: &Query, key: &str) -> Option<String> {
+    let taints = index.taints.keys().take(MOST_SPELLINGS);
+    if key.starts_with("node.kubernetes.io/") || index.taints.keys().any(|taint| *taint.key == *key)
+    {
+        return None;
+    }
+    let guess =
+        guess(key, taints.filter(|it| !pod.tolerates(it)).map(|it| it.key.as_str()).collect());
+    let is_asked_by_flags = pod.labels().contains_key(crate::question::OWN_LABEL);
+    (is_asked_by_flags || !guess.is_empty())
+        .then(|| format!("no node has a taint {}{guess}", quoted(key)))
 }
 
 fn resource_hint(index: &Index, resource: &str) -> Option<String> {

@@ -4,25 +4,35 @@
 //! [`Index::place`] answers. This crate does no I/O and reads no clock.
 
 mod answer;
+mod bound;
+pub mod definition;
+mod devices;
 mod explain;
 mod filters;
 mod hints;
 mod index;
+mod kind;
 pub mod manifest;
 mod persistent;
 mod place;
+mod plan;
 mod pod;
 mod question;
 mod ranking;
-mod rebind;
 mod scorers;
 mod violations;
 mod workload;
 
-pub use answer::{Answer, Candidate, Failure, Rejection, Relief};
-pub use index::{Index, NodeMask};
-pub use place::{Options, TooMuchWork};
+pub use answer::{
+    Answer, Candidate, Failure, Preemption, Rejection, Relief, Seat, Shortfall, Victim,
+};
+pub use bound::{Bound, Given, Grant, Part, Reach, replica_name};
+pub use devices::Listed;
+pub use index::{Index, NodeMask, built_in_classes};
+pub use kind::Kind;
+pub use place::TooMuchWork;
+pub use plan::{Displaced, Options, Refusal, Tenancy, Tenants};
 pub use pod::Pod;
 pub use question::Question;
 pub use violations::{Grace, Violation};
-pub use workload::{Kind, MOST_REPLICAS, Replicas, Workload, WorkloadKey};
+pub use workload::{MOST_REPLICAS, Pack, Priority, Replicas, Role, Squad, Workload, WorkloadKey};

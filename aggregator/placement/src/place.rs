@@ -1,29 +1,21 @@
-//! Places a workload's replicas in turn.
+//! Places the replicas of one pod in turn.
 //!
 //! The index is only read. Constraints and scorers are prepared once, and each keeps its own note
 //! of the replicas placed so far.
 
+use std::collections::BTreeMap;
+
 use muster_model::Name;
 
-use crate::filters::{self, Constraints, Reason};
+use crate::devices::{Claims, Giver};
+use crate::filters::{self, Constraint, Constraints, Reason};
 use crate::index::{NodeSet, Slot};
+use crate::pod::{PODS, Role as TermRole};
 use crate::ranking::Ranker;
-use crate::{Answer, Index, NodeMask, Pod, Replicas, Workload, explain, hints};
+use crate::{Answer, Grant, Index, NodeMask, Pod, Seat, explain};
 
 /// The most that one query may do, counted in nodes scored: at worst about half a second's work.
-const MOST_WORK: usize = 100_000_000;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options<'a> {
-    /// How many candidates to list.
-    pub candidates: usize,
-    /// Whether to list the rejected nodes.
-    pub explain: bool,
-    /// The nodes that meet [`Pod::hardware`].
-    pub hardware: Option<&'a NodeMask>,
-    /// The only node to consider. Unlike `nodeName`, it overrides nothing.
-    pub node: Option<&'a Name>,
-}
+pub(crate) const MOST_WORK: usize = 100_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
@@ -31,43 +23,62 @@ pub struct Options<'a> {
      most {most} more at a time, or select fewer nodes"
 )]
 pub struct TooMuchWork {
-    replicas: usize,
-    nodes: usize,
-    most: usize,
+    pub(crate) replicas: usize,
+    pub(crate) nodes: usize,
+    pub(crate) most: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Query<'a> {
     pub index: &'a Index,
     pub pod: &'a Pod,
-    pub options: Options<'a>,
+    /// The nodes that meet [`Pod::hardware`].
+    pub hardware: Option<&'a NodeMask>,
+    /// The only node to consider. Unlike `nodeName`, it overrides nothing.
+    pub node: Option<&'a Name>,
+    /// The domains that it is packed into.
+    pub scope: Option<&'a NodeSet>,
+    /// Whether they narrow the fleet as a node selector does, so that it spreads only within them.
+    pub scope_selects: bool,
+    /// The fleet before any of its workload was placed, if `index` has some of that.
+    pub before: Option<&'a Index>,
 }
 
-impl Index {
-    /// Says where `workload` fits, beside all that is bound.
-    pub fn place(&self, workload: &Workload, options: Options) -> Result<Answer, TooMuchWork> {
-        let mut placer = Placer::new(self, workload, options);
-        match workload.replicas {
-            Replicas::Count(count) => placer.place_in_turn(count as usize)?,
-            Replicas::PerNode => placer.place_on_each(&placer.eligible()),
+impl<'a> Query<'a> {
+    pub fn new(index: &'a Index, pod: &'a Pod) -> Self {
+        Self {
+            index,
+            pod,
+            hardware: None,
+            node: None,
+            scope: None,
+            scope_selects: true,
+            before: None,
         }
-        Ok(placer.answer)
     }
 }
 
 pub(crate) struct Placer<'a> {
     query: Query<'a>,
     constraints: Constraints<'a>,
-    pub answer: Answer,
+    claims: Option<Box<Claims<'a>>>,
+    /// For a pod without claims that requests something which may be cards.
+    giver: Option<Box<Giver<'a>>>,
+    /// The replicas placed so far.
+    pub placed: Vec<(Slot, Vec<Grant>)>,
+    pub warnings: Vec<String>,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(index: &'a Index, workload: &'a Workload, options: Options<'a>) -> Self {
-        let query = Query { index, pod: &workload.pod, options };
-        let mut answer = Answer { warnings: workload.warnings.clone(), ..Answer::default() };
-        answer.warnings.extend(hints::hints(&query));
-        let mut placer = Self { query, constraints: filters::constraints(&query), answer };
-        if let (Some(node), None) = (&workload.pod.node_name, options.node) {
+    pub fn new(query: Query<'a>) -> Self {
+        let claims = (!query.pod.claims.is_empty()).then(|| Claims::new(query).into());
+        let wants_cards =
+            claims.is_none() && query.pod.requests.amounts.keys().any(|it| it.contains('/'));
+        let (giver, constraints) =
+            (wants_cards.then(|| Giver::new(query).into()), filters::constraints(&query));
+        let mut placer =
+            Self { query, constraints, claims, giver, placed: Vec::new(), warnings: Vec::new() };
+        if let (Some(node), None) = (&query.pod.node_name, query.node) {
             placer.bypass_scheduling(node);
         }
         placer
@@ -84,16 +95,27 @@ impl<'a> Placer<'a> {
             if let Some(slot) = slot.filter(|slot| !holds && constraint.failing().contains(*slot)) {
                 let (wanted, actual) = (constraint.wanted(), constraint.actual(slot));
                 let warning = format!("nodeName {node} overrides: wanted {wanted}; found {actual}");
-                self.answer.warnings.push(explain::shortened(warning));
+                self.warnings.push(explain::shortened(warning));
             }
             holds
         });
     }
 
+    pub fn scope(&self) -> NodeSet {
+        self.query.scope.unwrap_or(&self.query.index.live).clone()
+    }
+
     fn passing(&self, applies: impl Fn(Reason) -> bool) -> NodeSet {
-        let mut nodes = self.query.index.all_nodes();
+        let mut nodes = self.scope();
         let constraints = self.constraints.iter().filter(|constraint| applies(constraint.reason()));
         constraints.for_each(|constraint| nodes.difference_with(constraint.failing()));
+        nodes
+    }
+
+    /// The nodes that the next replica fits.
+    pub fn feasible(&mut self) -> NodeSet {
+        let mut nodes = self.passing(|_| true);
+        self.claims.iter_mut().for_each(|claims| claims.retain(&mut nodes, true));
         nodes
     }
 
@@ -107,29 +129,98 @@ impl<'a> Placer<'a> {
         self.passing(|reason| reason.decides_eligibility() && reason != Reason::Silence)
     }
 
-    /// Finds the first replica's node. That replica is what candidates and rejections describe.
-    fn rank_first(&mut self, ranker: &mut Ranker) -> Option<Slot> {
-        let (feasible, listed) = (self.passing(|_| true), self.query.options.candidates);
+    pub fn allows(&mut self, slot: Slot) -> bool {
+        let passes = self.query.scope.is_none_or(|scope| scope.contains(slot))
+            && self.constraints.iter().all(|constraint| !constraint.failing().contains(slot));
+        passes
+            && self.claims.as_mut().is_none_or(|claims| {
+                let mut node = self.query.index.no_nodes();
+                node.insert(slot);
+                claims.retain(&mut node, true);
+                node.contains(slot)
+            })
+    }
+
+    /// Why the pod can go nowhere, whatever the nodes have.
+    pub fn stop(&self) -> Option<&String> {
+        self.claims.as_ref()?.stop.as_ref()
+    }
+
+    /// Whether only its requests decide if it fits a node that it selects and tolerates.
+    pub fn needs_only_room(&self) -> bool {
+        let is_plain =
+            |reason: Reason| reason.decides_eligibility() || matches!(reason, Reason::Resource(_));
+        self.claims.is_none() && self.constraints.iter().all(|it| is_plain(it.reason()))
+    }
+
+    /// Whether a replica on one node can change how many fit another.
+    pub fn is_entangled(&self) -> bool {
+        let Query { index, pod, .. } = self.query;
+        let is_about_itself =
+            |term: &&crate::pod::PeerTerm| index.peers.is_sought(term, &pod.identity);
+        let mut apart = pod.terms(TermRole::AntiAffinity).filter(is_about_itself);
+        pod.spreads.iter().any(|spread| spread.is_required)
+            || pod.terms(TermRole::Affinity).any(|term| is_about_itself(&term))
+            || apart.any(|term| !index.topology(&term.topology_key).is_per_node)
+            || self.claims.as_ref().is_some_and(|claims| claims.is_entangled())
+    }
+
+    /// How many replicas each node has room for, by slot. Unless it is entangled, that many fit.
+    pub fn room(&mut self) -> Vec<u32> {
+        let Query { index, pod, .. } = self.query;
+        let nodes = match self.is_entangled() {
+            true => self.passing(|reason| reason != Reason::Spread),
+            false => self.feasible(),
+        };
+        let mut room = vec![0; index.slot_count()];
+        nodes.ones().for_each(|slot| room[slot] = if pod.ports.is_empty() { u32::MAX } else { 1 });
+        let requests = pod.requests.amounts.iter().map(|(name, amount)| (name.as_str(), *amount));
+        for (resource, amount) in requests.rev().chain([(PODS, 1)]) {
+            index.usage.limit_room(resource, amount, &nodes, &mut room);
+        }
+        for term in
+            pod.terms(TermRole::AntiAffinity).filter(|it| index.peers.is_sought(it, &pod.identity))
+        {
+            let with_key = index.topology(&term.topology_key).nodes();
+            nodes.intersection(&with_key).for_each(|slot| room[slot] = room[slot].min(1));
+        }
+        if let Some(claims) = &self.claims {
+            nodes
+                .ones()
+                .for_each(|slot| room[slot] = claims.room(slot, room[slot] as usize) as u32);
+        }
+        room
+    }
+
+    /// Describes the next replica: its best `listed` nodes and, if asked, the rejected ones. Returns the best.
+    pub fn rank(
+        &mut self,
+        ranker: &mut Ranker,
+        listed: usize,
+        explains: bool,
+        answer: &mut Answer,
+    ) -> Option<Slot> {
+        let feasible = self.feasible();
         let best = ranker.best(&feasible, listed.max(1));
-        self.answer.feasible_count = feasible.count_ones(..);
-        self.answer.candidates = best.iter().take(listed).map(|it| ranker.candidate(it)).collect();
-        if self.query.options.explain {
-            let index = self.query.index;
-            self.answer.rejections = explain::rejections(index, &self.constraints, &index.live);
+        answer.feasible_count = feasible.count_ones(..);
+        answer.candidates = best.iter().take(listed).map(|it| ranker.candidate(it)).collect();
+        if explains && self.stop().is_none() {
+            let (index, nodes) = (self.query.index, self.scope());
+            answer.rejections = explain::rejections(index, &self.all_constraints(&nodes), &nodes);
         }
         best.first().map(|best| best.slot)
     }
 
-    pub fn place_in_turn(&mut self, replicas: usize) -> Result<(), TooMuchWork> {
+    /// Places up to `replicas`, each on its best node, starting on `best`. Returns the work done.
+    pub fn place_in_turn(
+        &mut self,
+        ranker: &mut Ranker,
+        mut best: Option<Slot>,
+        replicas: usize,
+    ) -> Result<usize, TooMuchWork> {
         self.check_work(replicas)?;
-        self.answer.requested_replicas = replicas;
-        let mut ranker = Ranker::new(&self.query);
-        let mut best = self.rank_first(&mut ranker);
         for replica in 1..=replicas {
-            let Some(slot) = best else {
-                self.explain_refusal(&self.query.index.live);
-                break;
-            };
+            let Some(slot) = best else { break };
             self.assign(slot);
             if replica < replicas {
                 // No estimate foresees how finely the preferences divide the nodes.
@@ -138,74 +229,108 @@ impl<'a> Placer<'a> {
                     return Err(TooMuchWork { replicas, nodes, most: replica });
                 }
                 ranker.assume(slot);
-                best = ranker.best(&self.passing(|_| true), 1).first().map(|best| best.slot);
+                best = ranker.best(&self.feasible(), 1).first().map(|best| best.slot);
             }
         }
-        Ok(())
+        Ok(ranker.work())
     }
 
-    /// Whether the constraints allow replicas on `slots`, in turn.
-    pub fn allows_in_turn(&mut self, slots: &[Slot]) -> bool {
-        slots.iter().all(|slot| {
-            let is_allowed = self.allows(*slot);
-            self.constraints.iter_mut().for_each(|constraint| constraint.assume(*slot));
-            is_allowed
-        })
-    }
-
-    fn allows(&self, slot: Slot) -> bool {
-        self.constraints.iter().all(|constraint| !constraint.failing().contains(slot))
+    /// Places up to `replicas` on as few nodes as it can: the roomiest first, and last the one that the
+    /// rest fill best. The scores choose among nodes with equal room.
+    pub fn place_tightly(&mut self, ranker: &mut Ranker, replicas: usize) {
+        let (room, mut tiers) = (self.room(), BTreeMap::<_, Vec<_>>::new());
+        self.scope()
+            .ones()
+            .filter(|it| room[*it] > 0)
+            .for_each(|it| tiers.entry(room[it] as usize).or_default().push(it));
+        while let left @ 1.. = replicas - self.placed.len() {
+            let tier = tiers.range(left..).next().or(tiers.iter().next_back());
+            let Some((&each, slots)) = tier else { return };
+            let mut nodes = self.query.index.no_nodes();
+            nodes.extend(slots.iter().copied());
+            let best: Vec<_> =
+                ranker.best(&nodes, (left / each).max(1)).iter().map(|it| it.slot).collect();
+            for slot in &best {
+                for _ in 0..each.min(left) {
+                    if self.allows(*slot) {
+                        self.assign(*slot);
+                    }
+                }
+                nodes.remove(*slot);
+            }
+            let rest: Vec<_> = nodes.ones().collect();
+            if rest.is_empty() {
+                tiers.remove(&each)
+            } else {
+                tiers.insert(each, rest)
+            };
+        }
     }
 
     fn check_work(&self, replicas: usize) -> Result<(), TooMuchWork> {
         if replicas <= 1 {
             return Ok(());
         }
+        let (nodes, most) = (self.eligible().count_ones(..), self.most_in_turn());
+        if replicas > most { Err(TooMuchWork { replicas, nodes, most }) } else { Ok(()) }
+    }
+
+    /// How many replicas one query may place in turn.
+    pub fn most_in_turn(&self) -> usize {
         let nodes = self.eligible().count_ones(..);
         // Every replica also passes over each constraint's bitmap and each soft spread's column.
         let bitmaps = self.constraints.len() * self.query.index.slot_count() / 512;
         let columns = 1 + self.query.pod.spreads.len() + self.query.pod.peer_terms.len() / 4;
-        let most = (MOST_WORK / (1 + nodes * columns + bitmaps)).max(1);
-        if replicas > most { Err(TooMuchWork { replicas, nodes, most }) } else { Ok(()) }
+        (MOST_WORK / (1 + nodes * columns + bitmaps)).max(1)
     }
 
-    /// Places one replica on each of `nodes` that has room for it.
-    pub fn place_on_each(&mut self, nodes: &NodeSet) {
-        let index = self.query.index;
-        self.rank_first(&mut Ranker::new(&self.query));
-        let mut slots: Vec<_> = nodes.ones().collect();
-        slots.sort_unstable_by(|a, b| index.by_name(*a, *b));
-        self.answer.requested_replicas = slots.len();
-        let mut refusing = index.no_nodes();
-        for slot in slots {
-            if self.allows(slot) {
-                self.assign(slot);
-            } else {
-                refusing.insert(slot);
-            }
-        }
-        if !refusing.is_clear() {
-            self.explain_refusal(&refusing);
-        } else if self.eligible().is_clear() {
-            let message = explain::message(&self.constraints, &index.live);
-            self.answer.warnings.push(format!("the DaemonSet has no eligible node: {message}"));
-        }
-    }
-
-    fn assign(&mut self, slot: Slot) {
-        self.answer.assignments.push(self.query.index.name(slot).clone());
+    pub fn assign(&mut self, slot: Slot) {
+        let mut grants = self.claims.as_mut().map(|claims| claims.grant(slot)).unwrap_or_default();
+        let giver =
+            self.claims.as_mut().map(|claims| &mut claims.giver).or(self.giver.as_deref_mut());
+        grants.extend(giver.and_then(|giver| giver.give_cards(slot)));
+        self.placed.push((slot, grants));
         self.constraints.iter_mut().for_each(|constraint| constraint.assume(slot));
     }
 
-    fn explain_refusal(&mut self, nodes: &NodeSet) {
-        let (index, constraints) = (self.query.index, &self.constraints);
-        self.answer.message = Some(explain::message(constraints, nodes));
+    /// Gives up the replicas that it has placed, under these numbers.
+    pub fn take_seats(&mut self, role: usize, numbers: impl IntoIterator<Item = u32>) -> Vec<Seat> {
+        self.warnings.extend(self.claims.iter().filter_map(|claims| claims.warning.take()));
+        let seat = |((slot, grants), number)| Seat {
+            role,
+            number,
+            node: self.query.index.name(slot).clone(),
+            grants,
+        };
+        self.placed.drain(..).zip(numbers).map(seat).collect()
+    }
+
+    /// With the claims tried on all of `nodes`, even where another filter rejects them.
+    fn all_constraints(&mut self, nodes: &NodeSet) -> Vec<&dyn Constraint> {
+        self.claims.iter_mut().for_each(|claims| claims.retain(&mut nodes.clone(), false));
+        let of_claims = self.claims.iter().flat_map(|claims| claims.constraints());
+        self.constraints.iter().map(|constraint| &**constraint as _).chain(of_claims).collect()
+    }
+
+    /// kube-scheduler's message for the next replica, which fits none of `nodes`.
+    pub fn message(&mut self, nodes: &NodeSet) -> String {
+        self.stop()
+            .cloned()
+            .unwrap_or_else(|| explain::message(&self.all_constraints(nodes), nodes))
+    }
+
+    pub fn explain_refusal(&mut self, nodes: &NodeSet, explains: bool, answer: &mut Answer) {
+        answer.message = Some(self.message(nodes));
+        if self.stop().is_some() {
+            return;
+        }
         // Other nodes are no alternative to one that was asked for by name.
         let named = &self.passing(|reason| reason == Reason::NodeName) & nodes;
-        self.answer.nearest = explain::nearest(index, constraints, &named);
-        self.answer.relief = explain::relief(constraints, &named);
-        if self.query.options.explain {
-            self.answer.rejections = explain::rejections(index, constraints, nodes);
+        let (index, constraints) = (self.query.index, &self.all_constraints(nodes));
+        answer.nearest = explain::nearest(index, constraints, &named);
+        answer.relief = explain::relief(constraints, &named);
+        if explains {
+            answer.rejections = explain::rejections(index, constraints, nodes);
         }
     }
 }

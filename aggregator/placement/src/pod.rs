@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
+use muster_devices::ClaimSpec;
 use muster_model::{
     ArcStr, Effect, LabelKey, LabelValue, Labels, Name, Quantity, Requirement, Resources, Selector,
     Taint, Test,
@@ -43,6 +45,19 @@ pub struct Pod {
     pub(crate) spreads: Vec<Spread>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) hardware: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) claims: Vec<PodClaim>,
+}
+
+/// One of `resourceClaims`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PodClaim {
+    pub name: ArcStr,
+    /// The ResourceClaim if it is shared, and else the ResourceClaimTemplate.
+    pub source: Name,
+    pub is_shared: bool,
+    /// Empty until the source has been looked up.
+    pub spec: Arc<ClaimSpec>,
 }
 
 impl Pod {
@@ -59,6 +74,11 @@ impl Pod {
     /// Its `matchFeatures` as a JSON list, which the caller turns into a [`crate::NodeMask`].
     pub fn hardware(&self) -> Option<&str> {
         self.hardware.as_deref()
+    }
+
+    /// The claims and templates that it names.
+    pub fn claim_sources(&self) -> impl Iterator<Item = &Name> {
+        self.claims.iter().map(|claim| &claim.source)
     }
 
     pub fn set_hardware(&mut self, terms: String) {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use muster_devices::{Alternative, ClaimSpec, Expression, MatchAttribute, Request};
 use muster_model::{Invalid, LabelKey, LabelValue, Labels, Name, Quantity, Resources, Selector};
 
 use crate::manifest::{MOST_TERMS, requests_of_one_container};
-use crate::pod::{Identity, PODS, Spread, Toleration, equals};
-use crate::{Kind, MOST_REPLICAS, Pod, Replicas, Workload, WorkloadKey};
+use crate::pod::{Identity, PODS, PodClaim, Spread, Toleration, equals};
+use crate::{Kind, MOST_REPLICAS, Pod, Replicas, Role, Workload, WorkloadKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct Question {
@@ -21,7 +22,20 @@ pub struct Question {
     pub spread_by: Vec<String>,
     /// Each is `key[=value][:Effect]`, or `*` for every taint.
     pub tolerate: Vec<String>,
+    /// Whether each GPU that it requests comes with a NIC on the same PCIe root.
+    pub nic_per_gpu: bool,
 }
+
+/// Replicas find each other by this label in order to spread.
+pub(crate) const OWN_LABEL: &str = "muster/workload";
+/// The device class of each resource whose cards can be paired with NICs.
+const CLASSES: [(&str, &str); 4] = [
+    ("nvidia.com/gpu", "gpu.nvidia.com"),
+    ("amd.com/gpu", "gpu.amd.com"),
+    ("gpu.intel.com/i915", "gpu.intel.com"),
+    ("gpu.intel.com/xe", "gpu.intel.com"),
+];
+const MOST_PAIRS: i64 = 64;
 
 impl Question {
     /// The Deployment that asks the same.
@@ -40,8 +54,9 @@ impl Question {
         if terms > MOST_TERMS {
             return Err(Invalid::new("question", &name, format!("has over {MOST_TERMS} terms")));
         }
-        // Replicas find each other by this label in order to spread.
-        let own = equals(LabelKey::literal("muster/workload"), name.parse::<LabelValue>()?);
+        let mut requests = read_requests(&self.requests)?;
+        let claims = if self.nic_per_gpu { pairs(&mut requests)? } else { Vec::new() };
+        let own = equals(LabelKey::literal(OWN_LABEL), name.parse::<LabelValue>()?);
         let spread = |key: &String| {
             Ok(Spread {
                 topology_key: key.parse::<LabelKey>()?.as_str().into(),
@@ -57,19 +72,55 @@ impl Question {
         let pod = Pod {
             identity: Identity { namespace: namespace.as_str().into(), labels, ..<_>::default() },
             node_selector,
-            requests: requests_of_one_container(read_requests(&self.requests)?),
+            requests: requests_of_one_container(requests),
+            claims,
             spreads: self.spread_by.iter().map(spread).collect::<Result<_, Invalid>>()?,
             tolerations: self.tolerate.iter().map(|t| toleration(t)).collect::<Result<_, _>>()?,
             ..Pod::default()
         };
-        Ok(Workload {
-            key: WorkloadKey { namespace, kind: Kind::Deployment, name },
-            is_named: self.name.is_some(),
-            replicas: Replicas::Count(replicas),
-            pod: Arc::new(pod),
-            warnings: Vec::new(),
-        })
+        let key = WorkloadKey { namespace, kind: Kind::Deployment, name };
+        let roles = Role::only(pod, Replicas::Count(replicas));
+        Ok(Workload { is_named: self.name.is_some(), ..Workload::new(key, roles) })
     }
+}
+
+/// Turns the GPUs in `requests` into one claim each, with a NIC. One with RDMA is tried first.
+fn pairs(requests: &mut Resources) -> Result<Vec<PodClaim>, Invalid> {
+    let gpus = CLASSES
+        .iter()
+        .find_map(|(resource, class)| Some((requests.remove(*resource)?.units(), *class)));
+    let Some((count @ 1..=MOST_PAIRS, class)) = gpus else {
+        let why = format!("request from 1 to {MOST_PAIRS} GPUs with it, such as nvidia.com/gpu=4");
+        return Err(Invalid::new("wish", "a NIC for each GPU", why));
+    };
+    let one = |name: &str, class: &str, selector: Option<&str>| Alternative {
+        name: name.into(),
+        class: class.into(),
+        selectors: selector.and_then(|text| Expression::compile(text).ok()).into_iter().collect(),
+        count: Some(1),
+        is_admin: false,
+    };
+    let nics = vec![
+        one("nic/rdma", "dra.net", Some("device.attributes['dra.net'].rdma")),
+        one("nic/any", "dra.net", None),
+    ];
+    let spec = Arc::new(ClaimSpec {
+        requests: vec![
+            Request { name: "gpu".into(), alternatives: vec![one("gpu", class, None)] },
+            Request { name: "nic".into(), alternatives: nics },
+        ],
+        constraints: vec![MatchAttribute {
+            attribute: "resource.kubernetes.io/pcieRoot".into(),
+            requests: Vec::new(),
+        }],
+    });
+    let claim = |number| PodClaim {
+        name: format!("pair-{number}").into(),
+        source: Name::literal("pair"),
+        is_shared: false,
+        spec: spec.clone(),
+    };
+    Ok((0..count).map(claim).collect())
 }
 
 fn read_requests(requests: &[(String, String)]) -> Result<Resources, Invalid> {

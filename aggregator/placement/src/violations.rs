@@ -7,7 +7,7 @@ use crate::explain::shortened;
 use crate::filters::node_affinity::labels_at_fault;
 use crate::filters::{Reason, joined, label_text};
 use crate::pod::{OUTAGE_TAINTS, PODS, Role, pods_matching};
-use crate::{Failure, Index, Pod};
+use crate::{Failure, Grant, Index, Pod};
 
 /// How long the API server lets a pod ride out a node's outage, unless the pod says otherwise.
 const OUTAGE_SECONDS: u64 = 300;
@@ -92,6 +92,21 @@ impl Violation {
 }
 
 impl Index {
+    /// The devices that a replica on `node` was given, and that are lost or sick.
+    pub fn device_violations(&self, node: &Name, grants: &[Grant]) -> Vec<Violation> {
+        let given = grants.iter().flat_map(|grant| &grant.devices);
+        let lost = given.filter_map(|given| {
+            let (fate, uuid) =
+                (self.fate(node, given)?, given.uuid.iter().map(|it| format!(" ({it})")));
+            Some(violation(
+                Reason::DeviceLost,
+                format!("its device {}{}", given.device, joined(uuid, "")),
+                fate,
+            ))
+        });
+        lost.collect()
+    }
+
     /// The required pod affinity and anti-affinity terms that no longer hold for the replicas of
     /// `pod`, which are bound on `nodes`. Each comes with its replica's place in `nodes`.
     pub fn peer_violations(&self, pod: &Pod, nodes: &[Name]) -> Vec<(usize, Violation)> {

@@ -1,73 +1,17 @@
-//! A workload: a pod, how many of it, and what it is called.
+//! A workload: its roles, each a pod and how many of it, and what it is called.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use muster_model::{Invalid, Name};
+use muster_model::{ArcStr, Invalid, LabelKey, Name};
 use serde::{Deserialize, Serialize};
 
-use crate::Pod;
+use crate::{Kind, Pod};
 
 /// The most replicas that a workload may ask for. A DaemonSet has no such limit.
 pub const MOST_REPLICAS: u32 = 10_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Kind {
-    CronJob,
-    DaemonSet,
-    Deployment,
-    Job,
-    Pod,
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-}
-
-impl Kind {
-    /// Each kind with its name and kubectl's abbreviation.
-    pub(crate) const ALL: [(Self, &str, &str); 8] = [
-        (Self::CronJob, "CronJob", "cj"),
-        (Self::DaemonSet, "DaemonSet", "ds"),
-        (Self::Deployment, "Deployment", "deploy"),
-        (Self::Job, "Job", "job"),
-        (Self::Pod, "Pod", "po"),
-        (Self::ReplicaSet, "ReplicaSet", "rs"),
-        (Self::ReplicationController, "ReplicationController", "rc"),
-        (Self::StatefulSet, "StatefulSet", "sts"),
-    ];
-
-    pub fn all() -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().map(|(kind, ..)| kind)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        Self::ALL[self as usize].1
-    }
-}
-
-/// Reads a kind as kubectl's command line does: `Deployment`, `deployments.apps`, `deploy`.
-impl FromStr for Kind {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let word = text.split('.').next().unwrap_or(text);
-        let singular = word.strip_suffix('s').unwrap_or(word);
-        let known = Self::ALL
-            .into_iter()
-            .find(|(_, name, short)| name.eq_ignore_ascii_case(singular) || *short == word);
-        known.map(|(kind, ..)| kind).ok_or_else(|| {
-            let kinds = Self::ALL.map(|(_, name, _)| name).join(", ");
-            Invalid::new("kind", text, format!("use one of {kinds}"))
-        })
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
 
 /// What tells one workload from another. Its text form is `NAMESPACE/KIND/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -99,6 +43,80 @@ pub enum Replicas {
     Count(u32),
     /// One on each node that the pod selects and tolerates.
     PerNode,
+    /// As many as fit.
+    Most,
+}
+
+#[derive(Clone, Debug)]
+pub struct Role {
+    /// Empty if the workload's kind has only one.
+    pub name: ArcStr,
+    pub replicas: Replicas,
+    pub pod: Arc<Pod>,
+}
+
+impl Role {
+    pub fn only(pod: Pod, replicas: Replicas) -> Vec<Self> {
+        vec![Self { name: ArcStr::new(), replicas, pod: pod.into() }]
+    }
+
+    /// 0 unless it is given.
+    pub fn count(&self) -> u32 {
+        if let Replicas::Count(count) = self.replicas { count } else { 0 }
+    }
+}
+
+/// A wish for replicas to share one value of a node label.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pack {
+    pub key: LabelKey,
+    /// Otherwise they take as few values as they can.
+    pub is_required: bool,
+    /// Whether the value must be another than those of the squads beside it.
+    pub is_exclusive: bool,
+}
+
+impl Pack {
+    pub fn by(key: LabelKey, is_required: bool) -> Self {
+        Self { key, is_required, is_exclusive: false }
+    }
+}
+
+/// Some replicas that are packed as one. Its serde form is stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Squad {
+    pub pack: Option<Pack>,
+    /// Each is a role's place in the workload, and numbers of its replicas.
+    pub members: Vec<(usize, Range<u32>)>,
+    /// If there are any, they divide the members among them.
+    pub inner: Vec<Squad>,
+}
+
+impl Squad {
+    pub fn of(members: Vec<(usize, Range<u32>)>, pack: Option<Pack>) -> Self {
+        Self { pack, members, inner: Vec::new() }
+    }
+
+    pub fn around(inner: Vec<Self>, pack: Option<Pack>) -> Self {
+        let mut members: Vec<_> = inner.iter().flat_map(|it| it.members.clone()).collect();
+        members.sort_by_key(|(role, numbers)| (*role, numbers.start));
+        members.dedup_by(|next, last| {
+            let follows = (next.0, next.1.start) == (last.0, last.1.end);
+            last.1.end = if follows { next.1.end } else { last.1.end };
+            follows
+        });
+        let is_plain = inner.iter().all(|it| it.pack.is_none() && it.inner.is_empty());
+        Self { pack, members, inner: if is_plain { Vec::new() } else { inner } }
+    }
+}
+
+/// Who may evict whom.
+#[derive(Clone, Debug, Default)]
+pub struct Priority {
+    /// Unknown until the class has been looked up.
+    pub value: Option<i32>,
+    pub class: Option<Name>,
+    pub never_preempts: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -106,8 +124,44 @@ pub struct Workload {
     pub key: WorkloadKey,
     /// False if the name in `key` is a stand-in, under which nothing should be bound.
     pub is_named: bool,
-    pub replicas: Replicas,
-    pub pod: Arc<Pod>,
+    /// All are bound together, or none is.
+    pub roles: Vec<Role>,
+    /// Absent if nothing is packed.
+    pub squad: Option<Squad>,
+    /// Those that a caller asks for beside the manifest's, the innermost first.
+    pub packs: Vec<Pack>,
+    pub priority: Priority,
+    /// For a kind whose pods another object describes: its JSON, until that object is at hand.
+    pub unfinished: Option<Arc<str>>,
+    /// What it names that does not exist, and without which it fits nowhere.
+    pub blocker: Option<String>,
     /// What the manifest says that would bear on placement, but is not modelled.
     pub warnings: Vec<String>,
+}
+
+impl Workload {
+    pub fn new(key: WorkloadKey, roles: Vec<Role>) -> Self {
+        let (squad, packs, priority, unfinished, blocker, warnings) = Default::default();
+        Self { key, is_named: true, roles, squad, packs, priority, unfinished, blocker, warnings }
+    }
+
+    /// One replica that needs nothing looked up, so that it is placed in microseconds.
+    pub fn is_light(&self) -> bool {
+        matches!(&self.roles[..], [role] if role.replicas == Replicas::Count(1))
+            && self.asks_only_for_amounts()
+            && self.squad.is_none()
+            && self.packs.is_empty()
+    }
+
+    /// Whether it is free of hardware terms and claims, which must be tried on every kind of node.
+    pub fn asks_only_for_amounts(&self) -> bool {
+        self.unfinished.is_none()
+            && self.roles.iter().all(|it| it.pod.hardware.is_none() && it.pod.claims.is_empty())
+    }
+
+    /// All of it, as its manifest packs it.
+    pub(crate) fn whole(&self) -> Squad {
+        let members = self.roles.iter().enumerate().map(|(place, role)| (place, 0..role.count()));
+        self.squad.clone().unwrap_or_else(|| Squad::of(members.collect(), None))
+    }
 }

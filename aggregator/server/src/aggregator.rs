@@ -98,6 +98,7 @@ impl Aggregator {
         };
         keeper.refresh(false).await?;
         rollout::adopt(&writer).await?;
+        crate::upkeep::cards::give_missing(&view, &writer).await?;
         let mut background = JoinSet::new();
         liveness.start(&mut background).await?;
         let alarms = Arc::new(Alarms { liveness: liveness.clone(), withheld_flags });

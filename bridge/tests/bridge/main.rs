@@ -13,6 +13,7 @@ mod kubernetes;
 mod manual;
 mod nfd;
 mod placing;
+mod preemption;
 mod site;
 mod syncing;
 mod usage;

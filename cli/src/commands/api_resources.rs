@@ -12,7 +12,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut table = Table::default();
         table.row(["NAME", "ALSO"]);
-        for resource in resources::ALL {
+        for resource in resources::all() {
             let others = [&[resource.singular()], &resource.spellings()[2..]].concat();
             table.row([resource.plural(), &others.join(",")]);
         }

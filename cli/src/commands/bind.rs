@@ -17,6 +17,7 @@ use crate::workloads::{Outcome, QuestionFlags, Source, bind};
 Examples:
   muster bind -f deployment.yaml
   muster bind -f pod.yaml --node kube04 --lease 10m
+  muster bind -f raycluster.yaml --pack-by rack --preempt
   muster bind --name train -l 'muster/gpu-count>3' --request nvidia.com/gpu=4
 
 Workloads are taken in order, each with all its replicas or none. Binding one again scales it, and
@@ -27,6 +28,15 @@ pub struct Args {
     /// Bind to this node, if it meets every constraint
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// Bind each replica to its own one of these nodes, in order
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "node")]
+    nodes: Vec<String>,
+    /// Evict replicas of lower priority, if that makes room
+    #[arg(long)]
+    preempt: bool,
+    /// Without a manifest, how many replicas [default: 1, or one for each of --nodes]
+    #[arg(long, value_name = "N", conflicts_with = "files")]
+    replicas: Option<u32>,
     /// Release the workloads unless they are bound again within this time, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = lease_seconds)]
     lease: Option<u32>,
@@ -49,7 +59,12 @@ fn lease_seconds(text: &str) -> Result<u32> {
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
+        let replicas = self.replicas.or(Some(self.nodes.len() as u32).filter(|count| *count > 0));
         let settings = BatchBindRequest {
+            nodes: self.nodes,
+            preempt: self.preempt,
+            pack_by: self.source.packing.pack_by.clone(),
+            prefer_pack_by: self.source.packing.prefer_pack_by.clone(),
             match_features: self.source.hardware.terms()?,
             namespace: self.source.namespace.text(),
             node: self.node.unwrap_or_default(),
@@ -68,7 +83,8 @@ impl Args {
             return Ok(bind::bind_all(client, &entries, settings, &self.write)?.into());
         }
 
-        let question = self.question.into_question()?.filter(|question| !question.name.is_empty());
+        let question =
+            self.question.into_question(replicas)?.filter(|question| !question.name.is_empty());
         let question = question
             .ok_or_else(|| usage("say what to bind: -f FILE, or --name with -l and --request"))?;
         let request = BindRequest {
@@ -76,6 +92,10 @@ impl Args {
             match_features: settings.match_features,
             namespace: settings.namespace,
             node: settings.node,
+            nodes: settings.nodes,
+            preempt: settings.preempt,
+            pack_by: settings.pack_by,
+            prefer_pack_by: settings.prefer_pack_by,
             lease_seconds: settings.lease_seconds,
             remove_lease: settings.remove_lease,
             reason: self.write.reason.clone(),

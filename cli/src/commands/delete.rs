@@ -8,7 +8,7 @@ use crate::exit::usage;
 use crate::flags::{Choice, Namespace, Write};
 use crate::input::Files;
 use crate::manifests::Manifests;
-use crate::workloads::bind;
+use crate::workloads::{Entry, bind};
 use crate::{console, exit, resources};
 
 /// Forget nodes, delete rules or release bindings
@@ -71,6 +71,9 @@ impl Args {
             return Err(usage("-f says what to delete by itself; give no names, -l or --all"));
         }
         let Manifests { rules, entries, .. } = Manifests::read(&self.files, self.namespace.name())?;
+        let (unknown, entries): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(Entry::is_of_unknown_kind);
+        unknown.iter().for_each(Entry::note_if_skipped);
         bind::check(&entries)?;
         // Rules go first, for their deletion may be refused, and then nothing should be changed.
         resources::rule::delete(client, rules, self)?;

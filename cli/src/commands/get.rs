@@ -14,7 +14,7 @@ use crate::output::Format;
 use crate::resources::Target;
 use crate::{exit, moment, output, resources};
 
-/// List nodes, rules, bindings, violations, hardware classes, drift, findings, lemons, alarms or holds
+/// List nodes, rules, bindings, violations, capacity, devices, findings and more
 #[derive(clap::Args)]
 #[command(override_usage = "muster get [OPTIONS] TYPE [NAME]...")]
 #[command(after_help = "\
@@ -25,6 +25,8 @@ Examples:
   muster get node kube04 --at 12h -o yaml
   muster get nodes --sort-by .status.capacity.memory
   muster get pods -l app=mysql -o wide
+  muster get pod train-0 -o env
+  muster get capacity --by rack
   muster get -f manifests.yaml
   muster get nodes -o jsonpath='{.items[*].metadata.name}'")]
 #[command(group = ArgGroup::new("watching").args(["watch", "watch_only"]).multiple(true))]
@@ -58,7 +60,10 @@ pub struct Args {
     /// Bindings of every namespace, as without -n, which it overrides
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Only bindings on this node
+    /// For capacity: up to four node labels to group by [default: the GPU model]
+    #[arg(long, value_name = "KEY", value_delimiter = ',', alias = "group-by")]
+    pub by: Vec<String>,
+    /// Only bindings or devices on this node
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     #[command(flatten)]
@@ -112,6 +117,9 @@ impl Args {
     fn get(&self, client: &Client, (resource, names): &Target) -> Result<ExitCode> {
         if self.node.is_some() && !resource.is_bound() {
             return Err(usage("--node is for bindings; name a node as in: muster get node NAME"));
+        }
+        if !self.by.is_empty() && resource.singular() != "capacity" {
+            return Err(usage("--by is for capacity, as in: muster get capacity --by rack"));
         }
         if self.selector.is_some() && !names.is_empty() {
             return Err(usage("give names or -l, not both"));

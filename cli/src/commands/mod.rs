@@ -11,6 +11,7 @@ mod cordon;
 mod cpu_baseline;
 pub mod delete;
 mod describe;
+mod drain;
 mod edit;
 mod eval;
 pub mod get;
@@ -23,6 +24,7 @@ mod revoke;
 mod rollback;
 mod settings;
 mod token;
+mod topology;
 mod up;
 mod version;
 mod why;
@@ -48,6 +50,8 @@ pub enum Command {
     Eval(eval::Args),
     Place(place::Args),
     Bind(bind::Args),
+    Drain(drain::Args),
+    Topology(topology::Args),
 
     History(history::Args),
     Accept(accept::Args),
@@ -87,6 +91,8 @@ impl Command {
             Self::Eval(args) => args.run(),
             Self::Place(args) => args.run(client),
             Self::Bind(args) => args.run(client),
+            Self::Drain(args) => args.run(client),
+            Self::Topology(args) => args.run(client),
 
             Self::History(args) => args.run(client),
             Self::Accept(args) => args.run(client),

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use muster_client::connection::LARGEST_ANSWER;
 use muster_fleet::placing::place_offline;
+use muster_model::text::printable;
 use muster_placement::Index;
 use muster_placement::manifest::{Object, read_cluster};
 use muster_proto::v1::{PlaceRequest, PlaceResponse};
@@ -12,7 +13,7 @@ use tonic::Code;
 use crate::client::{Client, refusal};
 use crate::exit::usage;
 use crate::input::Input;
-use crate::workloads::{Outcome, QuestionFlags, Source, report};
+use crate::workloads::{Outcome, QuestionFlags, Replicas, Source, devices, report};
 use crate::{console, output};
 
 const LARGEST_EXPORT: u64 = 2 << 30;
@@ -23,12 +24,17 @@ const LARGEST_EXPORT: u64 = 2 << 30;
 Examples:
   muster place -f deployment.yaml --explain
   muster place -l 'muster/gpu-count>3' --request cpu=8,memory=32Gi --replicas 4 --spread-by rack
+  muster place --request nvidia.com/gpu=8 --nic-per-gpu --replicas 4 --pack-by rack
+  muster place -f deployment.yaml --replicas max
   kubectl get ns,nodes,pods -A -o json | muster place --cluster - -f pod.yaml
 
 Each workload is answered on its own. Exits with 3 if some replica fits nowhere.")]
 pub struct Args {
     #[command(flatten)]
     source: Source,
+    /// Without a manifest, how many replicas [default: 1]. `max` asks how many fit, with -f too
+    #[arg(long, value_name = "N|max")]
+    replicas: Option<Replicas>,
     /// How many nodes to list; 0 lists all
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: u32,
@@ -53,6 +59,10 @@ enum Format {
     Wide,
     /// Only the names of the nodes that fit, best first
     Name,
+    /// Only the node of each replica, in order
+    Nodes,
+    /// Each replica's CUDA_VISIBLE_DEVICES
+    Env,
     /// One line for each workload
     Json,
     /// One document for each workload
@@ -61,8 +71,20 @@ enum Format {
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
+        let count = match self.replicas {
+            Some(Replicas::Count(_)) if !self.source.files.is_empty() => {
+                return Err(usage(
+                    "a manifest says how many replicas it has; with -f, only --replicas max",
+                ));
+            }
+            Some(Replicas::Count(count)) => Some(count),
+            _ => None,
+        };
         let mut request = PlaceRequest {
-            question: self.question.into_question()?,
+            question: self.question.into_question(count)?,
+            max_replicas: self.replicas == Some(Replicas::Max),
+            pack_by: self.source.packing.pack_by.clone(),
+            prefer_pack_by: self.source.packing.prefer_pack_by.clone(),
             match_features: self.source.hardware.terms()?,
             namespace: self.source.namespace.text(),
             limit: Some(self.limit),
@@ -72,7 +94,7 @@ impl Args {
             ..Default::default()
         };
         if self.source.files.is_empty() && request.question.is_none() {
-            if request.match_features.is_empty() {
+            if request.match_features.is_empty() && !request.max_replicas {
                 return Err(usage("say what to place: -f FILE, or flags such as -l and --request"));
             }
             request.question = Some(Default::default());
@@ -84,11 +106,13 @@ impl Args {
         }
         let entries = self.source.entries()?;
         let index = self.cluster.as_deref().map(load).transpose()?;
-        let asker = Asker { client, index, format: self.output };
+        let asker = Asker { client, index, format: self.output, wants_most: request.max_replicas };
         if request.question.is_some() {
             return Ok(asker.ask("question", &request)?.into());
         }
 
+        let definitions: Vec<_> =
+            entries.iter().filter(|it| matches!(it.object, Object::Definition(_))).collect();
         let mut worst = None;
         for (done, entry) in entries.iter().enumerate().take_while(|_| !console::is_closed()) {
             if done > 0 && done % 100 == 0 {
@@ -96,10 +120,13 @@ impl Args {
             }
             let outcome = match &entry.object {
                 Object::Workload(workload) => {
-                    request.manifest.clone_from(&entry.json);
+                    let needed =
+                        definitions.iter().filter(|it| it.bears_on(workload)).chain([&entry]);
+                    request.manifest = needed.flat_map(|it| [&it.json, "\n"]).collect();
                     asker.ask(&workload.key.name, &request)?
                 }
-                Object::Refused { name, .. } => {
+                Object::Definition(_) => continue,
+                Object::Refused { name, .. } | Object::Other { name, unread: Some(_), .. } => {
                     asker.refuse(name, &entry.refusal().unwrap_or_default())
                 }
                 Object::Namespace { name, .. } => {
@@ -137,6 +164,7 @@ struct Asker<'a> {
     /// Absent if an aggregator answers.
     index: Option<Index>,
     format: Option<Format>,
+    wants_most: bool,
 }
 
 impl Asker<'_> {
@@ -156,22 +184,37 @@ impl Asker<'_> {
     }
 
     fn show(&self, answer: &PlaceResponse) -> Result<Outcome> {
+        let all_fit = answer.placed_replicas == answer.requested_replicas;
         match self.format {
             Some(Format::Json) => outln!("{}", serde_json::to_string(answer)?),
             Some(Format::Yaml) => out!("---\n{}", output::yaml(answer)?),
             Some(Format::Name) => {
-                answer
-                    .candidates
-                    .iter()
-                    .for_each(|it| outln!("{}", muster_model::text::printable(&it.node)));
-                report::refusal(answer).lines().for_each(console::note);
+                answer.candidates.iter().for_each(|it| outln!("{}", printable(&it.node)))
             }
+            // A script must not start a part of a job.
+            Some(Format::Nodes | Format::Env) if !all_fit => {}
+            Some(Format::Nodes) => {
+                answer.assignments.iter().for_each(|it| outln!("{}", printable(&it.node)))
+            }
+            Some(Format::Env) => {
+                for it in &answer.assignments {
+                    devices::print_environment(
+                        &it.name,
+                        &it.node,
+                        &it.devices,
+                        answer.assignments.len() == 1,
+                    );
+                }
+            }
+            _ if self.wants_most => out!("{}", report::most(answer)),
             format => out!("{}", report::describe(answer, format.is_some())),
+        }
+        if matches!(self.format, Some(Format::Name | Format::Nodes | Format::Env)) {
+            report::refusal(answer).lines().for_each(console::note);
         }
         if self.format != Some(Format::Json) {
             report::warn(answer);
         }
-        let all_fit = answer.placed_replicas == answer.requested_replicas;
         Ok(if all_fit { Outcome::Done } else { Outcome::FitsNowhere })
     }
 

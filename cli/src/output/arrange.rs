@@ -11,8 +11,14 @@ use super::jsonpath::Template;
 use crate::exit::usage;
 
 /// As in Kubernetes the list is closed, so that a misspelt field cannot silently match nothing.
-const FIELDS: [&str; 4] =
-    ["metadata.name", "metadata.namespace", "spec.nodeName", "spec.unschedulable"];
+const FIELDS: [&str; 6] = [
+    "metadata.name",
+    "metadata.namespace",
+    "spec.nodeName",
+    "spec.unschedulable",
+    "driver",
+    "state",
+];
 
 /// `FIELD=VALUE`, `FIELD==VALUE` or `FIELD!=VALUE`.
 #[derive(Clone)]

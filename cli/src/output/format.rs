@@ -14,6 +14,7 @@ pub enum Format {
     Table,
     Wide,
     Name,
+    Env,
     Json,
     Yaml,
     JsonPath(Template),
@@ -32,6 +33,7 @@ impl FromStr for Format {
         Ok(match text.split_once('=').unwrap_or((text, "")) {
             ("wide", "") => Self::Wide,
             ("name", "") => Self::Name,
+            ("env", "") => Self::Env,
             ("json", "") => Self::Json,
             ("yaml", "") => Self::Yaml,
             ("jsonpath", "") => bail!("give a template, such as jsonpath='{{.metadata.labels}}'"),
@@ -39,7 +41,9 @@ impl FromStr for Format {
             ("custom-columns", columns) => {
                 Self::Columns(columns.split(',').map(column).collect::<Result<_>>()?)
             }
-            _ => bail!("use wide, name, json, yaml, jsonpath=TEMPLATE or custom-columns=COLUMNS"),
+            _ => bail!(
+                "use wide, name, json, yaml, env, jsonpath=TEMPLATE or custom-columns=COLUMNS"
+            ),
         })
     }
 }
@@ -47,7 +51,7 @@ impl FromStr for Format {
 #[derive(clap::Args)]
 #[group(id = "output-options")]
 pub struct Options {
-    /// wide, name, json, yaml, jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...
+    /// wide, name, json, yaml, env (for pods), jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     /// Add a column with all labels

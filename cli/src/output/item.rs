@@ -29,6 +29,11 @@ pub trait Item: Clone + Serialize {
         None
     }
 
+    /// For `-o env`.
+    fn print_environment(&self, _is_alone: bool) -> Result<()> {
+        Err(crate::exit::usage("-o env is for pods"))
+    }
+
     /// Fields that a JSONPath sees besides the item's own, so that those written for kubectl work.
     fn kubernetes_fields(&self) -> Value {
         json!({"metadata": {"name": self.name(), "labels": self.labels()}})

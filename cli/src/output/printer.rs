@@ -23,6 +23,7 @@ pub fn print_named<T: Item>(
     let mut printer = Printer::new(options);
     let fetch = |name: &str| options.unless_ignored(fetch(name));
     if let [name] = names {
+        printer.is_for_one = true;
         match fetch(name)? {
             Some(item) if printer.selects(&item)? => printer.add_alone(None, &item)?,
             Some(_) => console::note(format_args!("No {} found.", T::PLURAL)),
@@ -43,6 +44,7 @@ pub fn print_named<T: Item>(
 /// inventories can run to gigabytes.
 pub struct Printer<'a, T> {
     options: &'a Options,
+    is_for_one: bool,
     taken: usize,
     /// How many have been printed, or are ready to be.
     count: usize,
@@ -61,6 +63,7 @@ impl<'a, T: Item> Printer<'a, T> {
             values: Vec::new(),
             unsorted: Vec::new(),
             taken: 0,
+            is_for_one: false,
         }
     }
 
@@ -165,6 +168,7 @@ impl<'a, T: Item> Printer<'a, T> {
             (Format::JsonPath(template), _) => {
                 out!("{}", template.render(&in_event(path_view(item)?))?);
             }
+            (Format::Env, _) => item.print_environment(self.is_for_one)?,
             (Format::Name, None) => outln!("{}", printable(&item.name())),
             (Format::Name, Some(event)) => outln!("{event} {}", printable(&item.name())),
             (Format::Table | Format::Wide | Format::Columns(_), _) => {

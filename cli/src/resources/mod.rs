@@ -1,10 +1,13 @@
-//! The types that `get`, `describe` and `delete` work on. A new one is a file and a line in `ALL`.
+//! The types that `get`, `describe` and `delete` work on. A new one is a file and a line in `OWN`.
 
 mod alarm;
 pub mod binding;
 mod by_node;
+pub mod capacity;
 mod class;
 pub mod credentials;
+mod definition;
+pub mod device;
 mod drift;
 mod finding;
 mod hold;
@@ -25,20 +28,15 @@ use crate::commands::{delete, get};
 use crate::exit::usage;
 use crate::habits;
 
-pub const ALL: &[&dyn Resource] = &[
+const OWN: &[&dyn Resource] = &[
     &node::Nodes,
     &rule::RULES,
     &rule::GROUPS,
     &binding::BINDINGS,
     &violation::Violations,
     &binding::PODS,
-    &binding::DEPLOYMENTS,
-    &binding::STATEFUL_SETS,
-    &binding::DAEMON_SETS,
-    &binding::REPLICA_SETS,
-    &binding::REPLICATION_CONTROLLERS,
-    &binding::JOBS,
-    &binding::CRON_JOBS,
+    &capacity::Capacities,
+    &device::Devices,
     &class::Classes,
     &drift::Drift,
     &finding::Findings,
@@ -48,6 +46,15 @@ pub const ALL: &[&dyn Resource] = &[
     &credentials::Tokens,
     &credentials::Enrolments,
 ];
+
+/// Muster's own types, then the kinds of workload, then the kinds of definition.
+pub fn all() -> impl Iterator<Item = &'static dyn Resource> + Clone {
+    let workloads = binding::KINDS.iter().map(|it| it as &dyn Resource);
+    OWN.iter()
+        .copied()
+        .chain(workloads)
+        .chain(definition::KINDS.iter().map(|it| it as &dyn Resource))
+}
 
 const TYPES: &str =
     "start with a type such as nodes, rules or pods (`muster api-resources` lists them)";
@@ -121,12 +128,13 @@ pub fn parse(words: &[String]) -> Result<Target> {
 /// The type that `word` spells, perhaps with an API group after it, as in `deployments.apps`.
 pub fn find(word: &str) -> Option<&'static dyn Resource> {
     let lower = word.split('.').next()?.to_lowercase();
-    ALL.iter().find(|resource| resource.spellings().contains(&lower.as_str())).copied()
+    let lower = if word.ends_with(".volcano.sh") { "vcjob".into() } else { lower };
+    all().find(|resource| resource.spellings().contains(&lower.as_str()))
 }
 
 fn named(kind: &str) -> Result<&'static dyn Resource> {
     find(kind).ok_or_else(|| {
-        let guess = did_you_mean(kind, ALL.iter().flat_map(|it| [it.singular(), it.plural()]));
+        let guess = did_you_mean(kind, all().flat_map(|it| [it.singular(), it.plural()]));
         let hint = match habits::instead_of_type(kind) {
             None if !guess.is_empty() => guess,
             advice => format!("; {}", advice.unwrap_or(TYPES)),

@@ -63,8 +63,11 @@ impl Item for Violation {
 
     fn cells(&self) -> Vec<String> {
         let binding = self.binding.clone().unwrap_or_default();
-        let problems =
-            self.failures.iter().map(|it| format!("wanted {}; found {}", it.wanted, it.actual));
+        let problems = self
+            .failures
+            .iter()
+            .map(muster_fleet::placing::words::failure)
+            .map(|[wanted, actual]| format!("wanted {wanted}; found {actual}"));
         vec![binding.name, binding.namespace, binding.node, problems.collect::<Vec<_>>().join(". ")]
     }
 

@@ -30,8 +30,10 @@ pub fn bind_all(
 ) -> Result<Outcome> {
     (request.reason, request.validate_only) = (write.reason.clone(), write.is_dry_run());
     let mut outcome = Outcome::Done;
-    let mut objects =
-        entries.iter().map(|entry| &entry.json).filter(|json| !json.is_empty()).peekable();
+    // A workload may come before what it refers to, and in another request.
+    let mut entries: Vec<_> = entries.iter().filter(|entry| !entry.json.is_empty()).collect();
+    entries.sort_by_key(|entry| !matches!(entry.object, Object::Definition(_)));
+    let mut objects = entries.iter().map(|entry| &entry.json).peekable();
     while objects.peek().is_some() {
         request.manifest.clear();
         while let Some(json) =
@@ -75,6 +77,10 @@ pub fn show(response: &BindResponse, write: &Write) -> Result<Outcome> {
         nowhere if nowhere.is_empty() => nowhere,
         nodes => format!(", bound to {nodes}"),
     };
+    let victims = placement.preemption.iter().flat_map(|it| &it.victims);
+    for victim in victims.filter(|_| write.is_for_people()) {
+        write.report_one("pod", &victim.name, &format!("preempted from {}", victim.node))?;
+    }
     let (kind, name) = title.split_once('/').unwrap_or(("workload", &title));
     write.report(response, [(kind, name, format!("{verb}{place}"))])?;
     Ok(Outcome::Done)
@@ -85,6 +91,9 @@ pub fn release_request(entry: &Entry) -> Option<ReleaseRequest> {
     let (namespace, kind, name) = match &entry.object {
         Object::Workload(it) => (it.key.namespace.as_str(), it.key.kind.as_str(), &it.key.name),
         Object::Namespace { name, .. } => ("", "Namespace", name),
+        Object::Definition(it) => {
+            (it.key.namespace.as_deref().unwrap_or_default(), &*it.key.kind, &it.key.name)
+        }
         Object::Other { .. } | Object::Refused { .. } => return None,
     };
     let [namespace, kind, name] = [namespace, kind, name].map(String::from);

@@ -1,6 +1,7 @@
 //! Workloads on the command line: what `place`, `bind`, `apply` and `delete -f` share.
 
 pub mod bind;
+pub mod devices;
 mod question;
 pub mod report;
 
@@ -10,10 +11,12 @@ use anyhow::Result;
 use muster_fleet::placing::manifest_context;
 use muster_model::Name;
 use muster_model::yaml::Field;
+use muster_placement::Workload;
+use muster_placement::definition::{CLAIM, CLAIM_TEMPLATE};
 use muster_placement::manifest::{self, Object};
 use muster_rules::Kind;
 use question::Hardware;
-pub use question::QuestionFlags;
+pub use question::{Packing, QuestionFlags, Replicas};
 
 use crate::console;
 use crate::flags::Namespace;
@@ -31,6 +34,8 @@ pub struct Source {
     pub namespace: Namespace,
     #[command(flatten)]
     pub hardware: Hardware,
+    #[command(flatten)]
+    pub packing: Packing,
 }
 
 impl Source {
@@ -60,7 +65,9 @@ impl Entry {
     pub fn read(input: &Input, field: &Field, namespace: Option<&Name>) -> Self {
         let mut object = manifest::read_object(field, manifest_context(namespace));
         let json = match object {
-            Object::Workload(_) | Object::Namespace { .. } => field.to_json().to_string(),
+            Object::Workload(_) | Object::Namespace { .. } | Object::Definition(_) => {
+                field.to_json().to_string()
+            }
             Object::Other { .. } | Object::Refused { .. } => String::new(),
         };
         if json.len() > LARGEST_OBJECT {
@@ -73,9 +80,28 @@ impl Entry {
     /// `FILE:LINE:COLUMN: FIELD: MESSAGE`, if it is refused.
     pub fn refusal(&self) -> Option<String> {
         match &self.object {
-            Object::Refused { error, .. } => Some(error.in_file(&self.file)),
+            Object::Refused { error, .. } | Object::Other { unread: Some(error), .. } => {
+                Some(error.in_file(&self.file))
+            }
             _ => None,
         }
+    }
+
+    /// An object of an unknown kind is never bound, so there is nothing of it to show or release.
+    pub fn is_of_unknown_kind(&self) -> bool {
+        matches!(self.object, Object::Other { .. })
+    }
+
+    /// Whether it is a definition that `workload` may refer to.
+    pub fn bears_on(&self, workload: &Workload) -> bool {
+        let Object::Definition(definition) = &self.object else { return false };
+        let (key, roles) = (&definition.key, workload.roles.iter());
+        let is_named =
+            roles.flat_map(|role| role.pod.claim_sources()).any(|name| *name == key.name);
+        key.namespace.as_ref().is_none_or(|own| *own == workload.key.namespace)
+            && (is_named
+                || workload.unfinished.is_some()
+                || ![CLAIM, CLAIM_TEMPLATE].contains(&&*key.kind))
     }
 
     /// Why it cannot be bound or released, if it cannot.
@@ -89,7 +115,7 @@ impl Entry {
     }
 
     pub fn note_if_skipped(&self) {
-        if let Object::Other { kind, name } = &self.object {
+        if let Object::Other { kind, name, .. } = &self.object {
             let is_rule = [Kind::Rule, Kind::Group].iter().any(|it| it.as_str() == kind);
             let why = if is_rule {
                 "`muster apply` stores it"

@@ -16,9 +16,9 @@ pub struct QuestionFlags {
     #[arg(long, alias = "requests", value_name = "RESOURCE=AMOUNT", value_delimiter = ',')]
     #[arg(value_parser = pair)]
     request: Vec<(String, String)>,
-    /// How many replicas [default: 1]
-    #[arg(long, value_name = "N")]
-    replicas: Option<u32>,
+    /// Give each requested GPU a NIC on its own PCIe root
+    #[arg(long)]
+    nic_per_gpu: bool,
     /// Spread the replicas evenly over the values of this label
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     spread_by: Vec<String>,
@@ -30,6 +30,34 @@ pub struct QuestionFlags {
     name: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Replicas {
+    Count(u32),
+    Max,
+}
+
+impl std::str::FromStr for Replicas {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        if text == "max" {
+            Ok(Self::Max)
+        } else {
+            text.parse().map(Self::Count).map_err(|_| "write a number, or max")
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Packing {
+    /// Put all replicas under one value of this node label, such as rack, or place none
+    #[arg(long, value_name = "KEY", default_value = "", hide_default_value = true)]
+    pub pack_by: String,
+    /// Put the replicas under as few values of this node label as possible
+    #[arg(long, value_name = "KEY", default_value = "", hide_default_value = true)]
+    pub prefer_pack_by: String,
+}
+
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (resource, amount) = text.split_once('=').ok_or("write RESOURCE=AMOUNT, such as cpu=8")?;
     Ok((resource.trim().into(), amount.trim().into()))
@@ -37,12 +65,13 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 impl QuestionFlags {
     /// None if no flag was given.
-    pub fn into_question(self) -> Result<Option<Question>> {
+    pub fn into_question(self, replicas: Option<u32>) -> Result<Option<Question>> {
         let has_selector = self.selector.is_some();
         let mut question = Question {
             selector: self.selector.unwrap_or_default(),
             requests: Default::default(),
-            replicas: self.replicas,
+            replicas,
+            nic_per_gpu: self.nic_per_gpu,
             spread_by: self.spread_by,
             tolerate: self.tolerate,
             name: self.name.unwrap_or_default(),

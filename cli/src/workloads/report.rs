@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_fleet::placing::words;
 use muster_model::text::printable;
-use muster_proto::v1::{PlaceResponse, Rejection};
+use muster_proto::v1::{PlaceResponse, Preemption, Rejection};
 
+use super::devices;
 use crate::console;
 use crate::output::{Table, units};
 
@@ -34,6 +36,37 @@ pub fn describe(answer: &PlaceResponse, with_scores: bool) -> String {
     text += &candidates(answer, with_scores);
     if answer.requested_replicas > 1 && answer.placed_replicas > 0 {
         text += &format!("Replicas go to {}\n", destinations(answer, usize::MAX));
+    }
+    if answer.message.is_empty() {
+        text += &assignments(answer);
+    }
+    text + &refusal(answer)
+}
+
+/// Where replicas differ by their roles or devices.
+fn assignments(answer: &PlaceResponse) -> String {
+    const MOST_ROWS: usize = 32;
+    if answer.assignments.iter().all(|it| it.devices.is_empty() && it.role.is_empty()) {
+        return String::new();
+    }
+    let mut table = Table::default();
+    table.row(["REPLICA", "NODE", "DEVICES"]);
+    for it in answer.assignments.iter().take(MOST_ROWS) {
+        table.row([&it.name, &it.node, &devices::in_words(&it.devices)]);
+    }
+    let more = match answer.assignments.len().saturating_sub(MOST_ROWS) {
+        0 => String::new(),
+        more => format!("  and {more} more; -o json lists all\n"),
+    };
+    format!("Assigned:\n{}{more}", table.take_text("  "))
+}
+
+/// The answer to `--replicas max`.
+pub fn most(answer: &PlaceResponse) -> String {
+    let (title, placed) = (title(answer), answer.placed_replicas as usize);
+    let mut text = format!("{title} has room for {}\n", units::count(placed, "replica"));
+    if placed > 0 {
+        text += &format!("Replicas go to {}\n", destinations(answer, NAMES_SHOWN));
     }
     text + &refusal(answer)
 }
@@ -84,6 +117,16 @@ pub fn refusal(answer: &PlaceResponse) -> String {
     if !answer.message.is_empty() {
         text += &format!("{}\n", printable(&answer.message));
     }
+    if !answer.domains.is_empty() {
+        text += "Closest:\n";
+    }
+    for it in answer.domains.iter().take(NAMES_SHOWN) {
+        let line = format!(
+            "{}={} has room for {} of {}: {}",
+            it.key, it.value, it.placed_replicas, it.requested_replicas, it.message
+        );
+        text += &format!("  {}\n", printable(&line));
+    }
     for (heading, groups) in [("Rejected", &answer.rejections), ("Nearest", &answer.nearest)] {
         if !groups.is_empty() {
             text += &format!("{heading}:\n{}", groups.iter().map(group).collect::<String>());
@@ -91,7 +134,17 @@ pub fn refusal(answer: &PlaceResponse) -> String {
     }
     if let Some(relief) = &answer.relief {
         let nodes = units::count(relief.node_count as usize, "node");
-        text += &format!("It would fit {nodes} without this: {}\n", printable(&relief.constraint));
+        text +=
+            &format!("It would fit {nodes} {}\n", printable(&words::relief(&relief.constraint)));
+    }
+    if let Some(Preemption { victims, .. }) = &answer.preemption {
+        let named = victims.iter().map(|it| {
+            format!("{}/{} (priority {}, on {})", it.namespace, it.name, it.priority, it.node)
+        });
+        text += &format!(
+            "`muster bind --preempt` would evict {}\n",
+            some_of(named.take(NAMES_SHOWN), victims.len())
+        );
     }
     text
 }
@@ -102,8 +155,9 @@ fn group(rejection: &Rejection) -> String {
         return format!("  and {} in smaller groups\n", units::count(count, "node"));
     }
     let names = some_of(rejection.nodes.iter().take(NAMES_SHOWN).cloned(), count);
-    let failures = rejection.failures.iter().map(|failure| {
-        format!("    wanted {}; found {}\n", printable(&failure.wanted), printable(&failure.actual))
+    let failures = rejection.failures.iter().map(words::failure);
+    let failures = failures.map(|[wanted, actual]| {
+        format!("    wanted {}; found {}\n", printable(&wanted), printable(&actual))
     });
     format!("  {names}\n{}", failures.collect::<String>())
 }

@@ -14,6 +14,7 @@ mod editing;
 mod failures;
 mod fleet;
 mod fleet_settings;
+mod gpu_jobs;
 mod grafana;
 mod habits;
 mod hardware;

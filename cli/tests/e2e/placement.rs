@@ -134,7 +134,7 @@ fn an_export_is_asked_without_a_server() {
             &export,
         )
     };
-    assert_eq!(ask(2).json()["assignments"], json!([{"replica": 0, "node": "n"}]));
+    assert_eq!(ask(2).json()["assignments"][0]["node"], "n");
     assert!(ask(3).exits(3).stdout.contains("0/1 nodes are available: 1 Insufficient cpu."));
 }
 

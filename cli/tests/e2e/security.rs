@@ -170,3 +170,24 @@ fn a_token_that_is_redirected_to_a_file_makes_it_private() {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{arguments}");
     }
 }
+
+#[test]
+fn only_an_admin_changes_a_definition_that_is_the_whole_fleet_s() {
+    let secured = Secured::start("");
+    let [scheduler, admin] = ["--role scheduler", "--role admin"].map(|flags| secured.token(flags));
+    let files = tempfile::tempdir().unwrap();
+    let apply = |token: &str, object: &str| {
+        let file = files.path().join("object.yaml");
+        std::fs::write(&file, object).unwrap();
+        secured.with_token(token, &format!("apply -f {}", file.display()))
+    };
+    let class =
+        "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: top}, value: 9}";
+    apply(&scheduler, class).fails(1, &["needs the role admin"]);
+    apply(&admin, class).ok();
+    assert_eq!(apply(&scheduler, class).ok(), "priorityclass/top unchanged\n");
+    secured.with_token(&scheduler, "delete priorityclass top").fails(1, &["needs the role admin"]);
+    let claim = "{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: c},
+        spec: {devices: {requests: [{name: r, exactly: {deviceClassName: dra.net}}]}}}";
+    apply(&scheduler, claim).ok();
+}

@@ -122,6 +122,22 @@ pub fn labeller(card: &GpuDevice) -> Option<&'static str> {
     }
 }
 
+/// All that [`resource`] gives.
+pub const RESOURCES: [&str; 12] = [
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "gpu.intel.com/i915",
+    "gpu.intel.com/xe",
+    "npu.intel.com/accel",
+    "habana.ai/gaudi",
+    "habana.ai/goya",
+    "habana.ai/greco",
+    "qualcomm.com/qaic",
+    "huawei.com/Ascend310",
+    "huawei.com/Ascend310P",
+    "huawei.com/Ascend910",
+];
+
 /// The resource as which its vendor's device plugin offers a card, and how many of it.
 pub fn resource(card: &GpuDevice) -> Option<(&'static str, u64)> {
     let is_xe = card.driver == "xe" || card.driver.is_empty() && card.family == "B_Series";

@@ -91,6 +91,7 @@ fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) {
     for (now, then) in [
         (&mut device.product, Some(&old.product)),
         (&mut device.compute_capability, Some(&old.compute_capability)),
+        (&mut device.nvlink_clique, Some(&old.nvlink_clique)),
         (uuid, old_uuid),
     ] {
         if let Some(then) = then.filter(|_| now.is_empty()) {
@@ -156,8 +157,20 @@ impl Card<'_> {
             driverless: self.is_driverless,
             integrated: catalogue::is_integrated(&self.dir.name, self.ids),
             numa_node: pci::numa_node(look, &self.dir),
+            device_file: look.detail(|| self.device_file(look)),
             ..GpuDevice::default()
         }
+    }
+
+    fn device_file(&self, look: &Look) -> String {
+        if self.driver == "nvidia" {
+            let path = format!("proc/driver/nvidia/gpus/{}/information", self.dir.name);
+            let minor =
+                look.root().parsed(&path, |text| field(text, "Device Minor")?.parse::<u32>().ok());
+            return minor.map(|minor| format!("/dev/nvidia{minor}")).unwrap_or_default();
+        }
+        let file = pci::device_file(&self.dir, "drm", "renderD", "dri");
+        if file.is_empty() { pci::device_file(&self.dir, "accel", "accel", "accel") } else { file }
     }
 
     /// Adds what the driver shows in sysfs and procfs, and returns the card's UUID.

@@ -13,6 +13,9 @@ pub fn ports(look: &Look) -> Vec<InfinibandPort> {
         if is_virtual || device.path.contains(".sf.") {
             continue;
         }
+        let device_file = function.as_ref().map(|it| {
+            look.detail(|| pci::device_file(it, "infiniband_verbs", "uverbs", "infiniband"))
+        });
         for dir in device.children("ports", "") {
             let Ok(port) = dir.name.parse() else { continue };
             // Such as "4: ACTIVE".
@@ -21,6 +24,7 @@ pub fn ports(look: &Look) -> Vec<InfinibandPort> {
             ports.push(InfinibandPort {
                 device: device.name.clone(),
                 port,
+                device_file: device_file.clone().unwrap_or_default(),
                 // A port that is down shows a default rate.
                 rate_mbps: (state == "ACTIVE").then(|| dir.parsed("rate", rate)).flatten(),
                 state,

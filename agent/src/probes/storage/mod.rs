@@ -105,6 +105,8 @@ fn is_disk(Dir { name, path, .. }: &Dir) -> bool {
 fn disk(dir: &Dir) -> Disk {
     Disk {
         name: dir.name.clone(),
+        // As in cciss!c0d0.
+        device_file: format!("/dev/{}", dir.name.replace('!', "/")),
         size_bytes: dir
             .required("size", |text| text.parse::<u64>().ok()?.checked_mul(SECTOR_BYTES)),
         rotational: dir.lasting("queue/rotational", |text| match text {

@@ -1,19 +1,20 @@
 //! Binds, releases and renews workloads. The writer runs these in turn, so racing callers cannot
 //! overcommit a node.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_model::text::quoted;
-use muster_model::{Labels, Name};
-use muster_placement::{Answer, Kind as WorkloadKind, Options, Workload};
-use muster_proto::v1::{BindResponse, PlaceResponse, RenewLeaseResponse};
+use muster_model::{ArcStr, Name};
+use muster_placement::{Answer, Bound, Kind as WorkloadKind, Options, Victim, Workload};
+use muster_proto::v1::{BindResponse, RenewLeaseResponse};
 use parking_lot::Mutex;
 
 use crate::Draft;
 use crate::error::{Error, Result};
-use crate::placing::hardware::Hardware;
+use crate::placing::hardware::Needs;
 use crate::placing::message;
-use crate::state::{Binding, Kind, Lease, Namespace, State};
+use crate::state::{Binding, Kind, Lease, State};
 
 pub const UNPLACED: &str = "UNPLACED";
 /// On a larger fleet, looking for what was meant would hold up other writes.
@@ -21,11 +22,19 @@ const MOST_BINDINGS_SEARCHED: usize = 10_000;
 
 pub struct Bind {
     workload: Workload,
-    hardware: Option<Hardware>,
-    node: Option<Name>,
-    lease: LeaseWish,
+    hardware: Needs,
+    terms: Terms,
     /// The last answer, and how many there have been.
     earlier: Mutex<(Option<Answer>, u32)>,
+}
+
+/// What a caller asks beside the workload.
+#[derive(Clone)]
+pub struct Terms {
+    pub node: Option<Name>,
+    pub nodes: Arc<[Name]>,
+    pub lease: LeaseWish,
+    pub preempts: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,61 +60,105 @@ impl LeaseWish {
 
 impl Bind {
     /// `hardware` is the workload's, and should have searched the fleet.
-    pub fn new(
-        workload: Workload,
-        hardware: Option<Hardware>,
-        node: Option<Name>,
-        lease: LeaseWish,
-    ) -> Result<Self> {
+    pub fn new(workload: Workload, hardware: Needs, terms: Terms) -> Result<Self> {
         if !workload.is_named {
             return Err(Error::invalid("manifest", "a workload needs a name to be bound"));
         }
-        Ok(Self { hardware, workload, node, lease, earlier: Mutex::default() })
+        Ok(Self { hardware, workload, terms, earlier: Mutex::default() })
     }
 
     /// In a hurry it only checks its last answer, since a search could keep everyone waiting.
-    fn answer(&self, old: Option<&Binding>, draft: &Draft<'_>) -> Result<Answer> {
-        let (workload, index) = (&self.workload, &draft.state().placement.index);
-        let mask = self.hardware.as_ref().map(|hardware| hardware.mask(draft.state()));
-        let options =
-            Options { hardware: mask.as_ref(), node: self.node.as_ref(), ..Options::default() };
-        let old = old.map(|old| (&*old.pod, &*old.nodes));
+    fn answer(
+        &self,
+        workload: &Workload,
+        old: Option<&Bound>,
+        draft: &Draft<'_>,
+    ) -> Result<Answer> {
+        let (placement, masks) = (&draft.state().placement, self.hardware.masks(draft.state()));
+        let (node, nodes) = (self.terms.node.as_ref(), &*self.terms.nodes);
+        let options = Options {
+            hardware: &masks,
+            node,
+            nodes,
+            tenants: Some(placement),
+            ..Options::default()
+        };
         let (earlier, count) = &mut *self.earlier.lock();
         if draft.must_hurry() {
             let answer = earlier.as_ref().ok_or(Error::NeedsTime)?;
-            let holds = match answer.all_fit() {
-                true => index.still_fits(workload, old, &answer.assignments, options),
+            let checked = match answer.preemption.as_ref().filter(|_| self.terms.preempts) {
+                _ if answer.all_fit() => {
+                    placement.index.still_fits(workload, old, &answer.nodes(), options)
+                }
+                Some(preemption) => {
+                    let mut index = placement.index.clone();
+                    for victim in &preemption.victims {
+                        let binding = placement.bindings.get(&*victim.workload.to_string());
+                        let binding =
+                            binding.filter(|it| is_as_found(it, victim, &preemption.victims));
+                        index.remove_replicas(
+                            binding.ok_or(Error::NeedsTime)?,
+                            [victim.position].into_iter(),
+                        );
+                    }
+                    let nodes: Vec<_> =
+                        preemption.seats.iter().map(|seat| seat.node.clone()).collect();
+                    index.still_fits(workload, old, &nodes, options).map(|fresh| {
+                        let mut answer = answer.clone();
+                        answer
+                            .preemption
+                            .iter_mut()
+                            .for_each(|it| it.seats.clone_from(&fresh.seats));
+                        answer
+                    })
+                }
                 // The first may have missed a release that was committed before the call.
-                false => *count > 1,
+                None => (*count > 1).then(|| answer.clone()),
             };
-            return holds.then(|| answer.clone()).ok_or(Error::NeedsTime);
+            return checked.ok_or(Error::NeedsTime);
         }
         let answer = match old {
-            Some((pod, nodes)) => index.place_instead(pod, nodes, workload, options),
-            None => index.place(workload, options),
+            Some(old) => placement.index.place_instead(old, workload, options),
+            None => placement.index.place(workload, options),
         };
-        let refusal = |why| Error::invalid("manifest", format!("{}: {why}", workload.key));
         *count += 1;
-        Ok(earlier.insert(answer.map_err(refusal)?).clone())
+        Ok(earlier.insert(answer.map_err(|why| self.refusal(why))?).clone())
+    }
+
+    fn refusal(&self, why: impl std::fmt::Display) -> Error {
+        Error::invalid("manifest", format!("{}: {why}", self.workload.key))
     }
 
     /// Stores the binding if every replica fits. The answer lacks its revision.
     pub fn decide(&self, draft: &mut Draft<'_>) -> Result<BindResponse> {
-        let Self { workload, .. } = self;
+        let placement = &draft.state().placement;
+        let workload =
+            &*placement.index.resolve(&self.workload).map_err(|why| self.refusal(why))?;
         let key = workload.key.to_string();
-        let old = draft.state().placement.bindings.get(key.as_str()).cloned();
-        let answer = self.answer(old.as_deref(), draft)?;
+        let old = placement.bindings.get(key.as_str()).cloned();
+        let mut answer = self.answer(workload, old.as_ref().map(|old| &old.bound), draft)?;
+        if let Some(mut preemption) = answer.preemption.take_if(|_| self.terms.preempts) {
+            evict(&preemption.victims, draft);
+            let (seats, Answer { requested_replicas, warnings, .. }) =
+                (std::mem::take(&mut preemption.seats), answer);
+            answer = Answer {
+                requested_replicas,
+                seats,
+                warnings,
+                preemption: Some(preemption),
+                ..Answer::default()
+            };
+        }
 
         let old_seconds = old.as_ref().and_then(|old| old.lease).map_or(0, |lease| lease.seconds);
-        let seconds = match self.lease {
+        let seconds = match self.terms.lease {
             LeaseWish::Keep => old_seconds,
             LeaseWish::Seconds(seconds) => seconds,
             LeaseWish::Remove => 0,
         };
         let mut new = Binding {
             key: workload.key.clone(),
-            pod: workload.pod.clone(),
-            nodes: answer.assignments.as_slice().into(),
+            bound: Bound::new(workload, &answer.seats),
             created: old.as_ref().map_or(draft.now(), |old| old.created),
             revision: draft.next_revision(),
             lease: Lease::starting(draft.now(), seconds),
@@ -125,34 +178,57 @@ impl Bind {
         {
             draft.put(&key, new);
         }
-        let placement = message::place_response(&workload.key, answer, message::USUAL_BYTES / 2);
+        let placement = message::place_response(workload, answer, message::USUAL_BYTES / 2);
         Ok(BindResponse { placement: Some(placement), outcome: outcome.into(), lease_expire_time })
     }
 }
 
-pub fn label_namespace(name: &Name, labels: &Labels, draft: &mut Draft<'_>) -> BindResponse {
-    let outcome = match draft.state().placement.namespaces.get(name) {
-        None => "CREATED",
-        Some(old) if old.labels == *labels => "UNCHANGED",
-        Some(_) => "CHANGED",
-    };
-    if outcome != "UNCHANGED" {
-        draft.put(name, Namespace { labels: labels.clone() });
-    }
-    let placement = PlaceResponse {
-        workload: name.to_string(),
-        kind: "Namespace".into(),
-        ..Default::default()
-    };
-    BindResponse { placement: Some(placement), outcome: outcome.into(), lease_expire_time: None }
+/// Whether evicting `victim` from `binding` still does what it did when the victims were chosen.
+fn is_as_found(binding: &Binding, victim: &Victim, all: &[Victim]) -> bool {
+    let is_first = binding.is_gang() && victim.position == 0;
+    binding.nodes.get(victim.position) == Some(&victim.node)
+        && binding.priority == victim.priority
+        && (!is_first
+            || all.iter().filter(|it| it.workload == binding.key).count() == binding.nodes.len())
 }
 
-pub fn forget_namespace(name: &Name, draft: &mut Draft<'_>) -> Result<()> {
-    if !draft.state().placement.namespaces.contains_key(name) {
-        return Err(Error::NotFound(format!("namespace {} not found", quoted(name))));
+fn evict(victims: &[Victim], draft: &mut Draft<'_>) {
+    let mut by_workload = BTreeMap::<_, Vec<_>>::new();
+    victims
+        .iter()
+        .for_each(|it| by_workload.entry(it.workload.to_string()).or_default().push(it.position));
+    for (key, positions) in by_workload {
+        let Some(old) = draft.state().placement.bindings.get(&*key).cloned() else { continue };
+        match old.without(&positions) {
+            Some(bound) => draft.put(
+                &key,
+                Binding { bound, revision: draft.next_revision(), ..Binding::clone(&old) },
+            ),
+            None => draft.remove(Kind::Binding, &key),
+        }
     }
-    draft.remove(Kind::Namespace, name);
-    Ok(())
+}
+
+/// The bindings that may have requested cards and got none, as all of release 0.1.0 did. Oldest first.
+pub fn lacking_cards(state: &State) -> Vec<ArcStr> {
+    let lacks = |binding: &Binding| {
+        let is_card = |resource: &str| muster_parts::gpu::RESOURCES.contains(&resource);
+        let wanting =
+            binding.parts().filter(|part| part.pod.requests().keys().any(|it| is_card(it)));
+        wanting.flat_map(|part| part.positions).any(|position| binding.grants(position).is_empty())
+    };
+    let mut found: Vec<_> =
+        state.placement.bindings.iter().filter(|(_, binding)| lacks(binding)).collect();
+    found.sort_by_key(|(_, binding)| binding.created);
+    found.into_iter().map(|(key, _)| key.clone()).collect()
+}
+
+/// Gives a binding's replicas the cards that they requested, as far as those are free.
+pub fn give_cards(key: &str, draft: &mut Draft<'_>) {
+    let Some(old) = draft.state().placement.bindings.get(key).cloned() else { return };
+    if let Some(bound) = draft.state().placement.index.with_cards(&old) {
+        draft.put(key, Binding { bound, revision: draft.next_revision(), ..Binding::clone(&old) });
+    }
 }
 
 /// A bound workload as a caller names it.

@@ -4,6 +4,7 @@ pub mod accept;
 pub mod attach;
 pub mod bind;
 pub mod confirm;
+pub mod define;
 pub mod edit_nodes;
 pub mod edit_rules;
 pub mod enrol;

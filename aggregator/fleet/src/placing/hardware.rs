@@ -2,7 +2,7 @@
 
 use muster_model::Name;
 use muster_model::yaml::{self, Field};
-use muster_placement::{NodeMask, Pod};
+use muster_placement::{NodeMask, Pod, Workload};
 use muster_rules::HardwareMatcher;
 use rustc_hash::FxHashSet;
 
@@ -47,7 +47,7 @@ impl Hardware {
     }
 
     /// Tries every node, which may be slow. After it, only nodes that change are tried again.
-    pub fn search(&mut self, state: &State, is_late: impl Fn() -> bool) -> Result<()> {
+    fn search(&mut self, state: &State, is_late: impl Fn() -> bool) -> Result<()> {
         let mut found = FxHashSet::default();
         for node in state.nodes.values() {
             if is_late() {
@@ -60,7 +60,32 @@ impl Hardware {
         Ok(())
     }
 
-    pub fn mask(&self, state: &State) -> NodeMask {
+    fn mask(&self, state: &State) -> NodeMask {
         state.placement.index.mask(|name| state.nodes.get(name).is_some_and(|it| self.is_in(it)))
+    }
+}
+
+/// What each role of a workload asks of hardware.
+#[derive(Default)]
+pub struct Needs(Vec<Option<Hardware>>);
+
+impl Needs {
+    /// Tries every node, if any role asks for something.
+    pub fn search(workload: &Workload, state: &State, is_late: impl Fn() -> bool) -> Result<Self> {
+        let mut all = workload
+            .roles
+            .iter()
+            .map(|role| Hardware::of(&role.pod))
+            .collect::<Result<Vec<_>>>()?;
+        all.iter_mut().flatten().try_for_each(|hardware| hardware.search(state, &is_late))?;
+        Ok(Self(all))
+    }
+
+    pub fn are_any_in(workload: &Workload) -> bool {
+        workload.roles.iter().any(|role| role.pod.hardware().is_some())
+    }
+
+    pub fn masks(&self, state: &State) -> Vec<Option<NodeMask>> {
+        self.0.iter().map(|hardware| hardware.as_ref().map(|it| it.mask(state))).collect()
     }
 }

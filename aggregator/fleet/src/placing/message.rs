@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use muster_placement::{Answer, Failure, Rejection, WorkloadKey};
+use muster_placement::{
+    Answer, Failure, Grant, Rejection, Seat, Shortfall, Victim, Workload, replica_name,
+};
 use muster_proto::v1;
 use prost::Message;
 
@@ -21,7 +23,8 @@ pub fn size_limit(asked: u32) -> usize {
 }
 
 /// All of the answer but its revision, in about `bytes`.
-pub fn place_response(key: &WorkloadKey, answer: Answer, bytes: usize) -> v1::PlaceResponse {
+pub fn place_response(workload: &Workload, answer: Answer, bytes: usize) -> v1::PlaceResponse {
+    let (key, placed_replicas) = (&workload.key, answer.placed_replicas() as u32);
     let mut response = v1::PlaceResponse {
         workload: key.name.to_string(),
         namespace: key.namespace.to_string(),
@@ -29,7 +32,8 @@ pub fn place_response(key: &WorkloadKey, answer: Answer, bytes: usize) -> v1::Pl
         feasible_count: answer.feasible_count as u32,
         message: answer.message.unwrap_or_default(),
         requested_replicas: answer.requested_replicas as u32,
-        placed_replicas: answer.assignments.len() as u32,
+        placed_replicas,
+        domains: answer.domains.into_iter().map(shortfall).collect(),
         nearest: answer.nearest.into_iter().map(rejection).collect(),
         relief: answer.relief.map(|relief| v1::Relief {
             constraint: relief.constraint,
@@ -38,22 +42,66 @@ pub fn place_response(key: &WorkloadKey, answer: Answer, bytes: usize) -> v1::Pl
         warnings: answer.warnings,
         ..Default::default()
     };
-    let assignments = (0..).zip(answer.assignments);
-    let assignments =
-        assignments.map(|(replica, node)| v1::Assignment { replica, node: node.to_string() });
+    let assignments = |seats: Vec<Seat>| seats.into_iter().map(|seat| assignment(workload, &seat));
     let candidates = answer.candidates.into_iter().map(|candidate| v1::Candidate {
         node: candidate.node.to_string(),
         score: candidate.score,
         scores: candidate.scores.into_iter().map(|(name, score)| (name.into(), score)).collect(),
     });
     let mut room = Room { bytes: bytes.saturating_sub(response.encoded_len()), cut: Vec::new() };
-    response.assignments = room.fill("assignments", assignments);
+    response.assignments = room.fill("assignments", assignments(answer.seats));
+    response.preemption = answer.preemption.map(|it| v1::Preemption {
+        victims: room.fill("victims", it.victims.into_iter().map(victim)),
+        assignments: room.fill("assignments", assignments(it.seats)),
+    });
     response.rejections = room.fill("rejections", answer.rejections.into_iter().map(rejection));
     response.candidates = room.fill("candidates", candidates);
     let notes =
         room.cut.iter().map(|list| format!("{list} were cut short to fit max_response_bytes"));
     response.warnings.extend(notes);
     response
+}
+
+fn assignment(workload: &Workload, seat: &Seat) -> v1::Assignment {
+    let (role, before) = (&workload.roles[seat.role].name, &workload.roles[..seat.role]);
+    v1::Assignment {
+        replica: before.iter().map(|role| role.count()).sum::<u32>() + seat.number,
+        node: seat.node.to_string(),
+        devices: devices(&seat.grants),
+        role: role.to_string(),
+        name: replica_name(&workload.key, role, seat.number, &seat.node),
+    }
+}
+
+fn devices(grants: &[Grant]) -> Vec<v1::AssignedDevice> {
+    let all = grants.iter().flat_map(|grant| grant.devices.iter().map(move |given| (grant, given)));
+    let describe = all.map(|(grant, given)| v1::AssignedDevice {
+        claim: grant.claim.to_string(),
+        request: given.request.to_string(),
+        driver: given.driver.to_string(),
+        pool: given.pool.to_string(),
+        device: given.device.to_string(),
+        uuid: given.uuid.as_deref().unwrap_or_default().into(),
+        index: given.index,
+    });
+    describe.collect()
+}
+
+fn shortfall(Shortfall { key, value, placed, wanted, message }: Shortfall) -> v1::DomainShortfall {
+    let (key, value) = (key.to_string(), value.to_string());
+    v1::DomainShortfall {
+        key,
+        value,
+        placed_replicas: placed as u32,
+        requested_replicas: wanted as u32,
+        message,
+    }
+}
+
+fn victim(Victim { workload, name, node, priority, .. }: Victim) -> v1::Victim {
+    let [namespace, kind, workload] =
+        [&workload.namespace, workload.kind.as_str(), &workload.name].map(String::from);
+    v1::Victim { name, namespace, kind, workload, node: node.to_string(), priority }
 }
 
 struct Room {
@@ -92,22 +140,30 @@ pub fn refusal(placement: &v1::PlaceResponse) -> String {
         placement.message
     );
     if let Some(nearest) = placement.nearest.first() {
-        for v1::FailedConstraint { wanted, actual, .. } in &nearest.failures {
+        for [wanted, actual] in nearest.failures.iter().map(super::words::failure) {
             text += &format!(" On {}, wanted {wanted}; found {actual}.", nearest.nodes.concat());
         }
+    }
+    if let Some(preemption) = &placement.preemption {
+        let victims = muster_units::count(preemption.victims.len(), "replica");
+        text += &format!(" It would fit if {victims} of lower priority were preempted.");
     }
     placement.warnings.iter().fold(text, |text, warning| format!("{text} Note: {warning}"))
 }
 
 pub fn binding(binding: &Binding, replica: usize) -> v1::Binding {
+    let part = binding.part_of(replica);
     v1::Binding {
         name: binding.replica_name(replica),
         namespace: binding.key.namespace.to_string(),
         kind: binding.key.kind.to_string(),
         workload: binding.key.name.to_string(),
         node: binding.nodes[replica].to_string(),
-        labels: as_text(binding.pod.labels()),
-        requests: as_text(&binding.pod.requests()),
+        labels: as_text(part.pod.labels()),
+        requests: as_text(&part.pod.requests()),
+        devices: devices(binding.grants(replica)),
+        role: part.name.into(),
+        priority: binding.priority,
         create_time: Some(binding.created),
         lease_expire_time: binding.lease.map(|lease| lease.expires),
         revision: binding.revision,

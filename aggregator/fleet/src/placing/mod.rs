@@ -1,15 +1,24 @@
 //! Placement as the API speaks it: workloads from requests, and answers as messages.
 
+pub mod capacity;
+pub mod devices;
+pub mod drain;
 pub mod hardware;
 pub mod message;
 pub mod source;
+pub mod words;
+
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use muster_model::Name;
+use muster_placement::definition::Definition;
 use muster_placement::manifest::Context;
-use muster_placement::{Index, NodeMask, Options, Workload};
+use muster_placement::{Index, Options, Replicas, Workload};
 use muster_proto::v1::{PlaceRequest, PlaceResponse};
 
 use crate::error::{Error, Result};
+use hardware::Needs;
 use source::Source;
 
 const USUAL_CANDIDATES: usize = 10;
@@ -22,23 +31,46 @@ pub fn manifest_context(namespace: Option<&Name>) -> Context<'_> {
 /// Answers as an aggregator would whose fleet is `index`, which has no inventories.
 pub fn place_offline(index: &Index, request: &PlaceRequest) -> Result<PlaceResponse, String> {
     let answer = || {
-        let workload = Source::from(request).workload()?;
-        if workload.pod.hardware().is_some() {
+        let (workload, definitions) = Source::from(request).workload()?;
+        if Needs::are_any_in(&workload) {
             let message = "matchFeatures needs inventories, and a cluster export has none";
             return Err(Error::invalid("match_features", message));
         }
-        answer(index, &workload, request, None)
+        answer(&with_definitions(index, &definitions), &workload, request, Options::default())
     };
     answer().map_err(|error| error.to_string())
 }
 
-/// All of the answer but its revision. The workload in `request` is not read.
+/// The index as it would be if they were stored.
+pub fn with_definitions<'a>(index: &'a Index, definitions: &[Arc<Definition>]) -> Cow<'a, Index> {
+    let mut index = Cow::Borrowed(index);
+    for definition in definitions {
+        index.to_mut().define(&definition.key.to_string().into(), Some(definition.clone()));
+    }
+    index
+}
+
+/// All of the answer but its revision. The workload in `request` is not read. `options` gives the
+/// hardware and the tenants.
 pub fn answer(
     index: &Index,
     workload: &Workload,
     request: &PlaceRequest,
-    hardware: Option<&NodeMask>,
+    options: Options,
 ) -> Result<PlaceResponse> {
+    let refusal = |why| Error::invalid("manifest", why);
+    let mut workload = index.resolve(workload).map_err(refusal)?;
+    if request.max_replicas {
+        match &mut workload.to_mut().roles[..] {
+            [only] if only.replicas != Replicas::PerNode => only.replicas = Replicas::Most,
+            _ => {
+                return Err(Error::invalid(
+                    "max_replicas",
+                    "only a workload of like replicas has a most",
+                ));
+            }
+        }
+    }
     let node = source::optional_name("node", &request.node)?;
     let bytes = message::size_limit(request.max_response_bytes);
     let candidates = match request.limit {
@@ -48,7 +80,7 @@ pub fn answer(
     };
     // More than this could never be sent.
     let candidates = candidates.min(bytes / message::SMALLEST_CANDIDATE + 1);
-    let options = Options { candidates, explain: request.explain, hardware, node: node.as_ref() };
-    let answer = index.place(workload, options).map_err(|why| Error::invalid("manifest", why))?;
-    Ok(message::place_response(&workload.key, answer, bytes))
+    let options = Options { candidates, explain: request.explain, node: node.as_ref(), ..options };
+    let answer = index.place(&workload, options).map_err(refusal)?;
+    Ok(message::place_response(&workload, answer, bytes))
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use muster_model::{Name, yaml};
+use muster_placement::definition::Definition;
 use muster_placement::manifest::{self, Object};
-use muster_placement::{Question, Workload};
+use muster_placement::{Pack, Question, Workload};
 use muster_proto::{Struct, v1};
 use serde::Serialize;
 use serde_json::Value;
@@ -21,6 +22,8 @@ pub struct Source<'a> {
     pub question: Option<&'a v1::Question>,
     pub match_features: &'a [Struct],
     pub namespace: &'a str,
+    /// The key that is preferred, and the one that is required.
+    pub pack_by: [&'a str; 2],
 }
 
 macro_rules! source_from {
@@ -33,6 +36,7 @@ macro_rules! source_from {
                     question: request.question.as_ref(),
                     match_features: &request.match_features,
                     namespace: &request.namespace,
+                    pack_by: [&request.prefer_pack_by, &request.pack_by],
                 }
             }
         }
@@ -61,9 +65,18 @@ impl Source<'_> {
                 ));
             }
         };
-        let mut skipped = Vec::new();
+        let (mut skipped, packs) = (Vec::new(), self.packs()?);
+        for object in &mut objects {
+            match object {
+                Object::Other { name, unread: Some(error), .. } => {
+                    *object = Object::Refused { name: name.clone(), error: error.clone() };
+                }
+                Object::Workload(workload) => workload.packs.clone_from(&packs),
+                _ => {}
+            }
+        }
         objects.retain(|object| {
-            let Object::Other { kind, name } = object else { return true };
+            let Object::Other { kind, name, .. } = object else { return true };
             if skipped.len() < MOST_SKIPPED_NAMED {
                 skipped.push(format!("{kind:.63}/{name}"));
             }
@@ -76,14 +89,26 @@ impl Source<'_> {
         Ok((objects, skipped))
     }
 
-    /// The one workload, for calls that take no more.
-    pub fn workload(&self) -> Result<Workload> {
+    fn packs(&self) -> Result<Vec<Pack>> {
+        let given = ["prefer_pack_by", "pack_by"]
+            .into_iter()
+            .zip(self.pack_by)
+            .filter(|it| !it.1.is_empty());
+        let read = |(field, key): (&str, &str)| {
+            Ok(Pack::by(key.parse().map_err(|why| Error::invalid(field, why))?, field == "pack_by"))
+        };
+        given.map(read).collect()
+    }
+
+    /// The one workload, for calls that take no more, and the definitions beside it.
+    pub fn workload(&self) -> Result<(Workload, Vec<Arc<Definition>>)> {
         let (objects, mut skipped) = self.objects()?;
-        let mut workloads = Vec::new();
+        let (mut workloads, mut definitions) = (Vec::new(), Vec::new());
         for object in objects {
             match object {
                 Object::Workload(workload) => workloads.push(workload),
                 Object::Namespace { name, .. } => skipped.push(format!("Namespace/{name}")),
+                Object::Definition(definition) => definitions.push(definition),
                 Object::Refused { error, .. } => return Err(self.refusal(&error)),
                 Object::Other { .. } => {}
             }
@@ -97,7 +122,7 @@ impl Source<'_> {
         })?;
         let notes = skipped.iter().take(MOST_SKIPPED_NAMED).map(|name| format!("skipped {name}"));
         workload.warnings.extend(notes);
-        Ok(workload)
+        Ok((workload, definitions))
     }
 
     pub fn refusal(&self, error: &yaml::Error) -> Error {
@@ -114,10 +139,11 @@ pub fn optional_name(field: &str, text: &str) -> Result<Option<Name>> {
 }
 
 fn asked(question: &v1::Question, namespace: Option<Name>) -> Result<Workload> {
-    let v1::Question { selector, requests, replicas, spread_by, tolerate, name } = question.clone();
+    let v1::Question { selector, requests, replicas, spread_by, tolerate, name, nic_per_gpu } =
+        question.clone();
     let name = Some(name).filter(|name| !name.is_empty());
     let requests = requests.into_iter().collect();
-    Question { name, selector, requests, replicas, spread_by, tolerate }
+    Question { name, selector, requests, replicas, spread_by, tolerate, nic_per_gpu }
         .into_workload(namespace.unwrap_or_else(|| Name::literal("default")))
         .map_err(|why| Error::invalid("question", why))
 }
@@ -129,11 +155,19 @@ fn require_hardware(object: &mut Object, terms: &str) -> Result<()> {
     if terms.len() > LONGEST {
         return Err(Error::invalid("match_features", format!("it is longer than {LONGEST} bytes")));
     }
-    if workload.pod.hardware().is_some() {
+    if super::hardware::Needs::are_any_in(workload) {
         let message = format!("{} has matchFeatures of its own", workload.key);
         return Err(Error::invalid("match_features", message));
+    } else if workload.unfinished.is_some() {
+        return Err(Error::invalid(
+            "match_features",
+            format!("{} has no pod of its own to add them to", workload.key),
+        ));
     }
-    Arc::make_mut(&mut workload.pod).set_hardware(terms.into());
+    workload
+        .roles
+        .iter_mut()
+        .for_each(|role| Arc::make_mut(&mut role.pod).set_hardware(terms.into()));
     Ok(())
 }
 

@@ -1,11 +1,12 @@
 //! Bound workloads, and the placement index that they share with the nodes.
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use muster_model::{ArcStr, Labels, Name};
-use muster_placement::{Index, Kind, Pod, WorkloadKey};
+use muster_placement::{Bound, Index, Tenancy, Tenants, WorkloadKey};
 use muster_proto::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +17,8 @@ use super::{HashMap, Node};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Binding {
     pub key: WorkloadKey,
-    pub pod: Arc<Pod>,
-    /// By replica number.
-    pub nodes: Arc<[Name]>,
+    #[serde(flatten)]
+    pub bound: Bound,
     pub created: Timestamp,
     /// The revision of its last change, other than a renewal.
     pub revision: u64,
@@ -39,19 +39,21 @@ impl Lease {
     }
 }
 
+impl Deref for Binding {
+    type Target = Bound;
+
+    fn deref(&self) -> &Bound {
+        &self.bound
+    }
+}
+
 impl Binding {
-    /// The view `muster.bindings` spells these too.
-    pub fn replica_name(&self, replica: usize) -> String {
-        let name = &self.key.name;
-        match self.key.kind {
-            Kind::Pod => name.to_string(),
-            Kind::DaemonSet => format!("{name}-{}", self.nodes[replica]),
-            _ => format!("{name}-{replica}"),
-        }
+    pub fn replica_name(&self, position: usize) -> String {
+        self.bound.replica_name(&self.key, position)
     }
 
     pub fn is_placed_as(&self, other: &Self) -> bool {
-        self.pod == other.pod && self.nodes == other.nodes
+        self.bound == other.bound
     }
 }
 
@@ -72,6 +74,16 @@ pub struct Placement {
     keys_by_node: HashMap<Name, Arc<BTreeSet<ArcStr>>>,
 }
 
+impl Tenants for Placement {
+    fn tenancies(&self) -> Box<dyn Iterator<Item = Tenancy<'_>> + '_> {
+        Box::new(self.bindings.values().map(|binding| {
+            let started =
+                binding.created.seconds * 1_000_000 + i64::from(binding.created.nanos / 1000);
+            Tenancy { key: &binding.key, bound: &binding.bound, started }
+        }))
+    }
+}
+
 impl Placement {
     /// The keys of the bindings with a replica on `node`.
     pub fn keys_on(&self, node: &str) -> &BTreeSet<ArcStr> {
@@ -79,10 +91,11 @@ impl Placement {
         self.keys_by_node.get(node).map_or(&NONE, |keys| keys)
     }
 
-    pub(super) fn set_node(&mut self, name: &str, node: Option<&Node>) {
+    pub(super) fn set_node(&mut self, name: &str, node: Option<&Arc<Node>>) {
         match node {
             Some(node) => {
-                self.index.set_node(&node.name, &node.derived, node.operator.unschedulable);
+                let (is_cordoned, devices) = (node.operator.unschedulable, Some(node.clone() as _));
+                self.index.set_machine(&node.name, &node.derived, is_cordoned, devices);
                 if node.is_spared() {
                     self.index.mark_silent(name);
                 }
@@ -123,7 +136,7 @@ impl Placement {
             return old;
         }
         if let Some(old) = &old {
-            self.index.remove_pods(&old.pod, &*old.nodes);
+            self.index.remove_replicas(old, 0..old.nodes.len());
             for node in &*old.nodes {
                 let keys = self.keys_by_node.get_mut(node).map(Arc::make_mut);
                 if keys.is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
@@ -132,7 +145,7 @@ impl Placement {
             }
         }
         if let Some(new) = &new {
-            self.index.add_pods(&new.pod, &*new.nodes);
+            self.index.add_replicas(new, 0..new.nodes.len());
             for node in &*new.nodes {
                 Arc::make_mut(self.keys_by_node.entry(node.clone()).or_default())
                     .insert(key.clone());

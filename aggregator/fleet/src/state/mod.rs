@@ -7,6 +7,7 @@ mod binding;
 mod breaker;
 mod change;
 mod credentials;
+mod devices;
 mod joint;
 mod node;
 mod object;
@@ -89,7 +90,8 @@ impl State {
                 let old = old.map(Object::Node);
                 let [is, was] = [&object, &old].map(|side| side.as_ref()?.as_node());
                 self.count_section_uses(is, was);
-                self.placement.set_node(&key.name, is);
+                let shared = if let Some(Object::Node(node)) = &object { Some(node) } else { None };
+                self.placement.set_node(&key.name, shared);
                 self.track_troubles(is, was);
                 self.breaker.set_node(is, was);
                 old
@@ -101,6 +103,10 @@ impl State {
             Kind::Namespace => {
                 let new = object.and_then(|object| object.try_into().ok());
                 self.placement.set_namespace(&key.name, new).map(Into::into)
+            }
+            Kind::Definition => {
+                let new = object.and_then(|object| object.try_into().ok());
+                self.placement.index.define(&key.name, new).map(Into::into)
             }
             Kind::Authority => replace(&mut self.authorities, key, object),
             Kind::Token => replace(&mut self.tokens, key, object),

@@ -13,6 +13,7 @@ use muster_proto::v1::Inventory;
 use muster_rules::{RuleSet, SectionFacts};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::devices::Devices;
 use super::joint::JointFacts;
 use super::{Restraint, Section};
 
@@ -54,6 +55,8 @@ pub struct Node {
     pub evicting_since: BTreeMap<LabelKey, Timestamp>,
     #[serde(skip)]
     pub joint: JointFacts,
+    #[serde(skip)]
+    pub devices: Devices,
 }
 
 /// Orders the reports of a node's agents.
@@ -90,6 +93,7 @@ impl Node {
             derived: Derived::default(),
             evicting_since: BTreeMap::new(),
             joint: JointFacts::default(),
+            devices: Devices::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use muster_model::ArcStr;
+use muster_placement::definition::Definition;
 use serde::Serialize;
 
 use super::{
@@ -92,6 +93,7 @@ objects! {
     Receipt = "receipt",
     Binding = "binding",
     Namespace = "namespace",
+    Definition = "definition",
 }
 
 impl Object {

@@ -104,6 +104,11 @@ impl Node {
         former.or_else(|| self.derived.label(CLASS_LABEL)).cloned().unwrap_or_default()
     }
 
+    /// Whether a loss or a finding keeps work off it.
+    pub fn is_fenced(&self, rules: &RuleSet) -> bool {
+        !self.taints_for_faults(&self.derived, rules).is_empty()
+    }
+
     pub fn taints_held_since(&self) -> Option<Timestamp> {
         self.restraint.as_ref()?.held_since
     }

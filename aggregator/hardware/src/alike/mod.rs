@@ -1,5 +1,6 @@
 //! Which machines are alike, and how the others differ.
 
+mod cabling;
 mod class;
 mod cpu;
 mod guest_flags;

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use muster_proto::v1::Outlier;
 
 use super::address;
+use super::cabling::{miscabled, wiring};
 use crate::Machine;
 use crate::properties::{CPU_MODEL, MODEL, Properties, SECTIONS, Value};
 
 /// With fewer, there is no telling which machine is the odd one.
-const FEWEST_PEERS: usize = 3;
+pub(super) const FEWEST_PEERS: usize = 3;
 /// A value that more than one node in this many has is a second build, not an accident.
-const RARE_ONE_IN: usize = 5;
+pub(super) const RARE_ONE_IN: usize = 5;
 
 #[derive(Default)]
 pub struct Outliers {
@@ -31,7 +32,9 @@ struct Member<'a> {
 /// that has lost a card has left its class.
 pub fn outliers<'a>(machines: impl IntoIterator<Item = (&'a str, Machine<'a>)>) -> Outliers {
     let (mut distinct, mut indexes, mut members) = (Vec::new(), HashMap::new(), Vec::new());
+    let mut wirings = BTreeMap::<_, Vec<_>>::new();
     for (name, machine) in machines {
+        wirings.entry(wiring(&machine)).or_default().push(name);
         let sections = SECTIONS.map(|section| {
             *indexes.entry((section, address(&machine, section))).or_insert_with(|| {
                 distinct.push(Properties::of(&machine, section));
@@ -46,7 +49,7 @@ pub fn outliers<'a>(machines: impl IntoIterator<Item = (&'a str, Machine<'a>)>) 
         builds.entry((value(MODEL), value(CPU_MODEL))).or_default().push(member);
     }
 
-    let (mut found, mut loners) = (Vec::new(), BTreeMap::new());
+    let (mut found, mut loners) = (miscabled(&wirings), BTreeMap::new());
     for peers in builds.values() {
         if peers.len() >= FEWEST_PEERS {
             found.extend(among(peers, &distinct, |_| true));

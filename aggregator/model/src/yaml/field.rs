@@ -189,11 +189,7 @@ impl<'a> Field<'a> {
 
     /// A boolean in any of the spellings of YAML 1.1, which kubectl reads.
     pub fn boolean(&self) -> Result<bool> {
-        match self.text()?.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "y" | "on" => Ok(true),
-            "false" | "no" | "n" | "off" => Ok(false),
-            _ => Err(self.expected("true or false")),
-        }
+        boolean(self.text()?).ok_or_else(|| self.expected("true or false"))
     }
 
     /// The Kubernetes objects here: this one or, for a List or a bare list, its items.
@@ -213,6 +209,15 @@ impl<'a> Field<'a> {
     /// This value as JSON, with every scalar a string.
     pub fn to_json(&self) -> serde_json::Value {
         node_to_json(self.node)
+    }
+}
+
+/// As YAML 1.1 spells them.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" => Some(true),
+        "false" | "no" | "n" | "off" => Some(false),
+        _ => None,
     }
 }
 

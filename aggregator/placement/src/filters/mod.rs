@@ -50,8 +50,29 @@ pub(crate) trait Constraint {
         1.0
     }
 
+    /// What it would take for a failing node to pass.
+    fn effort(&self, _slot: Slot) -> Effort {
+        match self.reason() {
+            Reason::NodeName | Reason::NotNamed | Reason::NamesConflict => Effort::OtherHardware,
+            Reason::NodeAffinity | Reason::Hardware | Reason::SpreadLabel => Effort::OtherWish,
+            Reason::Silence => Effort::Repair,
+            _ => Effort::Waiting,
+        }
+    }
+
     /// Takes in that a replica of the pod has been placed.
     fn assume(&mut self, _slot: Slot) {}
+}
+
+/// How much must change. The numbers add up over a node's failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effort {
+    Toleration = 1,
+    /// For other work to end, or for a cordon to be lifted.
+    Waiting = 2,
+    OtherWish = 3,
+    Repair = 4,
+    OtherHardware = 12,
 }
 
 /// A constraint that replicas do not affect.
@@ -108,6 +129,11 @@ pub(crate) enum Reason<'a> {
     PodAffinity,
     AntiAffinity,
     ExistingAntiAffinity,
+    Claims,
+    ClaimsOutOfTime,
+    ClaimElsewhere,
+    /// Only of a replica that is bound.
+    DeviceLost,
 }
 
 impl Reason<'_> {
@@ -149,6 +175,10 @@ impl fmt::Display for Reason<'_> {
             Self::Spread => "node(s) didn't match pod topology spread constraints",
             Self::PodAffinity => "node(s) didn't match pod affinity rules",
             Self::AntiAffinity => "node(s) didn't match pod anti-affinity rules",
+            Self::Claims => "cannot allocate all claims",
+            Self::DeviceLost => "its device is lost or sick",
+            Self::ClaimsOutOfTime => "timed out trying to allocate devices",
+            Self::ClaimElsewhere => "resourceclaim not available on the node",
             Self::ExistingAntiAffinity => {
                 "node(s) didn't satisfy existing pods anti-affinity rules"
             }

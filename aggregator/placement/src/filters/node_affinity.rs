@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use muster_model::{LabelKey, LabelValue, Requirement};
 
 use super::{Constraints, Reason, fixed, joined, label_text};
-use crate::Index;
 use crate::index::NodeSet;
 use crate::place::Query;
 use crate::pod::NodeTerm;
+use crate::{Index, Reach};
 
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let Query { index, pod, .. } = *query;
@@ -38,7 +38,7 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
             move |slot| labels_at_fault(terms, |key| index.labels.value(slot, key)),
         ));
     }
-    if let Some(mask) = query.options.hardware {
+    if let Some(mask) = query.hardware {
         let wanted = || "hardware that meets matchFeatures".to_owned();
         let actual = |_| "other hardware".to_owned();
         constraints.push(fixed(Reason::Hardware, index.all_but(&mask.0), wanted, actual));
@@ -53,7 +53,20 @@ pub(super) fn selected(query: &Query) -> NodeSet {
         terms => matching_any(index, terms),
     };
     pod.node_selector.0.iter().for_each(|required| index.labels.retain(&mut nodes, required));
-    query.options.hardware.into_iter().for_each(|mask| nodes.intersect_with(&mask.0));
+    query.hardware.into_iter().for_each(|mask| nodes.intersect_with(&mask.0));
+    query
+        .scope
+        .into_iter()
+        .filter(|_| query.scope_selects)
+        .for_each(|scope| nodes.intersect_with(scope));
+    nodes
+}
+
+/// The nodes from which some devices can be used.
+pub(crate) fn reached(index: &Index, reach: &Reach) -> NodeSet {
+    let mut nodes =
+        reach.node.as_ref().map_or_else(|| index.all_nodes(), |node| index.named([node]));
+    reach.selectors.iter().for_each(|terms| nodes.intersect_with(&matching_any(index, terms)));
     nodes
 }
 

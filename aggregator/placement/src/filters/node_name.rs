@@ -6,7 +6,7 @@ use crate::place::Query;
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let Query { index, pod, .. } = *query;
     let another = |_| "another name".to_owned();
-    for name in [pod.node_name.as_ref(), query.options.node].into_iter().flatten() {
+    for name in [pod.node_name.as_ref(), query.node].into_iter().flatten() {
         let failing = index.all_but(&index.named([name]));
         constraints.push(fixed(Reason::NodeName, failing, move || format!("node {name}"), another));
     }

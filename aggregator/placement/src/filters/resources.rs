@@ -2,13 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Constraint, Constraints, Reason};
+use super::{Constraint, Constraints, Effort, Reason};
 use crate::index::{NodeSet, Slot, Usage};
 use crate::place::Query;
 use crate::pod::{PODS, quantity};
 
 struct Room<'a> {
     usage: &'a Usage,
+    /// Before its workload's other roles were placed.
+    before: &'a Usage,
     resource: &'a str,
     amount: i64,
     replicas: FxHashMap<Slot, i32>,
@@ -16,11 +18,11 @@ struct Room<'a> {
 }
 
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
-    let usage = &query.index.usage;
+    let (usage, before) = (&query.index.usage, &query.before.unwrap_or(query.index).usage);
     let requests = query.pod.requests.amounts.iter().map(|(name, n)| (name.as_str(), *n));
     for (resource, amount) in [(PODS, 1)].into_iter().chain(requests) {
         let (replicas, failing) = (FxHashMap::default(), usage.short_of(resource, amount));
-        constraints.push(Box::new(Room { usage, resource, amount, replicas, failing }));
+        constraints.push(Box::new(Room { usage, before, resource, amount, replicas, failing }));
     }
 }
 
@@ -50,9 +52,22 @@ impl Constraint for Room<'_> {
 
     fn actual(&self, slot: Slot) -> String {
         let show = |steps| quantity(self.resource, steps);
+        let (free, at_first) = (self.free(slot), self.before.amounts(slot, self.resource).free);
         match self.usage.amounts(slot, self.resource).allocatable {
             0 => format!("no {}", self.resource),
-            allocatable => format!("{} free of {}", show(self.free(slot)), show(allocatable)),
+            all if at_first > free => {
+                let own = show(at_first - free);
+                format!("{} free of {}, after its own replicas took {own}", show(free), show(all))
+            }
+            all => format!("{} free of {}", show(free), show(all)),
+        }
+    }
+
+    fn effort(&self, slot: Slot) -> Effort {
+        match self.usage.amounts(slot, self.resource).allocatable {
+            0 => Effort::OtherHardware,
+            all if all < self.amount => Effort::OtherWish,
+            _ => Effort::Waiting,
         }
     }
 

@@ -2,8 +2,8 @@
 
 use muster_model::{Effect, Taint};
 
-use super::{Constraints, Reason, fixed, joined};
-use crate::index::NodeSet;
+use super::{Constraint, Constraints, Effort, Reason, fixed, joined};
+use crate::index::{NodeSet, Slot};
 use crate::place::Query;
 
 /// With more taints than this, they count as one constraint, since each takes a bitmap.
@@ -23,10 +23,36 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     }
     taints.sort_unstable_by_key(|(taint, _)| *taint);
     for (taint, nodes) in taints {
-        let failing = index.nodes_in(nodes);
-        let wanted = move || format!("no taint {taint}, which is not tolerated");
-        constraints
-            .push(fixed(Reason::Taint, failing, wanted, move |_| format!("tainted {taint}")));
+        constraints.push(Box::new(Untolerated { taint, failing: index.nodes_in(nodes) }));
+    }
+}
+
+struct Untolerated<'a> {
+    taint: &'a Taint,
+    failing: NodeSet,
+}
+
+impl Constraint for Untolerated<'_> {
+    fn reason(&self) -> Reason<'_> {
+        Reason::Taint
+    }
+
+    fn failing(&self) -> &NodeSet {
+        &self.failing
+    }
+
+    fn wanted(&self) -> String {
+        format!("no taint {}, which is not tolerated", self.taint)
+    }
+
+    fn actual(&self, _: Slot) -> String {
+        format!("tainted {}", self.taint)
+    }
+
+    fn effort(&self, _: Slot) -> Effort {
+        let key = &self.taint.key;
+        let tells_of_trouble = key.starts_with("node.kubernetes.io/") || key.contains("/hardware-");
+        if tells_of_trouble { Effort::Repair } else { Effort::Toleration }
     }
 }
 

@@ -5,7 +5,9 @@
 //!
 //! A clone shares everything, and a change copies only the few kilobytes around it.
 
+mod definitions;
 mod dictionary;
+mod holdings;
 mod labels;
 mod memo;
 mod names;
@@ -18,23 +20,30 @@ mod usage;
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use muster_model::{Derived, Labels, Name, Resources, Taint};
+use muster_devices::Supply;
+use muster_model::{ArcStr, Derived, Labels, Name, Quantity, Resources, Taint};
 
+pub use definitions::built_in_classes;
+use holdings::Holdings;
+pub(crate) use holdings::locate;
 use labels::LabelIndex;
 pub(crate) use memo::Loan;
 use names::Names;
 pub(crate) use names::{Leader, NameOrder, Standing};
 pub(crate) use peers::{Counts, Peers};
-use posting::Posting;
+pub(crate) use posting::Posting;
 pub(crate) use shares::{Load, SHARE_BITS, Share, Shares, WHOLE_SHARE};
 pub(crate) use topology::{Domain, Topology};
 pub(crate) use usage::{PodAmounts, Usage};
 
-use crate::Pod;
+use crate::definition::Definition;
+use crate::manifest::Export;
 use crate::persistent::{Column, Shared, Table};
 use crate::pod::PODS;
+use crate::{Bound, Pod};
 
 pub(crate) type Slot = usize;
 pub(crate) type NodeSet = FixedBitSet;
@@ -76,6 +85,14 @@ pub struct Index {
     pub(crate) labels: LabelIndex,
     pub(crate) usage: Usage,
     pub(crate) peers: Peers,
+    pub(crate) holdings: Holdings,
+    /// By the text of their keys.
+    definitions: Table<ArcStr, Arc<Definition>>,
+    pub(crate) default_priorities: Table<ArcStr, i32>,
+    /// How many bound replicas have each priority.
+    pub(crate) priorities: Table<i32, i32>,
+    /// The pods of the cluster, if the nodes are those of a cluster's export.
+    pub(crate) export: Option<Arc<Export>>,
 }
 
 impl Index {
@@ -85,12 +102,25 @@ impl Index {
 
     /// Adds a node, or replaces its labels, taints and allocatable resources.
     pub fn set_node(&mut self, name: &Name, node: &Derived, is_cordoned: bool) {
+        self.set_machine(name, node, is_cordoned, None);
+    }
+
+    /// The same for a node with the devices of an inventory.
+    pub fn set_machine(
+        &mut self,
+        name: &Name,
+        node: &Derived,
+        is_cordoned: bool,
+        devices: Option<Arc<dyn Supply>>,
+    ) {
         let slot = self.claim(name);
+        self.replace_inventory(slot, devices);
         self.describe(slot, node, is_cordoned);
         if !self.live.contains(slot) {
             Shared::make_mut(&mut self.live).insert(slot);
             self.node_count += 1;
         }
+        self.settle(slot, true);
     }
 
     /// Keeps new pods off a node that is not heard from, whatever they tolerate, until it is set again.
@@ -101,6 +131,7 @@ impl Index {
     /// Removes a node. Pods bound to it count for nothing until a node of that name is set again.
     pub fn remove_node(&mut self, name: &str) {
         if let Some(slot) = self.slot_of(name) {
+            self.replace_inventory(slot, None);
             self.describe(slot, &Derived::default(), false);
             Shared::make_mut(&mut self.live).remove(slot);
             self.node_count -= 1;
@@ -122,6 +153,44 @@ impl Index {
         slots.into_iter().for_each(|slot| self.release_if_unused(slot));
     }
 
+    /// Binds the replicas of `bound` at `positions`, with their devices.
+    pub fn add_replicas(&mut self, bound: &Bound, positions: impl Iterator<Item = usize> + Clone) {
+        self.count_replicas(bound, positions, true);
+    }
+
+    /// Undoes [`Self::add_replicas`].
+    pub fn remove_replicas(
+        &mut self,
+        bound: &Bound,
+        positions: impl Iterator<Item = usize> + Clone,
+    ) {
+        self.count_replicas(bound, positions, false);
+    }
+
+    fn count_replicas(
+        &mut self,
+        bound: &Bound,
+        positions: impl Iterator<Item = usize> + Clone,
+        is_added: bool,
+    ) {
+        for part in bound.parts() {
+            let nodes = positions
+                .clone()
+                .filter(|it| part.positions.contains(it))
+                .map(|it| &bound.nodes[it]);
+            if is_added {
+                self.add_pods(part.pod, nodes)
+            } else {
+                self.remove_pods(part.pod, nodes)
+            }
+        }
+        self.count_grants(positions.clone().flat_map(|position| bound.grants(position)), is_added);
+        self.priorities.update(&bound.priority, |count| {
+            *count += positions.count() as i32 * if is_added { 1 } else { -1 };
+            *count > 0
+        });
+    }
+
     /// Sets or forgets the labels that namespace selectors see. Every namespace has its own name
     /// as `kubernetes.io/metadata.name`, whether it was set or not.
     pub fn set_namespace(&mut self, name: &Name, labels: Option<&Labels>) {
@@ -131,6 +200,19 @@ impl Index {
     /// What the pods bound to a node request, with their number as `pods`.
     pub fn requested(&self, node: &str) -> Resources {
         self.names.slot(node).map(|slot| self.usage.requested(slot)).unwrap_or_default()
+    }
+
+    /// The same, less the cards that are held and that the node no longer offers.
+    pub fn requested_of_what_is_left(&self, node: &str) -> Resources {
+        let mut requested = self.requested(node);
+        for (resource, lost) in
+            self.slot_of(node).into_iter().flat_map(|slot| self.holdings.lost_cards(slot))
+        {
+            requested
+                .entry(resource.clone())
+                .and_modify(|it| *it = it.saturating_sub(Quantity::from_units(lost)));
+        }
+        requested
     }
 
     /// The nodes that `includes` accepts.
@@ -147,6 +229,9 @@ impl Index {
             && self.labels.is_empty()
             && self.usage.is_empty()
             && self.peers.is_empty()
+            && self.holdings.is_empty()
+            && self.definitions.is_empty()
+            && self.priorities.is_empty()
     }
 
     /// The slot of a node that exists.

@@ -122,6 +122,10 @@ impl Peers {
         }
     }
 
+    pub fn label_of(&self, namespace: &str, key: &str) -> Option<&str> {
+        Some(self.namespaces.get(namespace)?.get(key)?.as_str())
+    }
+
     pub fn count(&mut self, pod: &Pod, slots: &[Slot], change: i32) {
         let labels = || pod.identity.labels.clone().into_iter().collect();
         self.identities.count(&pod.identity, labels, slots, change);
@@ -184,7 +188,7 @@ impl Peers {
         let name = pod.namespace.as_str();
         let label = |key: &str| match key {
             NAMESPACE_NAME => Some(name),
-            _ => Some(self.namespaces.get(name)?.get(key)?.as_str()),
+            _ => self.label_of(name, key),
         };
         let selects = |selector: &Selector| {
             selector.0.iter().all(|Requirement { key, test }| test.passes(label(key)))

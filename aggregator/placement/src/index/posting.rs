@@ -148,6 +148,15 @@ impl Posting {
         }
     }
 
+    /// The sum of its slots' amounts.
+    pub fn sum(&self, amounts: &[u32]) -> usize {
+        let sum = |slots: &[u32]| slots.iter().map(|slot| amounts[*slot as Slot] as usize).sum();
+        match self {
+            Self::Bitmap(bitmap) => sum(&bitmap.slots()),
+            _ => self.as_list().map_or(0, sum),
+        }
+    }
+
     /// `set` must have room for every slot.
     pub fn add_to(&self, set: &mut NodeSet) {
         match self {

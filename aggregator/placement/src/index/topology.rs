@@ -1,9 +1,10 @@
 //! The fleet as one label key divides it into domains.
 
+use muster_model::LabelValue;
 use rustc_hash::FxHashMap;
 
 use super::dictionary::{Key, KeyId};
-use super::{BLOCK, Index, NodeSet, Slot};
+use super::{BLOCK, Index, NodeSet, Posting, Slot};
 
 /// Reading one node's labels misses the cache, and takes as long as this many words of a bitmap.
 const WORDS_PER_LOOKUP: usize = 128;
@@ -36,7 +37,13 @@ impl Index {
     }
 }
 
-impl Topology<'_> {
+impl<'a> Topology<'a> {
+    /// Each value of the key with its nodes, in no order.
+    pub fn domains(self) -> impl Iterator<Item = (&'a LabelValue, &'a Posting)> {
+        let values = self.key.into_iter().flat_map(|(_, key)| key.values.iter());
+        values.map(move |(value, id)| (value, &self.index.labels.dictionary.labels[*id].nodes))
+    }
+
     #[inline]
     pub fn domain(&self, slot: Slot) -> Option<Domain> {
         if self.is_per_node && self.is_total {

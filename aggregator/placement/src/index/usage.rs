@@ -137,6 +137,30 @@ impl Usage {
         self.finish_change(slot);
     }
 
+    /// Adds to the allocatable and the requested amount.
+    pub fn correct(&mut self, slot: Slot, resource: &LabelKey, [allocatable, requested]: [i64; 2]) {
+        let old = self.amounts(slot, resource);
+        let free = old.free.wrapping_add(allocatable - requested);
+        self.set(slot, resource, Amounts { allocatable: old.allocatable + allocatable, free });
+    }
+
+    /// Lowers each of `nodes`' entry in `room` to the number of times that `amount` is free there.
+    pub fn limit_room(&self, resource: &str, amount: i64, nodes: &NodeSet, room: &mut [u32]) {
+        for (block, word) in nodes.as_slice().iter().enumerate().filter(|(_, word)| **word != 0) {
+            let stock = self.blocks[block].stock(resource);
+            for place in super::places(*word) {
+                let (free, most) = (
+                    stock.map_or(0, |it| it.get(place).free.max(0)),
+                    &mut room[block * BLOCK + place],
+                );
+                // Dividing is slow, and mostly another resource has set the limit.
+                if free < amount.saturating_mul((*most).into()) {
+                    *most = (free / amount) as u32;
+                }
+            }
+        }
+    }
+
     pub fn amounts(&self, slot: Slot, resource: &str) -> Amounts {
         let stock = self.blocks[slot / BLOCK].stock(resource);
         stock.map(|stock| stock.get(slot % BLOCK)).unwrap_or_default()

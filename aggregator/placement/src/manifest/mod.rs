@@ -2,25 +2,39 @@
 //! placement.
 
 mod affinity;
+mod claims;
 mod cluster;
 mod containers;
+mod controllers;
+mod definitions;
+mod derived;
 mod fields;
+mod groups;
+mod machine;
 mod object;
 mod resources;
+mod scalars;
 mod selectors;
 mod spec;
 mod spread;
 mod tolerations;
+mod topology;
+mod train_job;
+
+use std::sync::Arc;
 
 use muster_model::text::{lookalike_hint, quoted};
 use muster_model::yaml::{self, Field};
 use muster_model::{Invalid, Labels, Name};
 
+pub(crate) use cluster::Export;
 pub use cluster::read_cluster;
+pub(crate) use derived::finish;
 pub use object::read_object;
 pub(crate) use resources::requests_of_one_container;
 
 use crate::Workload;
+use crate::definition::Definition;
 
 /// The most terms, labels, tolerations, ports and resources that one pod may have in all.
 pub(crate) const MOST_TERMS: usize = 500;
@@ -43,10 +57,13 @@ pub enum Object {
         name: Name,
         labels: Labels,
     },
-    /// Of a kind that has no bearing on placement.
+    Definition(Arc<Definition>),
+    /// Of a kind that Muster does not read.
     Other {
         kind: String,
         name: String,
+        /// If it holds a pod template, which must not be passed over in silence.
+        unread: Option<yaml::Error>,
     },
     Refused {
         name: String,
@@ -112,6 +129,23 @@ impl Reader {
         if self.warnings.len() < 20 {
             self.warnings.push(crate::explain::shortened(format!("{}: {what}", field.path())));
         }
+    }
+}
+
+/// The field at a path such as `status.phase`, if all of the way there is present.
+fn at<'a>(object: &Field<'a>, path: &str) -> yaml::Result<Option<Field<'a>>> {
+    let step = |field: Option<Field<'a>>, key| field.map_or(Ok(None), |parent| parent.get(key));
+    path.split('.').try_fold(Some(object.clone()), step)
+}
+
+fn namespace_of(metadata: &Field, context: Context) -> yaml::Result<Name> {
+    let Some(field) = non_empty(metadata, "namespace")? else {
+        return Ok(context.namespace.cloned().unwrap_or_else(|| Name::literal("default")));
+    };
+    let own = selectors::namespace_name(&field)?;
+    match context.namespace.filter(|meant| **meant != own) {
+        Some(meant) => Err(field.error(format!("is not {meant}, which was asked for"))),
+        None => Ok(own),
     }
 }
 

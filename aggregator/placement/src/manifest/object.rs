@@ -1,18 +1,21 @@
-//! Finds the pod, and the number of replicas, in each kind of workload.
+//! Tells what an object is, and reads a workload's roles.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use muster_model::text::{nearest, printable, quoted};
 use muster_model::yaml::{Field, Result};
 use muster_model::{LabelKey, LabelValue, Labels, Name};
 
+use super::groups::Written;
 use super::selectors::{labels, namespace_name};
-use super::{Context, Object, Reader, fields, integer_in, kind_name, non_empty, tolerations};
+use super::{Context, Object, Reader, at, controllers, definitions, derived, fields, groups};
+use super::{integer_in, kind_name, namespace_of, non_empty, tolerations, topology};
 use crate::pod::Identity;
-use crate::{Kind, MOST_REPLICAS, Replicas, Workload, WorkloadKey};
+use crate::{Kind, MOST_REPLICAS, Pod, Priority, Replicas, Role, Workload, WorkloadKey};
 
-/// The API groups of the workload kinds, past and present. Other groups reuse some of their names.
+/// The API groups of Kubernetes' own workloads, past and present. Other groups reuse some of their names.
 const GROUPS: [&str; 4] = ["", "apps", "batch", "extensions"];
+const MOST_ROLES: usize = 64;
 
 /// Reads one object, which is not a List.
 pub fn read_object(object: &Field, context: Context) -> Object {
@@ -35,85 +38,165 @@ fn classify(object: &Field, context: Context) -> Result<Object> {
         return workload(object, kind, true, context).map(Object::Workload);
     };
     let text = kind_name(&kind_field)?;
-    let version = object.text_of("apiVersion")?.unwrap_or_default();
-    let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-    let other = || Object::Other { kind: printable(text).into(), name: name_as_typed(object) };
-    if group.contains('.') {
-        return Ok(other());
+    let version = object.text_of("apiVersion")?;
+    let group = version.unwrap_or_default().rsplit_once('/').map_or("", |(group, _)| group);
+    if let Some(definition) = definitions::read(object, text, context)? {
+        return Ok(definition.into());
     }
-    if text == "Namespace" {
+    if text == "Namespace" && !group.contains('.') {
         let metadata = object.require("metadata")?;
         let name = namespace_name(&metadata.require("name")?)?;
         return Ok(Object::Namespace { name, labels: labels(&metadata, "labels")? });
     }
-    let Some((kind, ..)) = Kind::ALL.into_iter().find(|(_, name, _)| *name == text) else {
-        return match nearest(text, Kind::ALL.map(|(_, name, _)| name)) {
+    let built_in = Kind::all().filter(|kind| kind.is_built_in() && !group.contains('.'));
+    let kind = built_in.clone().find(|kind| kind.as_str() == text);
+    let Some(kind) = kind.or_else(|| groups::kind_of(version.map(|_| group), text)) else {
+        return match nearest(text, built_in.map(Kind::as_str).chain(groups::names_in(group))) {
             Some(meant) => {
                 let why = format!("unknown kind {}; did you mean {meant:?}?", quoted(text));
                 Err(kind_field.error(why))
             }
-            None => Ok(other()),
+            None => Ok(other(object, text, group)),
         };
     };
-    if !GROUPS.contains(&group) {
+    if kind.is_built_in() && !GROUPS.contains(&group) {
         return Err(object.require("apiVersion")?.error(format!("has no kind {kind}")));
     }
     workload(object, kind, false, context).map(Object::Workload)
 }
 
+fn other(object: &Field, kind: &str, group: &str) -> Object {
+    let (kind, group) = (printable(kind).into_owned(), printable(group));
+    let unread = groups::find_template(object).map(|template| {
+        let kind = if group.is_empty() { kind.clone() } else { format!("{kind} of {group:.253}") };
+        template.error(format!(
+            "is a pod template, and Muster cannot tell how many pods a {kind} makes of it"
+        ))
+    });
+    Object::Other { kind, name: name_as_typed(object), unread }
+}
+
 fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> Result<Workload> {
-    let spec = object.require("spec")?;
+    object.require("spec")?;
     fields::check(object, fields::OBJECT)?;
     let metadata =
         if is_fragment { object.get("metadata")? } else { Some(object.require("metadata")?) };
     let (key, is_named) = key(metadata.as_ref(), kind, is_fragment, context)?;
-    let has_uid = metadata.map(|m| m.get("uid")).transpose()?.flatten().is_some();
-    let mut reader = Reader::new(false, kind == Kind::Pod && has_uid);
-
-    let (template, replicas) = match kind {
-        Kind::Pod => (object.clone(), Replicas::Count(1)),
-        _ => controller(&spec, kind)?,
-    };
-    let mut pod_labels = match template.get("metadata")? {
-        Some(metadata) => {
-            fields::check(&metadata, fields::METADATA)?;
-            labels(&metadata, "labels")?
-        }
-        None => Labels::new(),
-    };
-    if kind == Kind::Job && is_named {
-        label_with_job_name(&spec, &key.name, &mut pod_labels)?;
+    let workload = Workload { is_named, ..Workload::new(key, Vec::new()) };
+    if derived::is_derived(kind) {
+        derived::start(object, workload)
+    } else {
+        with_roles(object, workload, context)
     }
-    let namespace = key.namespace.as_str().into();
-    let identity = Identity { namespace, labels: pod_labels, is_terminating: false };
-    let pod_spec = template.require("spec")?;
-    let mut pod = reader.pod(&pod_spec, identity)?;
-    if let Some(terms) = pod_spec.get("matchFeatures")? {
-        (context.check_hardware)(&terms)?;
-        pod.hardware = Some(terms.to_json().to_string());
-    }
-    if !is_fragment {
-        let containers = pod_spec.require("containers")?;
-        reader.check(containers.items()?.len() > 0, &containers, "needs at least one container")?;
-        check_selector(&mut reader, object, kind, &pod.identity)?;
-    }
-    if kind == Kind::DaemonSet {
-        let host_network = pod_spec.get("hostNetwork")?.map(|f| f.boolean()).transpose()?;
-        pod.tolerations.splice(..0, tolerations::of_daemons(host_network == Some(true)));
-    }
-    if let Some(claims) = spec.items_of("volumeClaimTemplates")?.first() {
-        reader.warn(claims, "volume claims are not modelled, and may rule out some nodes");
-    }
-    Ok(Workload { key, is_named, replicas, pod: Arc::new(pod), warnings: reader.warnings })
 }
 
-/// The API server adds these labels, and a Job's terms may count on them to keep its pods apart.
-fn label_with_job_name(spec: &Field, name: &Name, labels: &mut Labels) -> Result<()> {
-    let is_manual = spec.get("manualSelector")?.map_or(Ok(false), |flag| flag.boolean())?;
-    if !is_manual && let Ok(name) = name.parse::<LabelValue>() {
-        for key in ["job-name", "batch.kubernetes.io/job-name"] {
-            labels.entry(LabelKey::literal(key)).or_insert_with(|| name.clone());
+/// `workload` has its key, and nothing else yet.
+pub(super) fn with_roles(
+    object: &Field,
+    mut workload: Workload,
+    context: Context,
+) -> Result<Workload> {
+    let kind = workload.key.kind;
+    let is_fragment = kind.is_built_in() && object.get("kind")?.is_none();
+    let written = match kind.is_built_in() {
+        true => vec![controllers::role(object, kind)?],
+        false => groups::roles(object, kind)?,
+    };
+    let total: u64 = written.iter().map(|it| u64::from(it.count[0]) * u64::from(it.count[1])).sum();
+    if total > MOST_REPLICAS.into() || written.len() > MOST_ROLES {
+        return Err(
+            object.error(format!("has over {MOST_REPLICAS} pods, or over {MOST_ROLES} roles"))
+        );
+    }
+    let (mut names, is_stored) =
+        (BTreeSet::new(), kind == Kind::Pod && at(object, "metadata.uid")?.is_some());
+    for role @ Written { name, template, count: [sets, size], holder } in &written {
+        if !name.is_empty() && (name.parse::<LabelValue>().is_err() || !names.insert(name)) {
+            return Err(
+                holder.error(format!("{} is no name for a role, or is given twice", quoted(name)))
+            );
         }
+        let mut reader = Reader::new(false, is_stored);
+        let pod = reader.role_pod(object, role, &workload, context)?;
+        if !is_fragment {
+            let containers = template.require("spec")?.require("containers")?;
+            reader.check(
+                containers.items()?.len() > 0,
+                &containers,
+                "needs at least one container",
+            )?;
+            controllers::check_selector(&mut reader, object, kind, &pod.identity)?;
+        }
+        if let Some(claims) = object.require("spec")?.items_of("volumeClaimTemplates")?.first() {
+            reader.warn(claims, "volume claims are not modelled, and may rule out some nodes");
+        }
+        add_priority(&template.require("spec")?, &mut workload.priority)?;
+        let replicas =
+            if kind == Kind::DaemonSet { Replicas::PerNode } else { Replicas::Count(sets * size) };
+        workload.roles.push(Role { name: name.into(), replicas, pod: pod.into() });
+        workload.warnings.extend(reader.warnings);
+    }
+    if kind == Kind::VolcanoJob {
+        add_priority(&object.require("spec")?, &mut workload.priority)?;
+    }
+    if kind != Kind::DaemonSet {
+        workload.squad = topology::squad(object, kind, &written)?;
+    }
+    Ok(workload)
+}
+
+impl Reader {
+    fn role_pod(
+        &mut self,
+        object: &Field,
+        role: &Written,
+        workload: &Workload,
+        context: Context,
+    ) -> Result<Pod> {
+        let WorkloadKey { namespace, kind, name } = &workload.key;
+        let mut own = match role.template.get("metadata")? {
+            Some(metadata) => {
+                fields::check(&metadata, fields::METADATA)?;
+                labels(&metadata, "labels")?
+            }
+            None => Labels::new(),
+        };
+        let mut added = groups::labels(*kind, name, &role.name);
+        // The API server adds these, and a Job's terms may count on them to keep its pods apart.
+        if *kind == Kind::Job
+            && !at(object, "spec.manualSelector")?.map_or(Ok(false), |it| it.boolean())?
+        {
+            added = vec![("job-name", name), ("batch.kubernetes.io/job-name", name)];
+        }
+        for (key, value) in added.into_iter().filter(|_| workload.is_named) {
+            value
+                .parse()
+                .into_iter()
+                .for_each(|value| _ = own.entry(LabelKey::literal(key)).or_insert(value));
+        }
+        let identity =
+            Identity { namespace: namespace.as_str().into(), labels: own, is_terminating: false };
+        let spec = role.template.require("spec")?;
+        let mut pod = self.pod(&spec, identity)?;
+        if let Some(terms) = spec.get("matchFeatures")? {
+            (context.check_hardware)(&terms)?;
+            pod.hardware = Some(terms.to_json().to_string());
+        }
+        if *kind == Kind::DaemonSet {
+            let host_network = spec.get("hostNetwork")?.map(|f| f.boolean()).transpose()?;
+            pod.tolerations.splice(..0, tolerations::of_daemons(host_network == Some(true)));
+        }
+        Ok(pod)
+    }
+}
+
+/// A workload has the first priority that one of its roles states.
+fn add_priority(spec: &Field, priority: &mut Priority) -> Result<()> {
+    priority.never_preempts |= definitions::never_preempts(spec)?;
+    if priority.value.is_none() && priority.class.is_none() {
+        priority.value =
+            spec.get("priority")?.map(|it| integer_in(&it, i32::MIN, i32::MAX)).transpose()?;
+        priority.class = non_empty(spec, "priorityClassName")?.map(|it| it.parse()).transpose()?;
     }
     Ok(())
 }
@@ -132,12 +215,7 @@ fn key(
         fields::check(metadata, fields::METADATA)?;
         labels(metadata, "labels")?;
     }
-    if let Some(namespace) = non_empty(metadata, "namespace")? {
-        key.namespace = namespace_name(&namespace)?;
-        if let Some(meant) = context.namespace.filter(|meant| **meant != key.namespace) {
-            return Err(namespace.error(format!("is not {meant}, which was asked for")));
-        }
-    }
+    key.namespace = namespace_of(metadata, context)?;
     let name = non_empty(metadata, "name")?;
     match (&name, non_empty(metadata, "generateName")?) {
         (Some(name), _) => key.name = name.parse()?,
@@ -149,47 +227,4 @@ fn key(
         (None, None) => key.name = metadata.require("name")?.parse()?,
     }
     Ok((key, name.is_some()))
-}
-
-/// The pod template in a controller's spec, and how many run at once.
-fn controller<'a>(spec: &Field<'a>, kind: Kind) -> Result<(Field<'a>, Replicas)> {
-    let count = |key: &str, most: u32| -> Result<Option<u32>> {
-        spec.get(key)?.map(|field| Ok(integer_in(&field, 0, most as i32)? as u32)).transpose()
-    };
-    let known = match kind {
-        Kind::CronJob => fields::CRON_JOB,
-        Kind::DaemonSet => fields::DAEMON_SET,
-        Kind::Deployment => fields::DEPLOYMENT,
-        Kind::Job => fields::JOB,
-        Kind::StatefulSet => fields::STATEFUL_SET,
-        Kind::Pod | Kind::ReplicaSet | Kind::ReplicationController => fields::REPLICA_SET,
-    };
-    fields::check(spec, known)?;
-    let template = spec.require(if kind == Kind::CronJob { "jobTemplate" } else { "template" })?;
-    fields::check(&template, "metadata spec")?;
-    let replicas = match kind {
-        Kind::CronJob => return controller(&template.require("spec")?, Kind::Job),
-        Kind::DaemonSet => Replicas::PerNode,
-        Kind::Job => {
-            let completions = count("completions", i32::MAX as u32)?.unwrap_or(u32::MAX);
-            Replicas::Count(count("parallelism", MOST_REPLICAS)?.unwrap_or(1).min(completions))
-        }
-        _ => Replicas::Count(count("replicas", MOST_REPLICAS)?.unwrap_or(1)),
-    };
-    Ok((template, replicas))
-}
-
-/// A controller must select its own pods. Before `apps/v1` the selector was optional.
-fn check_selector(reader: &mut Reader, object: &Field, kind: Kind, pod: &Identity) -> Result<()> {
-    use Kind::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-    let spec = object.require("spec")?;
-    let is_checked = object.text_of("apiVersion")? == Some("apps/v1")
-        && matches!(kind, DaemonSet | Deployment | ReplicaSet | StatefulSet);
-    if !is_checked {
-        return Ok(());
-    }
-    let field = spec.require("selector")?;
-    let selector = reader.label_selector(&field)?;
-    reader.check(!selector.0.is_empty(), &field, "must not be empty")?;
-    reader.check(pod.matches(Some(&selector)), &field, "does not match the template's labels")
 }

@@ -30,6 +30,7 @@ impl Reader {
         // Of a pod that is already placed, only what it takes and its terms about others matter.
         if !self.is_lenient {
             pod.tolerations = self.list(spec, "tolerations", Self::toleration)?;
+            pod.claims = super::claims::of_pod(spec)?;
             pod.spreads = self.spreads(spec, &pod.identity.labels)?;
         }
         Ok(pod)
@@ -56,17 +57,11 @@ impl Reader {
                 claim.into_iter().for_each(|claim| self.warn(&claim, what));
             }
         }
-        for (key, what) in [
-            ("resourceClaims", "resource claims are not modelled, and may rule out some nodes"),
-            ("schedulingGates", "scheduling gates are taken as lifted"),
-        ] {
-            spec.items_of(key)?.first().into_iter().for_each(|first| self.warn(first, what));
+        if let Some(gate) = spec.items_of("schedulingGates")?.first() {
+            self.warn(gate, "scheduling gates are taken as lifted");
         }
         if let Some(class) = non_empty(spec, "runtimeClassName")? {
             self.warn(&class, "a runtime class's node selector and overhead are not modelled");
-        }
-        if let Some(class) = non_empty(spec, "priorityClassName")? {
-            self.warn(&class, "priority is not modelled: nothing is preempted");
         }
         for group in [spec.get("workloadRef")?, spec.get("schedulingGroup")?].iter().flatten() {
             self.warn(group, "scheduling in groups is not modelled");

@@ -76,7 +76,7 @@ fn an_empty_fleet_says_so() {
 #[test]
 fn node_name_overrides_all_but_resources() {
     let answer = ask("spec: {nodeName: gpu, nodeSelector: {size: Large}}");
-    assert_eq!((answer.assignments.concat(), answer.warnings.len()), ("gpu".into(), 2));
+    assert_eq!((answer.nodes().concat(), answer.warnings.len()), ("gpu".into(), 2));
     assert!(answer.warnings[1].ends_with("wanted size=Large; found size=Medium"));
     let answer = ask("spec: {nodeName: gpu, containers: [{resources: {requests: {cpu: 5}}}]}");
     assert!(answer.message.unwrap().contains("1 Insufficient cpu"));
@@ -90,7 +90,7 @@ fn a_node_violates_what_it_no_longer_gives() {
   tolerations: [{key: brief, operator: Exists, effect: NoExecute, tolerationSeconds: 60}, {key: ever}]
   containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]",
     )
-    .pod;
+    .roles[0].pod.clone();
     let mut node = Derived::default();
     for taint in ["brief:NoExecute", "ever:NoExecute", "new:NoSchedule", "now:NoExecute"] {
         node.set_taint(taint.parse().unwrap(), Source::Operator);
@@ -116,7 +116,10 @@ fn pods_that_have_lost_their_company_or_their_distance_are_found() {
         let term = format!("{{topologyKey: zone, labelSelector: {{matchLabels: {{app: {app}}}}}}}");
         let affinity =
             format!("{{{side}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
-        workload(&format!("metadata: {{labels: {{app: web}}}}\nspec: {{affinity: {affinity}}}")).pod
+        workload(&format!("metadata: {{labels: {{app: web}}}}\nspec: {{affinity: {affinity}}}"))
+            .roles[0]
+            .pod
+            .clone()
     };
     let nodes = ["a", "b", "gpu"].map(|name| name.parse().unwrap());
     for (pod, expected) in

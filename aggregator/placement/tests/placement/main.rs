@@ -1,15 +1,19 @@
 #![allow(clippy::unwrap_used)]
 
+mod claims;
 mod explanations;
 mod generate;
+mod groups;
 mod manifests;
 mod oracle;
+mod packing;
+mod preemption;
 mod properties;
 mod reference;
 mod replicas;
 
 use muster_placement::manifest::{self, Context, Object, read_cluster};
-use muster_placement::{Answer, Index, Options, Workload};
+use muster_placement::{Answer, Index, Options, Replicas, Workload};
 
 const CONTEXT: Context = Context { namespace: None, check_hardware: |_| Ok(()) };
 
@@ -57,4 +61,31 @@ fn place(index: &Index, workload: &Workload) -> Answer {
 
 fn ask(text: &str) -> Answer {
     place(&fleet(), &workload(text))
+}
+
+fn times(count: u32, mut workload: Workload) -> Workload {
+    workload.roles[0].replicas = Replicas::Count(count);
+    workload
+}
+
+/// The nodes of the replicas, in order.
+fn nodes(answer: &Answer) -> String {
+    Vec::from_iter(answer.seats.iter().map(|seat| seat.node.as_str())).join(" ")
+}
+
+/// Each node is `NAME:GPUS`, and its rack is the first letter of its name.
+fn racks(nodes: &str) -> String {
+    let node = |node: &str| {
+        let ((name, gpus), rack) = (node.split_once(':').unwrap(), &node[..1]);
+        format!(
+            "---\nkind: Node\nmetadata: {{name: {name}, labels: {{kubernetes.io/hostname: {name}, rack: {rack}}}}}\n\
+             status: {{allocatable: {{cpu: 64, memory: 512Gi, pods: 110, nvidia.com/gpu: {gpus}}}}}\n"
+        )
+    };
+    nodes.split(' ').map(node).collect()
+}
+
+/// A pod's spec, without its braces.
+fn with_gpus(count: u32) -> String {
+    format!("containers: [{{name: node, resources: {{limits: {{nvidia.com/gpu: {count}}}}}}}]")
 }

@@ -44,7 +44,10 @@ fn every_kind_gives_its_replicas() {
         let read = workload(&format!(
             "apiVersion: {version}\nkind: {kind}\nmetadata: {{name: w}}\nspec: {{{spec}}}"
         ));
-        assert_eq!((read.key.to_string(), read.replicas), (format!("default/{kind}/w"), replicas));
+        assert_eq!(
+            (read.key.to_string(), read.roles[0].replicas),
+            (format!("default/{kind}/w"), replicas)
+        );
     }
 }
 
@@ -64,7 +67,7 @@ metadata: {name: s}
 ---
 kind: List
 items:
-- {apiVersion: batch.volcano.sh/v1alpha1, kind: Job, metadata: {name: v}}
+- {apiVersion: batch.example.com/v1, kind: Job, metadata: {name: v}}
 - {kind: Pod, metadata: {name: bad}}
 - {kind: Namespace, metadata: {name: shop}}
 - {spec: {}}";
@@ -135,13 +138,8 @@ fn bad_input_is_refused_with_its_line_and_field() {
 
 #[test]
 fn what_is_not_modelled_gives_a_warning() {
-    let text =
-        "spec: {volumes: [{persistentVolumeClaim: {claimName: x}}], resourceClaims: [{name: g}]}";
-    let warnings = ask(text).warnings.join("\n");
-    assert!(
-        warnings.contains("volume claims") && warnings.contains("resource claims"),
-        "{warnings}"
-    );
+    let warnings = ask("spec: {volumes: [{persistentVolumeClaim: {claimName: x}}]}").warnings;
+    assert!(warnings[0].contains("volume claims"), "{warnings:?}");
 }
 
 #[test]
@@ -171,7 +169,9 @@ status: {containerStatuses: [{resources: {}}]}";
 
 #[test]
 fn requests_add_up_as_in_kubernetes() {
-    let cpu = |spec: &str| workload(&format!("spec: {{{spec}}}")).pod.requests()["cpu"].to_string();
+    let cpu = |spec: &str| {
+        workload(&format!("spec: {{{spec}}}")).roles[0].pod.requests()["cpu"].to_string()
+    };
     let two = "{resources: {limits: {cpu: 2}}}";
     let sidecar = "{restartPolicy: Always, resources: {requests: {cpu: 500m}}}";
     assert_eq!(cpu(&format!("containers: [{two}, {two}], overhead: {{cpu: 1}}")), "5");
@@ -195,7 +195,7 @@ fn an_export_counts_running_pods_whatever_else_they_hold() {
     let index = read_cluster(&format!("{FLEET}{}", pods.concat())).unwrap();
     let answer =
         place(&index, &workload("spec: {containers: [{resources: {requests: {cpu: 2}}}]}"));
-    assert_eq!((answer.feasible_count, answer.assignments[0].as_str()), (1, "b"));
+    assert_eq!((answer.feasible_count, answer.nodes()[0].as_str()), (1, "b"));
     assert_eq!(index.requested("a")["cpu"].to_string(), "7");
 }
 
@@ -210,5 +210,5 @@ fn a_quick_question_needs_no_manifest() {
         ..Question::default()
     };
     let answer = place(&fleet(), &question.into_workload("default".parse().unwrap()).unwrap());
-    assert_eq!(answer.assignments.join(" "), "a b a b gpu");
+    assert_eq!(answer.nodes().join(" "), "a b a b gpu");
 }

@@ -2,12 +2,12 @@
 
 use fastrand::Rng;
 use muster_model::Name;
-use muster_placement::{Index, Options, Pod, Replicas, Workload};
+use muster_placement::{Index, Options, Pod, Workload};
 use serde_json::Value;
 
 use crate::generate::Generator;
 use crate::reference::Cluster;
-use crate::{place, workload};
+use crate::{place, times, workload};
 
 /// Both descriptions of one fleet.
 struct Twins {
@@ -49,7 +49,7 @@ impl Twins {
 
     fn remove_pod(&mut self, place: usize) {
         let (pod, node) = self.cluster.pods.swap_remove(place);
-        self.index.remove_pods(&workload(&pod.to_string()).pod, [name(&node)]);
+        self.index.remove_pods(&workload(&pod.to_string()).roles[0].pod, [name(&node)]);
     }
 
     fn change(&mut self) {
@@ -64,7 +64,8 @@ impl Twins {
             _ => {
                 let pod = self.random.pod();
                 // As a binding is stored and read back.
-                let stored = serde_json::to_string(&workload(&pod.to_string()).pod).unwrap();
+                let stored =
+                    serde_json::to_string(&workload(&pod.to_string()).roles[0].pod).unwrap();
                 self.index.add_pods(&serde_json::from_str::<Pod>(&stored).unwrap(), [name(&node)]);
                 self.cluster.pods.push((pod, node));
             }
@@ -74,8 +75,7 @@ impl Twins {
     /// Returns how many replicas fit.
     fn compare(&mut self, replicas: u32, seed: u64) -> usize {
         let pod: Value = self.random.pod();
-        let workload =
-            Workload { replicas: Replicas::Count(replicas), ..workload(&pod.to_string()) };
+        let workload = times(replicas, workload(&pod.to_string()));
         let answer = place(&self.index, &workload);
         let ranked: Vec<_> =
             answer.candidates.iter().map(|it| (it.node.to_string(), it.score)).collect();
@@ -85,10 +85,15 @@ impl Twins {
             self.index.place(&workload, Options { candidates: 3, ..Options::default() }).unwrap();
         assert_eq!(best.candidates, answer.candidates[..ranked.len().min(3)], "seed {seed}");
         let unlisted = self.index.place(&workload, Options::default()).unwrap();
-        assert_eq!(unlisted.assignments, answer.assignments, "seed {seed}");
+        assert_eq!(unlisted.nodes(), answer.nodes(), "seed {seed}");
         let still_fits =
-            self.index.still_fits(&workload, None, &answer.assignments, Options::default());
-        assert_eq!(still_fits, answer.all_fit(), "seed {seed}");
+            self.index.still_fits(&workload, None, &answer.nodes(), Options::default());
+        assert_eq!(
+            still_fits.is_some(),
+            answer.all_fit(),
+            "seed {seed}: {pod} on {:?}",
+            answer.nodes()
+        );
 
         let (mut cluster, mut expected) = (self.cluster.clone(), Vec::new());
         while expected.len() < replicas as usize {
@@ -96,7 +101,19 @@ impl Twins {
             expected.push(name(&node));
             cluster.pods.push((pod.clone(), node));
         }
-        assert_eq!(answer.assignments, expected, "seed {seed}: {pod}");
+        if expected.len() < replicas as usize && answer.all_fit() {
+            // Tied by affinity, they have found room in another domain than the first replica's best.
+            assert!(pod["spec"]["affinity"]["podAffinity"].is_object(), "seed {seed}: {pod}");
+            (cluster, expected) = (self.cluster.clone(), answer.nodes());
+            let mut left = expected.clone();
+            while let Some(next) =
+                left.iter().position(|it| cluster.rank(&pod).iter().any(|fit| fit.0 == **it))
+            {
+                cluster.pods.push((pod.clone(), left.remove(next).to_string()));
+            }
+            assert_eq!(left, [], "seed {seed}: {pod}");
+        }
+        assert_eq!(answer.nodes(), expected, "seed {seed}: {pod}");
         let rejected: usize = answer.rejections.iter().map(|group| group.node_count).sum();
         let fitting = if answer.all_fit() { ranked.len() } else { 0 };
         assert_eq!(rejected + fitting, self.cluster.nodes.len(), "seed {seed}: {pod}");
@@ -112,9 +129,9 @@ impl Twins {
             cluster.pods.push((pod.clone(), node.clone()));
             fits
         });
-        let workload = Workload { replicas: Replicas::Count(2), ..workload(&pod.to_string()) };
+        let workload = times(2, workload(&pod.to_string()));
         let nodes = nodes.map(|node| name(&node));
-        let fits = self.index.still_fits(&workload, None, &nodes, Options::default());
+        let fits = self.index.still_fits(&workload, None, &nodes, Options::default()).is_some();
         assert_eq!(fits, expected, "seed {seed}: {pod} on {nodes:?}");
         fits
     }
@@ -208,26 +225,25 @@ fn what_earlier_queries_found_out_in_any_clone_changes_no_answer() {
     let pods: Vec<_> = (0..16).map(|_| workload(&twins.random.pod().to_string())).collect();
     let (mut clones, mut placed) = ([twins.index.clone(), twins.index.clone()], 0);
     for step in 0..800 {
-        let Workload { pod, .. } = twins.random.pick(&Vec::from_iter(&pods));
+        let chosen: &Workload = twins.random.pick(&Vec::from_iter(&pods));
         let (node, index) = (twins.node_name(), &mut clones[step % 2]);
         match twins.random.0.u8(..8) {
             0 => index.remove_node(&node),
             1 | 2 => index.set_node(&name(&node), &twins.random.node(&node).0, false),
             _ => {}
         }
-        let replicas = Replicas::Count(twins.random.0.u32(1..3));
-        let workload = Workload { replicas, pod: pod.clone(), ..pods[0].clone() };
+        let workload = times(twins.random.0.u32(1..3), chosen.clone());
         let candidates = twins.random.pick(&[0, 0, 5]);
         let answer = index.place(&workload, Options { candidates, ..Options::default() }).unwrap();
         if step % 5 == 0 {
             // To list every node is to pass over none.
             let all = place(index, &workload).candidates;
             assert_eq!(answer.candidates, all[..candidates.min(all.len())], "step {step}");
-            assert_eq!(answer.assignments.first(), all.first().map(|it| &it.node), "step {step}");
-            placed += answer.assignments.len();
+            assert_eq!(answer.nodes().first(), all.first().map(|it| &it.node), "step {step}");
+            placed += answer.nodes().len();
         }
         if twins.random.0.bool() {
-            index.add_pods(pod, &answer.assignments);
+            index.add_pods(&chosen.roles[0].pod, answer.nodes());
         }
     }
     assert!(placed > 50, "only {placed} replicas fit, which tests too little");

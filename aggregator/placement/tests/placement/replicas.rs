@@ -2,7 +2,7 @@
 
 use muster_model::{Derived, Name};
 use muster_placement::manifest::read_cluster;
-use muster_placement::{Index, Options, Workload};
+use muster_placement::{Bound, Index, Options, Seat, Workload};
 
 use crate::{ask, fleet, place, workload};
 
@@ -21,20 +21,30 @@ fn names(text: &str) -> Vec<Name> {
     text.split(' ').map(|name| name.parse().unwrap()).collect()
 }
 
+fn bound(workload: &Workload, nodes: &[Name]) -> Bound {
+    let seat = |(node, number): (&Name, u32)| Seat {
+        role: 0,
+        number,
+        node: node.clone(),
+        grants: Vec::new(),
+    };
+    Bound::new(workload, &Vec::from_iter(nodes.iter().zip(0..).map(seat)))
+}
+
 #[test]
 fn the_answer_says_how_many_replicas_fit_and_why_the_next_does_not() {
     let answer = place(&fleet(), &deployment(5, 3));
-    assert_eq!((answer.requested_replicas, &answer.assignments), (5, &names("a b a b")));
+    assert_eq!((answer.requested_replicas, &answer.nodes()), (5, &names("a b a b")));
     assert!(answer.message.unwrap().contains("2 Insufficient cpu"));
-    assert_eq!(answer.nearest[0].failures[0].actual, "2 free of 8");
+    assert_eq!(answer.nearest[1].failures[0].actual, "2 free of 8, after its own replicas took 6");
 }
 
 #[test]
 fn a_daemon_set_wants_every_eligible_node_even_a_cordoned_one() {
     let answer = ask(&daemon_set("containers: [{name: c}]"));
-    assert_eq!((answer.all_fit(), answer.assignments), (true, names("a b old")));
+    assert_eq!((answer.all_fit(), answer.nodes()), (true, names("a b old")));
     let answer = ask(&daemon_set("containers: [{resources: {requests: {cpu: 3}}}]"));
-    assert_eq!((answer.requested_replicas, answer.assignments), (3, names("a b")));
+    assert_eq!((answer.requested_replicas, answer.nodes()), (3, names("a b")));
     assert_eq!(answer.nearest[0].nodes, names("old"));
 }
 
@@ -63,7 +73,7 @@ spec:
             )
         };
         let index = read_cluster(&["a", "b"].map(node).join("\n---\n")).unwrap();
-        place(&index, &workload(&job)).assignments.len()
+        place(&index, &workload(&job)).nodes().len()
     };
     assert_eq!(placed("job-name", false), 2);
     assert_eq!(placed("batch.kubernetes.io/job-name", false), 2);
@@ -78,22 +88,23 @@ fn a_chosen_node_overrides_nothing() {
             .place(&deployment(2, 1), Options { node: Some(&node), ..Options::default() })
             .unwrap()
     };
-    assert_eq!(on("b").assignments, names("b b"));
-    assert!(on("gpu").assignments.is_empty());
+    assert_eq!(on("b").nodes(), names("b b"));
+    assert!(on("gpu").nodes().is_empty());
 }
 
 #[test]
 fn binding_again_keeps_what_it_can_and_leaves_the_index_alone() {
     let (old, nodes) = (deployment(3, 4), names("b gone a"));
     let mut index = fleet();
-    index.add_pods(&old.pod, &nodes);
+    index.add_pods(&old.roles[0].pod, &nodes);
     let before = place(&index, &deployment(9, 1));
-    let instead =
-        |new: Workload| index.place_instead(&old.pod, &nodes, &new, Options::default()).unwrap();
-    assert_eq!(instead(deployment(1, 4)).assignments, names("b"));
-    assert_eq!(instead(deployment(4, 4)).assignments, names("b a a b"));
+    let instead = |new: Workload| {
+        index.place_instead(&bound(&old, &nodes), &new, Options::default()).unwrap()
+    };
+    assert_eq!(instead(deployment(1, 4)).nodes(), names("b"));
+    assert_eq!(instead(deployment(4, 4)).nodes(), names("b a a b"));
     assert!(!instead(deployment(5, 4)).all_fit());
-    assert_eq!(instead(deployment(2, 8)).assignments, names("a b"));
+    assert_eq!(instead(deployment(2, 8)).nodes(), names("a b"));
     assert_eq!(place(&index, &deployment(9, 1)), before);
 }
 
@@ -101,27 +112,32 @@ fn binding_again_keeps_what_it_can_and_leaves_the_index_alone() {
 fn binding_a_daemon_set_again_follows_the_fleet() {
     let (daemons, nodes) = (workload(&daemon_set("containers: [{name: c}]")), names("gpu b"));
     let mut index = fleet();
-    index.add_pods(&daemons.pod, &nodes);
-    let answer = index.place_instead(&daemons.pod, &nodes, &daemons, Options::default()).unwrap();
-    assert_eq!((answer.all_fit(), answer.assignments), (true, names("a b old")));
+    index.add_pods(&daemons.roles[0].pod, &nodes);
+    let answer =
+        index.place_instead(&bound(&daemons, &nodes), &daemons, Options::default()).unwrap();
+    assert_eq!((answer.all_fit(), answer.nodes()), (true, names("a b old")));
 }
 
 #[test]
 fn an_earlier_answer_fits_until_a_peer_takes_its_room() {
     let (new, mut index) = (deployment(3, 3), fleet());
-    let fits = |index: &Index, nodes| index.still_fits(&new, None, &names(nodes), <_>::default());
+    let fits = |index: &Index, nodes| {
+        index.still_fits(&new, None, &names(nodes), <_>::default()).is_some()
+    };
     assert!(fits(&index, "a b a") && fits(&index, "b b a"));
     assert!(["a b", "a a a", "a b gpu", "a b gone"].iter().all(|nodes| !fits(&index, nodes)));
-    index.add_pods(&deployment(1, 3).pod, names("a"));
+    index.add_pods(&deployment(1, 3).roles[0].pod, names("a"));
     assert!(!fits(&index, "a b a") && fits(&index, "b b a"));
 }
 
 #[test]
 fn an_earlier_answer_must_keep_the_replicas_that_stay_and_may_use_the_room_of_the_rest() {
     let (old, nodes, mut index) = (deployment(3, 2), names("old gone a"), fleet());
-    index.add_pods(&old.pod, &nodes);
+    index.add_pods(&old.roles[0].pod, &nodes);
     let fits = |new: Workload, assignments| {
-        index.still_fits(&new, Some((&old.pod, &nodes)), &names(assignments), Options::default())
+        index
+            .still_fits(&new, Some(&bound(&old, &nodes)), &names(assignments), Options::default())
+            .is_some()
     };
     assert!(fits(deployment(4, 2), "old b a b"));
     assert!(!fits(deployment(4, 2), "a b a b") && !fits(deployment(4, 2), "old b a old"));
@@ -132,10 +148,16 @@ fn an_earlier_answer_must_keep_the_replicas_that_stay_and_may_use_the_room_of_th
 fn an_earlier_answer_for_a_daemon_set_must_cover_the_fleet() {
     let (daemons, nodes) = (workload(&daemon_set("containers: [{name: c}]")), names("gpu b"));
     let mut index = fleet();
-    index.add_pods(&daemons.pod, &nodes);
+    index.add_pods(&daemons.roles[0].pod, &nodes);
     let fits = |index: &Index, assignments| {
-        let old = Some((&*daemons.pod, &nodes[..]));
-        index.still_fits(&daemons, old, &names(assignments), Options::default())
+        index
+            .still_fits(
+                &daemons,
+                Some(&bound(&daemons, &nodes)),
+                &names(assignments),
+                Options::default(),
+            )
+            .is_some()
     };
     assert!(fits(&index, "a b old"));
     assert!(["a b", "a old", "a b a", "a b old gpu"].iter().all(|nodes| !fits(&index, nodes)));

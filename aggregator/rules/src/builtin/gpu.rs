@@ -37,7 +37,7 @@ pub(super) fn labels(gpu: &Gpu) -> Vec<Label> {
         labels.known(&key("memory"), card.memory_bytes.map(|bytes| bytes >> 20));
         labels.flag(&key("mixed"), cards.iter().any(|other| other.device_id != card.device_id));
         match vendor {
-            NVIDIA => nvidia(&mut labels, card),
+            NVIDIA => nvidia(&mut labels, card, cards),
             AMD => amd(&mut labels, card, cards),
             _ => intel(&mut labels, &present),
         }
@@ -57,7 +57,10 @@ fn typical<'a>(cards: &[&'a GpuDevice]) -> Option<&'a GpuDevice> {
     })
 }
 
-fn nvidia(labels: &mut LabelList, card: &GpuDevice) {
+fn nvidia(labels: &mut LabelList, card: &GpuDevice, cards: &[&GpuDevice]) {
+    if cards.iter().all(|other| other.nvlink_clique == card.nvlink_clique) {
+        labels.text("nvidia.com/gpu.clique", &card.nvlink_clique);
+    }
     if let Some((major, minor)) = card.compute_capability.split_once('.') {
         labels.text("nvidia.com/gpu.compute.major", major);
         labels.text("nvidia.com/gpu.compute.minor", minor);

@@ -42,6 +42,10 @@ pub(super) fn labels(inventory: &Inventory) -> Vec<Label> {
         labels.known("muster/nic-speed-mbps", port::fastest_link(network));
         labels.known("muster/infiniband-speed-mbps", port::fastest_infiniband(network));
     }
+    // A bond to two switches has the same first one on every machine under them.
+    let neighbours = inventory.cabling.iter().flat_map(|cabling| &cabling.neighbours);
+    let leaf = neighbours.min_by_key(|it| (std::cmp::Reverse(it.speed_mbps), &it.switch_name));
+    labels.text("muster/leaf-switch", leaf.map_or("", |it| &it.switch_name));
     labels.known("muster/gpu-count", inventory.gpu.as_ref().map(|gpu| gpu::usable(gpu).count()));
     let mut findings = inventory.health.iter().flat_map(|health| &health.findings);
     labels.flag(FAULT_LABEL, findings.any(health::is_critical));

@@ -106,7 +106,8 @@ impl SectionFacts {
         let usb_serials = section.identity.iter().flat_map(|identity| &identity.usb_serials);
         Self {
             number: Number::default(),
-            built_ins: (!features.is_empty()).then(|| BuiltIns::new(section, &features).into()),
+            built_ins: (!features.is_empty() || section.cabling.is_some())
+                .then(|| BuiltIns::new(section, &features).into()),
             features: features.into(),
             class: ClassFacts::new(section).map(Box::new),
             usb_ports: usb_devices

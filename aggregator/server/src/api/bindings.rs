@@ -68,10 +68,13 @@ impl Filter {
         let key = &binding.key;
         let is_chosen = self.namespace.as_ref().is_none_or(|namespace| *namespace == key.namespace)
             && self.kind.is_none_or(|kind| kind == key.kind)
-            && (self.name.is_empty() || self.name.starts_with(key.name.as_str()))
-            && self.selector.matches(|label| binding.pod.labels().get(label));
+            && (self.name.is_empty() || self.name.starts_with(key.name.as_str()));
         let is_whole = self.name.is_empty() || self.name == *key.name;
-        (0..if is_chosen { binding.nodes.len() } else { 0 })
+        let parts = binding
+            .parts()
+            .filter(|it| is_chosen && self.selector.matches(|label| it.pod.labels().get(label)));
+        parts
+            .flat_map(|part| part.positions)
             .filter(|replica| {
                 self.node.as_ref().is_none_or(|node| *node == binding.nodes[*replica])
             })
@@ -194,7 +197,6 @@ impl Watch for Filter {
         if old.or(new).is_none() || both.is_some_and(|(old, new)| old.is_placed_as(new)) {
             return None;
         }
-        let is_same_pod = both.is_some_and(|(old, new)| old.pod == new.pod);
         let mut sides = BTreeMap::<_, [Option<(Arc<Binding>, usize)>; 2]>::new();
         for (side, binding) in [old, new].into_iter().enumerate() {
             let Some(binding) = binding else { continue };
@@ -203,9 +205,13 @@ impl Watch for Filter {
                     Some((binding.clone(), number));
             }
         }
-        let node =
-            |side: &Option<(Arc<Binding>, usize)>| side.as_ref().map(|(b, n)| b.nodes[*n].clone());
-        let moved = sides.into_values().filter(|[old, new]| !is_same_pod || node(old) != node(new));
+        let is_same = |(old, was): &(Arc<Binding>, usize), (new, is): &(Arc<Binding>, usize)| {
+            (&old.nodes[*was], old.grants(*was), old.priority, old.part_of(*was).pod)
+                == (&new.nodes[*is], new.grants(*is), new.priority, new.part_of(*is).pod)
+        };
+        let moved = sides.into_values().filter(|[old, new]| {
+            !old.as_ref().zip(new.as_ref()).is_some_and(|(a, b)| is_same(a, b))
+        });
         // Until the last of them is read, a resumed watch must start before this change.
         let events = moved.filter_map(|[old, new]| {
             let r#type = event_type(old.is_some(), new.is_some())?;

@@ -1,9 +1,13 @@
 //! Cuts lists into pages.
 
+use std::time::{Duration, Instant};
+
 use prost::Message;
 
 use muster_fleet::error::{Error, Result};
 use muster_fleet::placing::message::USUAL_BYTES;
+
+pub const PAGE_TIME: Duration = Duration::from_secs(1);
 
 pub fn page_size(asked: u32, default: usize, most: usize) -> usize {
     if asked == 0 { default } else { most.min(asked as usize) }
@@ -52,4 +56,27 @@ impl Page {
         let end = self.start + page.len();
         (page, if end < total { end.to_string() } else { String::new() })
     }
+}
+
+/// Answers `items` from `token` on, each in at most half a page, until half a page is full or the
+/// time is up. Also returns the next token.
+pub fn answer_page<Item, T: Message>(
+    items: &[Item],
+    token: &str,
+    mut answer: impl FnMut(&Item) -> Result<T>,
+) -> Result<(Vec<T>, String)> {
+    let first = read_position_token(token)?;
+    let (start, mut bytes, mut answers) = (Instant::now(), 0, Vec::new());
+    for item in items.get(first..).ok_or_else(bad_page_token)? {
+        if bytes > USUAL_BYTES / 2 || start.elapsed() > PAGE_TIME {
+            break;
+        }
+        match answer(item) {
+            Err(Error::NeedsTime) if !answers.is_empty() => break,
+            answer => answers.push(answer?),
+        }
+        bytes += answers.last().map_or(0, Message::encoded_len);
+    }
+    let next = Some(first + answers.len()).filter(|next| *next < items.len());
+    Ok((answers, next.map(|next| next.to_string()).unwrap_or_default()))
 }

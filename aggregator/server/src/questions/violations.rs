@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use muster_model::Derived;
-use muster_placement::{Failure, Grace, Violation};
+use muster_placement::{Failure, Grace, Part, Violation};
 
 use muster_fleet::placing::hardware::Hardware;
 use muster_fleet::state::{Binding, Node, State};
@@ -13,19 +13,25 @@ use muster_fleet::state::{Binding, Node, State};
 pub struct Checker<'a> {
     state: &'a State,
     binding: &'a Binding,
-    hardware: Option<Hardware>,
+    /// By the first position of a role.
+    hardware: BTreeMap<usize, Hardware>,
     of_peers: BTreeMap<usize, Vec<Violation>>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(state: &'a State, binding: &'a Binding) -> Self {
         let mut of_peers = BTreeMap::<_, Vec<_>>::new();
-        for (replica, violation) in
-            state.placement.index.peer_violations(&binding.pod, &binding.nodes)
+        let mut hardware = BTreeMap::new();
+        for Part { pod, positions, .. } in binding.parts().filter(|part| !part.positions.is_empty())
         {
-            of_peers.entry(replica).or_default().push(violation);
+            for (number, violation) in
+                state.placement.index.peer_violations(pod, &binding.nodes[positions.clone()])
+            {
+                of_peers.entry(positions.start + number).or_default().push(violation);
+            }
+            hardware.extend(Hardware::of(pod).ok().flatten().map(|it| (positions.start, it)));
         }
-        Self { state, binding, hardware: Hardware::of(&binding.pod).ok().flatten(), of_peers }
+        Self { state, binding, hardware, of_peers }
     }
 
     pub fn failures(&mut self, replica: usize, now: SystemTime) -> Vec<Failure> {
@@ -33,9 +39,14 @@ impl<'a> Checker<'a> {
         let Some(node) = self.state.nodes.get(name) else {
             return vec![Violation::node_gone(name).failure];
         };
-        let requested = self.state.placement.index.requested(name);
-        let mut found = self.binding.pod.violations(name, &node.derived, &requested);
-        if self.hardware.as_ref().is_some_and(|hardware| !hardware.is_in(node)) {
+        let (index, part) = (&self.state.placement.index, self.binding.part_of(replica));
+        let mut found = index.device_violations(name, self.binding.grants(replica));
+        found.extend(part.pod.violations(
+            name,
+            &node.derived,
+            &index.requested_of_what_is_left(name),
+        ));
+        if self.hardware.get(&part.positions.start).is_some_and(|hardware| !hardware.is_in(node)) {
             found.push(Violation::hardware());
         }
         found.extend(self.of_peers.remove(&replica).unwrap_or_default());
@@ -53,14 +64,19 @@ impl<'a> Checker<'a> {
 /// by `NAMESPACE/KIND/NAME`, each with the first such thing.
 pub fn broken_by(state: &State, node: &Node, after: &Derived) -> Vec<(String, Failure)> {
     let placement = &state.placement;
-    let requested = placement.index.requested(&node.name);
-    let broken = placement.keys_on(&node.name).iter().filter_map(|key| {
-        let pod = &placement.bindings.get(key)?.pod;
+    let requested = placement.index.requested_of_what_is_left(&node.name);
+    let first_loss = |Part { pod, .. }: Part| {
         let before = pod.violations(&node.name, &node.derived, &requested);
         let is_new =
             |new: &Violation| before.iter().all(|old| old.failure.wanted != new.failure.wanted);
-        let first = pod.violations(&node.name, after, &requested).into_iter().find(is_new)?;
-        Some((key.to_string(), first.failure))
+        pod.violations(&node.name, after, &requested).into_iter().find(is_new)
+    };
+    let broken = placement.keys_on(&node.name).iter().filter_map(|key| {
+        let binding = placement.bindings.get(key)?;
+        let mut here = binding
+            .parts()
+            .filter(|part| binding.nodes[part.positions.clone()].contains(&node.name));
+        Some((key.to_string(), here.find_map(first_loss)?.failure))
     });
     broken.collect()
 }

@@ -6,6 +6,7 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
 use maud::{Markup, html};
+use muster_fleet::placing::words;
 use muster_model::text::printable;
 use muster_proto::v1::placement_service_server::PlacementService;
 use muster_proto::v1::{BatchPlaceRequest, BatchPlaceResponse, PlaceResponse, Rejection};
@@ -114,9 +115,20 @@ fn workload(answer: &PlaceResponse) -> Markup {
         @if !answer.message.is_empty() { (alert(&answer.message)) }
         @if let Some(relief) = &answer.relief {
             p.notice {
-                "It would fit " (count(relief.node_count as usize, "node")) " without this: "
-                strong { (printable(&relief.constraint)) }
+                "It would fit " (count(relief.node_count as usize, "node")) " "
+                strong { (printable(&words::relief(&relief.constraint))) }
             }
+        }
+        @for domain in &answer.domains {
+            p {
+                strong { (printable(&domain.key)) "=" (printable(&domain.value)) } " has room for "
+                (number(domain.placed_replicas)) " of " (number(domain.requested_replicas)) ": "
+                span.muted { (printable(&domain.message)) }
+            }
+        }
+        @if let Some(preemption) = &answer.preemption {
+            @let names = preemption.victims.iter().map(|it| html! { (printable(&it.name)) });
+            p.notice { "It would fit by preempting " (some_of(names, preemption.victims.len())) "." }
         }
         @if wanted > 1 && placed > 0 { (destinations(answer)) }
         @if !answer.candidates.is_empty() { (candidates(answer)) }
@@ -159,10 +171,10 @@ fn rejections(title: &str, groups: &[Rejection]) -> Markup {
             tr {
                 td { (some_of(group.nodes.iter().map(|name| node_link(name)), group.node_count as usize)) }
                 td {
-                    @for failure in &group.failures {
+                    @for [wanted, actual] in group.failures.iter().map(words::failure) {
                         p {
-                            "Wanted: " strong { (printable(&failure.wanted)) } br;
-                            span.muted { "Found: " (printable(&failure.actual)) }
+                            "Wanted: " strong { (printable(&wanted)) } br;
+                            span.muted { "Found: " (printable(&actual)) }
                         }
                     }
                 }

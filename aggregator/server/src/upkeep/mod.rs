@@ -1,5 +1,6 @@
 //! Changes that the aggregator makes of its own accord.
 
+pub mod cards;
 pub mod drift;
 pub mod holds;
 pub mod janitor;

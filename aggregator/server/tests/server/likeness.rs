@@ -33,7 +33,14 @@ fn random_machine(rng: &mut fastrand::Rng) -> Inventory {
         .map(|slot| json!({"address": slot.to_string(), "product": "X1"}));
     let dmi = json!({"product_name": mostly(rng, &["A", "B", "C", ""]), "bios_version": mostly(rng, &["2.14", "2.09", "'\"{}", ""])});
     let mut inventory = network(mostly(rng, &[1000, 100]));
+    let rack = rng.usize(..2);
+    let cables = (0..mostly(rng, &[3, 2, 0])).map(|port| {
+        let switch = format!("s{}{}", mostly(rng, &[rack, 1 - rack]), mostly(rng, &[port, 0]));
+        json!({"port": format!("eth{port}"), "switchName": switch})
+    });
+    let cables = Vec::from_iter(cables);
     inventory.overlay(message(json!({
+        "cabling": {"neighbours": cables},
         "cpu": {"vendor": vendor, "modelName": name, "x8664Level": level, "flags": flags, "architecture": "amd64"},
         "memory": {"totalBytes": mebibytes << 20},
         "gpu": mostly(rng, &[true, false]).then(|| json!({"devices": Vec::from_iter(gpus)})),

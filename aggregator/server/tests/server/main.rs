@@ -8,6 +8,8 @@ mod bindings;
 mod breaker;
 mod bursts;
 mod database;
+mod device_oracle;
+mod devices;
 mod drift;
 mod edits;
 mod failover;

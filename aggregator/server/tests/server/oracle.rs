@@ -32,12 +32,16 @@ async fn every_recorded_query_gets_the_recorded_answer() {
                 check(&answer.unwrap(), &query);
             }
         }
-        server.aggregator.stop().await;
-        postgres.sql("DELETE FROM muster_store.nodes; DELETE FROM muster_store.node_states; DELETE FROM muster_store.objects WHERE kind <> 'rollout'").unwrap();
+        clear(&postgres, server).await;
     }
 }
 
-fn check(answer: &PlaceResponse, query: &Value) {
+pub async fn clear(postgres: &Cluster, server: Server) {
+    server.aggregator.stop().await;
+    postgres.sql("DELETE FROM muster_store.nodes; DELETE FROM muster_store.node_states; DELETE FROM muster_store.objects WHERE kind <> 'rollout'").unwrap();
+}
+
+pub fn check(answer: &PlaceResponse, query: &Value) {
     let mut scores = BTreeMap::new();
     for candidate in &answer.candidates {
         scores
@@ -52,7 +56,7 @@ fn check(answer: &PlaceResponse, query: &Value) {
 
 /// Starts an aggregator with the export's fleet. No inventory gives a node without a host name,
 /// so the nodes are written over in the database. The pods are bound while there is room to spare.
-async fn rebuild(postgres: &Cluster, export: &Value) -> Server {
+pub async fn rebuild(postgres: &Cluster, export: &Value) -> Server {
     let items = export["items"].as_array().unwrap();
     let (nodes, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| item["kind"] == "Node");
     let server = Server::start(postgres, |_| {}).await;

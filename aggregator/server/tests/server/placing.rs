@@ -74,7 +74,7 @@ async fn a_workload_may_come_in_any_form_and_answers_follow_the_fleet() {
             .message
             .starts_with("0/3 nodes are available: 1 Insufficient cpu, 1 node(s) didn't match")
     );
-    assert_eq!((answer.rejections.len(), answer.nearest[0].nodes.concat()), (3, "c".into()));
+    assert_eq!((answer.rejections.len(), answer.nearest[0].nodes.concat()), (3, "b".into()));
 }
 
 #[tokio::test]

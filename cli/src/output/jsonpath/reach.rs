@@ -36,6 +36,5 @@ fn stays_at_top(path: &[Step], mut at_top: bool) -> Option<bool> {
 }
 
 fn is_list(field: &str) -> bool {
-    ["items", "losses"].contains(&field)
-        || crate::resources::ALL.iter().any(|it| it.plural() == field)
+    ["items", "losses"].contains(&field) || crate::resources::all().any(|it| it.plural() == field)
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use muster_fleet::placing::words::amount;
 use muster_proto::v1::{Binding, WatchBindingsResponse};
 use serde_json::{Value, json};
 
-use crate::output::words::pairs;
+use crate::output::words::{join, pairs};
 use crate::output::{Description, Item, units};
 use crate::resources::watch::Watched;
+use crate::workloads::devices;
 
 pub fn describe(binding: &Binding) -> String {
     let mut page = Description::default();
@@ -17,9 +19,27 @@ pub fn describe(binding: &Binding) -> String {
     page.field("Node", &binding.node);
     page.field("Created", units::moment(binding.create_time));
     page.field("Lease ends", lease_end(binding));
-    page.field("Requests", pairs(&binding.requests));
+    page.field("Priority", binding.priority.to_string());
+    page.field("Requests", requests(binding));
     page.field("Labels", pairs(&binding.labels));
+    let rows = binding.devices.iter().map(|it| {
+        let index = it.index.map(|index| index.to_string()).unwrap_or_default();
+        [join("/", [&it.claim, &it.request]), it.device.clone(), index, it.uuid.clone()]
+    });
+    if !binding.devices.is_empty() {
+        page.table("Devices", ["REQUEST", "DEVICE", "INDEX", "UUID"], rows);
+    }
     page.into_text()
+}
+
+pub fn requests(binding: &Binding) -> String {
+    join(
+        ",",
+        binding
+            .requests
+            .iter()
+            .map(|(resource, text)| format!("{resource}={}", amount(resource, text))),
+    )
 }
 
 fn workload(binding: &Binding) -> String {
@@ -34,7 +54,7 @@ fn lease_end(binding: &Binding) -> String {
 impl Item for Binding {
     const PLURAL: &str = "bindings";
     const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "WORKLOAD", "AGE", "NODE"];
-    const WIDE_COLUMNS: &[&str] = &["REQUESTS", "LEASE-ENDS"];
+    const WIDE_COLUMNS: &[&str] = &["REQUESTS", "LEASE-ENDS", "DEVICES"];
     const FIELDS: &[&str] = &["metadata.name", "metadata.namespace", "spec.nodeName"];
 
     fn name(&self) -> String {
@@ -47,7 +67,12 @@ impl Item for Binding {
     }
 
     fn wide_cells(&self) -> Vec<String> {
-        vec![pairs(&self.requests), lease_end(self)]
+        vec![requests(self), lease_end(self), devices::in_words(&self.devices)]
+    }
+
+    fn print_environment(&self, is_alone: bool) -> anyhow::Result<()> {
+        devices::print_environment(&self.name, &self.node, &self.devices, is_alone);
+        Ok(())
     }
 
     fn labels(&self) -> Option<&BTreeMap<String, String>> {
@@ -79,6 +104,7 @@ impl Watched for Binding {
     }
 
     fn is_unchanged_since(&self, old: &Self) -> bool {
-        (&self.node, &self.labels, &self.requests) == (&old.node, &old.labels, &old.requests)
+        (&self.node, &self.labels, &self.requests, &self.devices)
+            == (&old.node, &old.labels, &old.requests, &old.devices)
     }
 }

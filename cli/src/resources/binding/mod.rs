@@ -4,11 +4,12 @@ mod item;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use muster_model::Name;
 use muster_model::text::quoted;
-use muster_placement::WorkloadKey;
+use muster_placement::{Kind, WorkloadKey};
 use muster_proto::v1::{
     Binding, BindingFilter, ListBindingsRequest, ListBindingsResponse, ReleaseRequest,
     WatchBindingsRequest,
@@ -19,8 +20,8 @@ use tonic::Status;
 use super::{Resource, watch};
 use crate::client::{Client, Refused, request_id};
 use crate::commands::{delete, get};
-use crate::output::words::pairs;
 use crate::output::{self, Description, Printer, units};
+use crate::workloads::devices;
 use crate::{exit, pages};
 
 /// The replicas of one kind of workload or, if `kind` is empty, of all.
@@ -31,21 +32,17 @@ pub struct Bindings {
 
 pub const BINDINGS: Bindings = Bindings { kind: "", spellings: &["binding", "bindings"] };
 pub const PODS: Bindings = Bindings { kind: "", spellings: &["pod", "pods", "po"] };
-pub const DEPLOYMENTS: Bindings =
-    Bindings { kind: "Deployment", spellings: &["deployment", "deployments", "deploy"] };
-pub const STATEFUL_SETS: Bindings =
-    Bindings { kind: "StatefulSet", spellings: &["statefulset", "statefulsets", "sts"] };
-pub const DAEMON_SETS: Bindings =
-    Bindings { kind: "DaemonSet", spellings: &["daemonset", "daemonsets", "ds"] };
-pub const REPLICA_SETS: Bindings =
-    Bindings { kind: "ReplicaSet", spellings: &["replicaset", "replicasets", "rs"] };
-pub const REPLICATION_CONTROLLERS: Bindings = Bindings {
-    kind: "ReplicationController",
-    spellings: &["replicationcontroller", "replicationcontrollers", "rc"],
-};
-pub const JOBS: Bindings = Bindings { kind: "Job", spellings: &["job", "jobs"] };
-pub const CRON_JOBS: Bindings =
-    Bindings { kind: "CronJob", spellings: &["cronjob", "cronjobs", "cj"] };
+
+/// One for each kind of workload but the Pod.
+pub static KINDS: LazyLock<Vec<Bindings>> = LazyLock::new(|| {
+    let of_kind = |kind: Kind| {
+        let singular: &str = kind.as_str().to_lowercase().leak();
+        let mut spellings = vec![singular, format!("{singular}s").leak(), kind.short_name()];
+        spellings.truncate(if kind.short_name() == singular { 2 } else { 3 });
+        Bindings { kind: kind.as_str(), spellings: spellings.leak() }
+    };
+    Kind::all().filter(|kind| *kind != Kind::Pod).map(of_kind).collect()
+});
 
 impl Resource for Bindings {
     fn spellings(&self) -> &'static [&'static str] {
@@ -184,8 +181,14 @@ fn list(
 pub fn describe_on_node(client: &Client, node: &str, page: &mut Description) -> Result<()> {
     let bindings = all(client, BindingFilter { node: node.into(), ..Default::default() })?;
     let rows = bindings.iter().map(|it| {
-        [it.namespace.clone(), it.name.clone(), pairs(&it.requests), units::age(it.create_time)]
+        [
+            it.namespace.clone(),
+            it.name.clone(),
+            item::requests(it),
+            devices::in_words(&it.devices),
+            units::age(it.create_time),
+        ]
     });
-    page.table("Bindings", ["NAMESPACE", "NAME", "REQUESTS", "AGE"], rows);
+    page.table("Bindings", ["NAMESPACE", "NAME", "REQUESTS", "DEVICES", "AGE"], rows);
     Ok(())
 }

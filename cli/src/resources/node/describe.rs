@@ -72,6 +72,9 @@ fn resources(node: &Node, page: &mut Description) {
     let rows = names.into_iter().map(|name| {
         let [capacity, reserved, allocatable, requested] =
             columns.map(|amounts| amounts.get(name).map_or("0", String::as_str).to_owned());
+        let [capacity, reserved, allocatable, requested] =
+            [capacity, reserved, allocatable, requested]
+                .map(|it| muster_fleet::placing::words::amount(name, &it));
         [name.clone(), capacity, reserved, allocatable, requested]
     });
     page.table("Resources", ["RESOURCE", "CAPACITY", "RESERVED", "ALLOCATABLE", "REQUESTED"], rows);

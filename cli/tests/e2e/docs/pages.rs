@@ -91,6 +91,18 @@ fn the_page_on_placement() {
 }
 
 #[test]
+fn the_pages_on_devices_and_jobs() {
+    let (up, desk) = demo("");
+    let printed = follow(&up, &desk, &examples("docs/devices.md", "sh"));
+    let [tree] = exactly(examples("docs/devices.md", "text"));
+    assert!(tree.lines().all(|line| printed.contains(line)), "{printed}");
+    assert!(printed.contains("CUDA_VISIBLE_DEVICES=GPU-"), "{printed}");
+    let [claim] = exactly(examples("docs/devices.md", "yaml"));
+    assert!(up.muster_with("bind -f -", &claim).ok().contains("pod/serve created"));
+    assert!(follow(&up, &desk, &examples("docs/jobs.md", "sh")).contains("LARGEST-BLOCK"));
+}
+
+#[test]
 fn the_page_on_rules() {
     let (up, desk) = demo("--confirm-above 100");
     follow(&up, &desk, &examples("docs/rules.md", "sh"));

@@ -14,7 +14,7 @@ const LONGEST_BLOCK: Duration = Duration::from_secs(15);
 
 type Checker = fn(&History) -> Result<()>;
 
-const CHECKERS: [(&str, Checker); 7] = [
+const CHECKERS: [(&str, Checker); 8] = [
     ("durable", acknowledged_is_durable),
     ("silent", restarts_are_silent),
     ("interchangeable", aggregators_are_interchangeable),
@@ -22,6 +22,7 @@ const CHECKERS: [(&str, Checker); 7] = [
     ("liveness", liveness_never_panics),
     ("clones", two_machines_never_share_a_node),
     ("overload", overload_is_shed),
+    ("devices", no_device_is_given_twice),
 ];
 
 /// Each broken promise, with the first evidence.
@@ -149,5 +150,25 @@ fn overload_is_shed(history: &History) -> Result<()> {
     let oversize = history.oversize_answer;
     ensure!(oversize == Some(Code::InvalidArgument), "an oversize report got {oversize:?}");
     ensure!(history.surprises.is_empty(), "calls failed: {:?}", history.surprises);
+    Ok(())
+}
+
+/// Nothing is released in a run, so all that was ever given is held at its end.
+fn no_device_is_given_twice(history: &History) -> Result<()> {
+    let mut holders = BTreeMap::new();
+    for (workload, node, device) in &history.devices {
+        let other = holders.insert((node, device), workload);
+        ensure!(other.is_none(), "{device} of {node} went to {workload} and to {other:?}");
+    }
+    let stored = history.stored_bindings.iter().flat_map(|binding| {
+        binding
+            .devices
+            .iter()
+            .map(|it| (binding.workload.clone(), binding.node.clone(), it.device.clone()))
+    });
+    let (mut stored, mut given) = (Vec::from_iter(stored), history.devices.clone());
+    stored.sort();
+    given.sort();
+    ensure!(stored == given, "gave {given:?}, but stored {stored:?}");
     Ok(())
 }

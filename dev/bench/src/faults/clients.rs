@@ -142,14 +142,23 @@ impl Client {
     }
 
     /// The requests are large, so that the fleet fills up and binders compete.
-    async fn bind(&self, name: String) -> Result<(), Status> {
+    async fn bind(&mut self, name: String) -> Result<(), Status> {
+        let cards = json!({"nvidia.com/gpu": self.rng.u8(1..3).to_string()});
+        let requests = if self.rng.bool() { cards } else { json!({"cpu": "50"}) };
         let answer = call!(&self.channels, PlacementServiceClient::bind, BindRequest, {
-            "question": {"name": name, "requests": {"cpu": "50"}}, "requestId": name,
+            "question": {"name": name, "requests": requests}, "requestId": name,
         });
         match answer.await {
             Ok(answer) => {
-                let assignments = answer.placement.unwrap_or_default().assignments.into_iter();
-                self.recorder.lock().bindings.extend(assignments.map(|a| (name.clone(), a.node)));
+                let mut history = self.recorder.lock();
+                for Assignment { node, devices, .. } in
+                    answer.placement.unwrap_or_default().assignments
+                {
+                    history.devices.extend(
+                        devices.into_iter().map(|it| (name.clone(), node.clone(), it.device)),
+                    );
+                    history.bindings.insert(name.clone(), node);
+                }
             }
             Err(status) if status.code() == Code::FailedPrecondition => {}
             Err(status) => return Err(status),

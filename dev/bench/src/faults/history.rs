@@ -93,6 +93,8 @@ pub struct History {
     // The end.
     /// The fleet as each aggregator shows it.
     pub nodes: Vec<Vec<Node>>,
+    /// Each is a workload, a node and a device, as an answer gave them.
+    pub devices: Vec<(String, String, String)>,
     pub stored_bindings: Vec<Binding>,
     pub stored_labels: BTreeMap<String, BTreeMap<String, String>>,
     /// These three are from after the start revision.

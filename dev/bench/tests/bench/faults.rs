@@ -18,7 +18,7 @@ fn a_short_run_keeps_every_promise_and_each_checker_can_fail() {
     std::fs::remove_dir_all(logs).unwrap();
 
     type Damage = fn(&mut History);
-    let damages: [(&str, Damage); 17] = [
+    let damages: [(&str, Damage); 18] = [
         ("durable", |h| h.edits[0].label += "-lost"),
         ("durable", |h| h.edits[0].changed = false),
         ("durable", |h| h.counters.values_mut().for_each(|counter| *counter += 1000)),
@@ -35,6 +35,9 @@ fn a_short_run_keeps_every_promise_and_each_checker_can_fail() {
         ("watches", |h| h.watched[1].extend_from_within(..1)),
         ("liveness", |h| h.taint_changes.push(diff("node-000001", "unreachable", None, Some("")))),
         ("liveness", |h| h.nodes[0].iter_mut().for_each(|node| node.taints.clear())),
+        ("devices", |h| {
+            h.devices.push(("other".into(), h.devices[0].1.clone(), h.devices[0].2.clone()))
+        }),
         ("clones", |h| h.clone_attachments += 1),
         ("overload", |h| h.noisy_refusals = 0),
         ("overload", |h| h.surprises.push("INTERNAL".into())),

@@ -63,6 +63,7 @@ pub fn hypervisor() -> Machine {
         flash: vec![1_920_000_000_000; 2],
         spinning: Vec::new(),
         first_disk_swaps: 0,
+        fabric: None,
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_proto::section::digest;
 use serde_json::{Value, json};
 
+use super::fabric::Fabric;
 use crate::parts::{self, GpuModel, gpu_address};
 
 /// A network card with two ports.
@@ -36,6 +37,8 @@ pub struct Machine {
     pub flash: Vec<u64>,
     pub spinning: Vec<u64>,
     pub first_disk_swaps: usize,
+    /// Only for a server with a NIC beside each GPU.
+    pub fabric: Option<Fabric>,
 }
 
 impl Machine {
@@ -46,7 +49,7 @@ impl Machine {
             gpu["driverVersion"] = "570.86.15".into();
             gpu
         });
-        json!({
+        let mut inventory = json!({
             "cpu": self.cpu,
             "memory": self.memory(),
             "pci": {"devices": self.functions()},
@@ -59,7 +62,9 @@ impl Machine {
             "system": parts::system("Simulated", self.product, self.bios),
             "identity": self.identity(),
             "usb": {}, "local": {}, "probes": {},
-        })
+        });
+        self.fabric.iter().for_each(|fabric| fabric.add_to(&mut inventory, &self.name));
+        inventory
     }
 
     fn memory(&self) -> Value {
@@ -125,6 +130,7 @@ impl Machine {
         json!({
             "hostname": self.name,
             "dmi": {"product_serial": serial("chassis")},
+            "gpuUuids": BTreeMap::from_iter(self.gpu_slots.iter().map(|slot| (gpu_address(*slot), format!("GPU-{}", serial(&format!("gpu {slot}")))))),
             "macAddresses": BTreeMap::from(addresses),
             "diskSerials": BTreeMap::from_iter(disks),
             "memorySerials": BTreeMap::from_iter(modules),

@@ -1,6 +1,7 @@
 //! A month in the life of a small fleet, as calls to the API. The manual's examples use its names.
 
 mod builds;
+mod fabric;
 mod machine;
 
 use std::cmp::Reverse;
@@ -12,6 +13,7 @@ use muster_proto::v1::{
 };
 use serde_json::{Value, json};
 
+use self::fabric::Fabric;
 use self::machine::Machine;
 use crate::message;
 use crate::parts::gpu_address;
@@ -75,6 +77,7 @@ pub fn story() -> Vec<Step> {
     story.find(20, "hv30", vec![noisy]);
     story.edit(2, json!({"names": ["hv21"], "unschedulable": true, "hold": "firmware", "reason": "BIOS 2.19"}));
     story.change(30, "gpu03", |it| it.narrowed_slot = Some(5));
+    story.change(26, "gpu07", |it| it.fabric.iter_mut().for_each(|it| it.stray_rail = Some(3)));
     story.change(14, "store04", |it| it.link_mbps = 1000);
     story.change(9, "kube04", |it| {
         (it.link_mbps, it.bios, it.first_disk_swaps) = (2500, "2.19", 1);
@@ -84,6 +87,15 @@ pub fn story() -> Vec<Step> {
     story.change(1, "kube05", |it| it.gpu_slots.push(0));
     story.steps.sort_by_key(|step| Reverse(step.age));
     story.steps
+}
+
+fn trainer(rack: &str) -> Machine {
+    Machine { fabric: Some(Fabric { rack: rack.into(), stray_rail: None }), ..builds::trainer() }
+}
+
+/// The inventory of a server with eight GPUs, and a NIC beside each.
+pub fn gpu_server(name: &str, rack: &str) -> Value {
+    Machine { name: name.into(), ..trainer(rack) }.inventory()
 }
 
 #[derive(Default)]
@@ -104,8 +116,8 @@ impl Story {
             (32, "r3", "b", "hypervisors", numbered("hv", 21..=40), builds::hypervisor()),
             (32, "r3", "b", "hypervisors", numbered("hv", 41..=42), builds::old_hypervisor()),
             (32, "r4", "b", "storage", numbered("store", 1..=6), builds::store()),
-            (21, "r5", "c", "training", numbered("gpu", 1..=4), builds::trainer()),
-            (21, "r6", "c", "training", numbered("gpu", 5..=8), builds::trainer()),
+            (21, "r5", "c", "training", numbered("gpu", 1..=4), trainer("r5")),
+            (21, "r6", "c", "training", numbered("gpu", 5..=8), trainer("r6")),
             (15, "r6", "c", "inference", numbered("infer", 1..=5), builds::inference()),
             (8, "r4", "b", "general", numbered("arm", 1..=4), builds::arm()),
         ];

@@ -29,6 +29,29 @@ const UNKNOWN: Status = 999;
 /// `nvmlMemory_t`: total, free and used bytes.
 type MemoryInfo = [u64; 3];
 
+/// `nvmlGpuFabricInfo_t`.
+#[derive(Default)]
+#[repr(C)]
+struct FabricInfo {
+    cluster: [u8; 16],
+    status: Status,
+    clique: c_uint,
+    state: u8,
+}
+
+impl FabricInfo {
+    const NOT_SUPPORTED: u8 = 0;
+    const COMPLETED: u8 = 3;
+
+    /// A fabric that ends at the machine's own switches has no UUID.
+    fn clique(&self) -> Option<String> {
+        let hex = format!("{:032x}", u128::from_be_bytes(self.cluster));
+        let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-");
+        (self.state == Self::COMPLETED && self.status == SUCCESS && self.cluster != [0; 16])
+            .then(|| format!("{uuid}.{}", self.clique))
+    }
+}
+
 /// Which cards the library starts.
 #[derive(Clone, Copy)]
 pub enum Attach {
@@ -44,6 +67,9 @@ pub struct Facts {
     product: String,
     uuid: String,
     compute_capability: String,
+    nvlink_clique: String,
+    /// The card has yet to join its NVLink fabric.
+    pub is_joining: bool,
     memory_bytes: Option<u64>,
 }
 
@@ -52,6 +78,7 @@ impl Facts {
         for (field, told) in [
             (&mut device.product, &self.product),
             (&mut device.compute_capability, &self.compute_capability),
+            (&mut device.nvlink_clique, &self.nvlink_clique),
             (uuid, &self.uuid),
         ] {
             if !told.is_empty() {
@@ -171,6 +198,13 @@ impl Library {
             card => Handle, &mut major => *mut c_int, &mut minor => *mut c_int
         )) {
             facts.compute_capability = format!("{major}.{minor}");
+        }
+        let mut fabric = FabricInfo::default();
+        if let Ok(true) = call!(library, "nvmlDeviceGetGpuFabricInfo"(card => Handle, &mut fabric => *mut FabricInfo))
+        {
+            facts.nvlink_clique = fabric.clique().unwrap_or_default();
+            facts.is_joining =
+                ![FabricInfo::NOT_SUPPORTED, FabricInfo::COMPLETED].contains(&fabric.state);
         }
         let mut memory = MemoryInfo::default();
         match call!(library, "nvmlDeviceGetMemoryInfo"(

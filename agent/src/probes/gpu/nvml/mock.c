@@ -93,3 +93,12 @@ int nvmlDeviceGetNvLinkState(void *card, unsigned link, unsigned *is_active) {
     *is_active = (int)link >= trouble(card, "links-down");
     return 0;
 }
+
+struct fabric { unsigned char cluster[16]; int status; unsigned clique; unsigned char state; };
+
+int nvmlDeviceGetGpuFabricInfo(void *card, struct fabric *info) {
+    info->state = control("fabric-state");
+    info->clique = 32766;
+    for (int i = 0; i < 16; i++) info->cluster[i] = control("fabric-local") ? 0 : 17 * i;
+    return card && info->state ? 0 : 3;
+}

@@ -170,7 +170,12 @@ impl Reply {
         let trouble = match self {
             Self::Given(Ok(cards)) => match cards.get(&device.address) {
                 None => return,
-                Some(Ok(facts)) => return facts.add_to(device, uuid),
+                Some(Ok(facts)) => {
+                    if facts.is_joining {
+                        look.rescan_after(6 * RETRY);
+                    }
+                    return facts.add_to(device, uuid);
+                }
                 Some(Err(failure)) if failure.blames_card(cards.values().any(Result::is_ok)) => {
                     if device.error.is_empty() {
                         device.error = failure.to_string();

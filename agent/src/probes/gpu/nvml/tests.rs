@@ -231,3 +231,20 @@ fn a_card_in_mig_mode_that_hides_its_memory_is_no_trouble() {
     assert_eq!((&*cards[1].family, cards[1].memory_bytes), ("hopper", None));
     assert_eq!((remarks.gaps.len(), remarks.rescan_after), (0, None));
 }
+
+#[test]
+fn a_card_has_a_clique_once_it_has_joined_a_fabric_of_several_machines() {
+    let server = Server::new();
+    let clique = || server.probe().0.remove(0).nvlink_clique;
+    assert_eq!(clique(), "");
+    server.set("fabric-state", 2);
+    assert_eq!(clique(), "");
+    assert!(server.probe().1.rescan_after.is_some());
+    server.set("fabric-state", 3);
+    server.set("fabric-local", 1);
+    assert_eq!(clique(), "");
+    server.set("fabric-local", 0);
+    assert_eq!(clique(), "00112233-4455-6677-8899-aabbccddeeff.32766");
+    server.set("fabric-state", 2);
+    assert_eq!(clique(), "00112233-4455-6677-8899-aabbccddeeff.32766");
+}

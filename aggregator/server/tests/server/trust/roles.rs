@@ -14,8 +14,18 @@ const CALLERS: [&str; 7] = ["plain", "nobody", "join", "node", "viewer", "schedu
 
 /// Stated apart from the aggregator's table, by what a method's name says that it does.
 fn allowed(service: &str, method: &str) -> &'static [&'static str] {
-    let reads =
-        ["List", "Get", "Watch", "Explain", "Place", "BatchPlace", "Find", "Compare", "Diff"];
+    let reads = [
+        "List",
+        "Get",
+        "Watch",
+        "Explain",
+        "Place",
+        "BatchPlace",
+        "Preview",
+        "Find",
+        "Compare",
+        "Diff",
+    ];
     match (service, method) {
         ("Health", _) => &CALLERS,
         (_, "GetCaller") => &CALLERS[2..],

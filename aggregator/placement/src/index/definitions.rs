@@ -1,0 +1,86 @@
+//! The definitions that an index holds.
+
+use std::sync::{Arc, LazyLock};
+
+use muster_devices::Expression;
+use muster_model::ArcStr;
+
+use super::Index;
+use crate::definition::{Body, DEVICE_CLASS, Definition};
+
+/// What the real drivers install, for the devices that come from inventories.
+const BUILT_IN_CLASSES: [(&str, &str); 6] = [
+    (
+        "gpu.nvidia.com",
+        "device.driver == 'gpu.nvidia.com' && device.attributes['gpu.nvidia.com'].type == 'gpu'",
+    ),
+    (
+        "mig.nvidia.com",
+        "device.driver == 'gpu.nvidia.com' && device.attributes['gpu.nvidia.com'].type == 'mig'",
+    ),
+    ("gpu.amd.com", "device.driver == 'gpu.amd.com'"),
+    ("gpu.intel.com", "device.driver == 'gpu.intel.com'"),
+    ("dra.net", "device.driver == 'dra.net'"),
+    ("nvme.muster", "device.driver == 'nvme.muster'"),
+];
+
+/// Each is there unless one of its name is defined. A cluster's export has none.
+pub fn built_in_classes() -> &'static [(&'static str, [Expression; 1])] {
+    static ALL: LazyLock<Vec<(&str, [Expression; 1])>> = LazyLock::new(|| {
+        let compile = |(name, text)| Some((name, [Expression::compile(text).ok()?]));
+        BUILT_IN_CLASSES.into_iter().filter_map(compile).collect()
+    });
+    &ALL
+}
+
+impl Index {
+    /// Sets or removes the definition whose key has this text, and returns what was there.
+    pub fn define(
+        &mut self,
+        key: &ArcStr,
+        new: Option<Arc<Definition>>,
+    ) -> Option<Arc<Definition>> {
+        let old = self.definitions.get(key).cloned();
+        match &new {
+            Some(new) => self.definitions.insert(key.clone(), new.clone()),
+            None => self.definitions.remove(key),
+        }
+        for (definition, is_added) in
+            old.iter().map(|it| (it, false)).chain(new.iter().map(|it| (it, true)))
+        {
+            match &definition.body {
+                Body::Slice(slice) => self.count_slice(&definition.key.name, slice, is_added),
+                Body::Claim(_, grant) => self.count_grants(grant.iter(), is_added),
+                Body::Priority { value, is_default: true, .. } => {
+                    self.default_priorities.update(key, |own| {
+                        *own = *value;
+                        is_added
+                    });
+                }
+                _ => {}
+            }
+        }
+        old
+    }
+
+    pub fn definition(&self, key: &str) -> Option<&Arc<Definition>> {
+        self.definitions.get(key)
+    }
+
+    /// In no order.
+    pub fn definitions(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        self.definitions.values()
+    }
+
+    pub(crate) fn body(&self, key: std::fmt::Arguments) -> Option<&Body> {
+        self.definition(&key.to_string()).map(|definition| &definition.body)
+    }
+
+    pub(crate) fn device_class(&self, name: &str) -> Option<&[Expression]> {
+        match self.body(format_args!("{DEVICE_CLASS}/{name}")) {
+            Some(Body::Class(selectors)) => Some(selectors),
+            _ if self.export.is_some() => None,
+            _ => built_in_classes().iter().find(|it| it.0 == name).map(|it| &it.1[..]),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! `get` and `delete` for the objects that workloads refer to.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_model::text::quoted;
+use muster_placement::definition as kinds;
+use muster_proto::v1::{Definition, ListDefinitionsRequest, ReleaseRequest};
+use serde_json::json;
+use tonic::Status;
+
+use super::{Resource, binding};
+use crate::client::{Client, Refused};
+use crate::commands::{delete, get};
+use crate::exit::usage;
+use crate::output::{self, Item, Printer};
+use crate::pages;
+
+/// A kind, and its spellings.
+pub struct Definitions(&'static str, &'static [&'static str]);
+
+pub const KINDS: &[Definitions] = &[
+    Definitions(kinds::DEVICE_CLASS, &["deviceclass", "deviceclasses"]),
+    Definitions(kinds::SLICE, &["resourceslice", "resourceslices"]),
+    Definitions(kinds::CLAIM, &["resourceclaim", "resourceclaims"]),
+    Definitions(kinds::CLAIM_TEMPLATE, &["resourceclaimtemplate", "resourceclaimtemplates"]),
+    Definitions(kinds::PRIORITY_CLASS, &["priorityclass", "priorityclasses", "pc"]),
+    Definitions(kinds::RUNTIME, &["trainingruntime", "trainingruntimes"]),
+    Definitions(kinds::CLUSTER_RUNTIME, &["clustertrainingruntime", "clustertrainingruntimes"]),
+    Definitions(
+        kinds::INSTANCE_TYPE,
+        &["virtualmachineinstancetype", "virtualmachineinstancetypes", "vmf"],
+    ),
+    Definitions(
+        kinds::CLUSTER_INSTANCE_TYPE,
+        &["virtualmachineclusterinstancetype", "virtualmachineclusterinstancetypes", "vmcf"],
+    ),
+];
+
+impl Resource for Definitions {
+    fn spellings(&self) -> &'static [&'static str] {
+        self.1
+    }
+
+    fn get(&self, client: &Client, names: &[String], args: &get::Args) -> Result<ExitCode> {
+        if args.watch || args.selector.is_some() {
+            return Err(usage(format!("{} cannot be watched or chosen by labels", self.plural())));
+        }
+        let mut all = Vec::new();
+        pages::each(|page_token| {
+            let request = ListDefinitionsRequest {
+                kind: self.0.into(),
+                namespace: args.binding_filter().namespace,
+                page_token,
+            };
+            let page =
+                client.call(async |to| to.placement().list_definitions(request.clone()).await)?;
+            all.extend(page.definitions);
+            Ok(page.next_page_token)
+        })?;
+        if !names.is_empty() {
+            return output::print_named(&args.output, names, |name| {
+                let missing = Refused(Status::not_found(format!(
+                    "{} {} not found",
+                    self.singular(),
+                    quoted(name)
+                )));
+                Ok(all.iter().find(|it| it.name == name).cloned().ok_or(missing)?)
+            });
+        }
+        let mut printer = Printer::new(&args.output);
+        all.iter().try_for_each(|definition| printer.add(definition))?;
+        printer.finish(&json!({})).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {
+        args.each(self.singular(), names, |name| {
+            let request = ReleaseRequest {
+                namespace: args.namespace.text(),
+                kind: self.0.into(),
+                name: name.into(),
+                ..<_>::default()
+            };
+            binding::release(client, request, args)
+        })
+    }
+}
+
+impl Item for Definition {
+    const PLURAL: &str = "definitions";
+    const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "SUMMARY"];
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let origin = if self.built_in { "built in: " } else { "" };
+        vec![self.name.clone(), self.namespace.clone(), format!("{origin}{}", self.summary)]
+    }
+}
