@@ -12,9 +12,9 @@ fn a_card_has_its_root_its_bridges_and_its_device_file() {
     let machine = Machine::small();
     let place = "devices/pci0000:80/0000:80:01.0/0000:81:00.0/0000:82:08.0/0000:83:00.0";
     machine
-        .files(&format!("sys/{place}"), "class=0x030200 vendor=0x10de device=0x2330 numa_node=1");
-    machine.link("sys/bus/pci/devices/0000:83:00.0", &format!("../../../{place}"));
-    machine.link(&format!("sys/{place}/driver"), "../nvidia");
+        .files(&format!("sys/{place}"), "class=0x030200|vendor=0x10de|device=0x2330|numa_node=1");
+    machine.link("sys/bus/pci/devices/0000:83:00.0", &format!("sys/{place}"));
+    machine.link(&format!("sys/{place}/driver"), "sys/bus/pci/drivers/nvidia");
     machine.write(
         "proc/driver/nvidia/gpus/0000:83:00.0/information",
         "Model: H100\nDevice Minor: \t 5\n",

@@ -9,8 +9,16 @@ pub(crate) const MOST_WORDS: usize = 16;
 pub const MOST_DEVICES: usize = 64 * MOST_WORDS;
 
 /// By their places in a layout.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct DeviceSet(SmallVec<[u64; 1]>);
+
+/// A query copies one for each node, and `SmallVec`'s own way is slow.
+impl Clone for DeviceSet {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(if let [word] = self.0[..] { SmallVec::from_buf([word]) } else { self.0.clone() })
+    }
+}
 
 impl DeviceSet {
     pub fn contains(&self, device: usize) -> bool {

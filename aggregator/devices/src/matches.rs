@@ -170,11 +170,22 @@ impl<const WORDS: usize> Masks<WORDS> {
             self.choices[choice] = self.choices[same];
             return Ok(());
         }
+        let mut was_answered = false;
         for (device, entry) in entries.iter().enumerate() {
             let selectors = of_class.iter().chain(&alternative.selectors).enumerate();
-            let mut answers = selectors.map(|(number, it)| (number, it.test(&entry.traits, work)));
             let (selected, failing) = &mut self.choices[choice];
-            match answers.find(|(_, answer)| *answer != Ok(true)) {
+            if let Some(last) = device.checked_sub(1).filter(|_| was_answered)
+                && selectors
+                    .clone()
+                    .all(|(_, it)| it.cannot_tell_apart(&entries[last].traits, &entry.traits))
+            {
+                *selected = if selected.has(last) { selected.with(device) } else { *selected };
+                continue;
+            }
+            let mut answers = selectors.map(|(number, it)| (number, it.test(&entry.traits, work)));
+            let refusal = answers.find(|(_, answer)| *answer != Ok(true));
+            was_answered = refusal.as_ref().is_none_or(|(_, answer)| answer.is_ok());
+            match refusal {
                 None => *selected = selected.with(device),
                 Some((_, Ok(_))) => {}
                 Some((_, Err(Failure::NeedsMarks))) => return Err(NeedsMarks),

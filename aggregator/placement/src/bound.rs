@@ -155,6 +155,24 @@ impl Bound {
         replica_name(key, self.part_of(position).name, self.number(position), &self.nodes[position])
     }
 
+    /// For each squad that must be in one domain: the key, and the positions of its replicas.
+    pub(crate) fn required_packs(&self) -> Vec<(&LabelKey, Vec<usize>)> {
+        let starts: Vec<_> = self.parts().map(|part| part.positions.start).collect();
+        let (mut squads, mut found) = (Vec::from_iter(self.squad.as_deref()), Vec::new());
+        while let Some(Squad { pack, members, inner }) = squads.pop() {
+            let of_role = |(role, numbers): &(usize, Range<u32>)| {
+                let start = starts.get(*role).copied().unwrap_or(self.nodes.len());
+                start + numbers.start as usize..self.nodes.len().min(start + numbers.end as usize)
+            };
+            let required = pack.iter().filter(|pack| pack.is_required);
+            found.extend(
+                required.map(|pack| (&pack.key, members.iter().flat_map(of_role).collect())),
+            );
+            squads.extend(inner);
+        }
+        found
+    }
+
     /// Whether losing one replica ends them all.
     pub fn is_gang(&self) -> bool {
         !self.roles.is_empty() || self.squad.is_some()

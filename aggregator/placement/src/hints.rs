@@ -1,10 +1,12 @@
 //! Points out keys, values and resources that no node has, which are most often typing slips.
 
+use std::collections::BTreeSet;
+
 use muster_model::text::{did_you_mean, quoted};
 use muster_model::{Requirement, Test};
 
-use crate::Index;
 use crate::place::Query;
+use crate::{Index, Squad};
 
 const MOST_HINTS: usize = 8;
 /// Looking for a near spelling among more would cost more than the query.
@@ -33,6 +35,16 @@ pub(crate) fn hints(query: &Query) -> Vec<String> {
     let names = pod.node_name.iter().chain(query.node).chain(terms.flat_map(|it| &it.named));
     names.for_each(|name| hints.add(|| name_hint(index, name)));
     hints.distinct
+}
+
+/// For the keys that it is packed by.
+pub(crate) fn of_packs(index: &Index, squad: &Squad) -> Vec<String> {
+    let (mut squads, mut keys) = (vec![squad], BTreeSet::new());
+    while let Some(squad) = squads.pop() {
+        keys.extend(squad.pack.iter().map(|pack| &pack.key));
+        squads.extend(&squad.inner);
+    }
+    keys.into_iter().filter_map(|key| key_hint(index, key)).take(MOST_HINTS).collect()
 }
 
 #[derive(Default)]

@@ -33,6 +33,7 @@ kinds! {
     RayJob "rayjob",
     RayService "rayservice",
     VolcanoJob "vcjob",
+    VolcanoCronJob "cronvcjob",
     JAXJob "jaxjob",
     MPIJob "mpijob",
     MXJob "mxjob",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_devices::{Alternative, ClaimSpec, Expression, MatchAttribute, Request};
 use muster_model::{Invalid, LabelKey, LabelValue, Labels, Name, Quantity, Resources, Selector};
 
-use crate::manifest::{MOST_TERMS, requests_of_one_container};
+use crate::manifest::{MOST_TERMS, is_extended, requests_of_one_container};
 use crate::pod::{Identity, PODS, PodClaim, Spread, Toleration, equals};
 use crate::{Kind, MOST_REPLICAS, Pod, Replicas, Role, Workload, WorkloadKey};
 
@@ -91,7 +91,7 @@ fn pairs(requests: &mut Resources) -> Result<Vec<PodClaim>, Invalid> {
         .find_map(|(resource, class)| Some((requests.remove(*resource)?.units(), *class)));
     let Some((count @ 1..=MOST_PAIRS, class)) = gpus else {
         let why = format!("request from 1 to {MOST_PAIRS} GPUs with it, such as nvidia.com/gpu=4");
-        return Err(Invalid::new("wish", "a NIC for each GPU", why));
+        return Err(Invalid::new("option", "nic-per-gpu", why));
     };
     let one = |name: &str, class: &str, selector: Option<&str>| Alternative {
         name: name.into(),
@@ -127,6 +127,9 @@ fn read_requests(requests: &[(String, String)]) -> Result<Resources, Invalid> {
     let read = |(resource, text): &(String, String)| match text.parse::<Quantity>()? {
         _ if resource == PODS => Err(Invalid::new("resource", resource, "ask for replicas")),
         amount if amount < Quantity::ZERO => Err(Invalid::new("quantity", text, "is negative")),
+        amount if is_extended(&resource.parse()?) && !amount.is_whole() => {
+            Err(Invalid::new("quantity", text, format!("{resource} comes only whole")))
+        }
         amount => Ok((resource.parse()?, amount)),
     };
     requests.iter().map(read).collect()

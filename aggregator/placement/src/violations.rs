@@ -1,5 +1,7 @@
 //! Finds what a bound pod required that no longer holds.
 
+use std::collections::BTreeMap;
+
 use muster_model::{Derived, Effect, Name, Requirement, Resources, Taint};
 use rustc_hash::FxHashMap;
 
@@ -7,7 +9,7 @@ use crate::explain::shortened;
 use crate::filters::node_affinity::labels_at_fault;
 use crate::filters::{Reason, joined, label_text};
 use crate::pod::{OUTAGE_TAINTS, PODS, Role, pods_matching};
-use crate::{Failure, Grant, Index, Pod};
+use crate::{Bound, Failure, Grant, Index, Pod};
 
 /// How long the API server lets a pod ride out a node's outage, unless the pod says otherwise.
 const OUTAGE_SECONDS: u64 = 300;
@@ -105,6 +107,33 @@ impl Index {
             ))
         });
         lost.collect()
+    }
+
+    /// The replicas, by position, that are no longer in the domain of most that were packed with them.
+    pub fn pack_violations(&self, bound: &Bound) -> Vec<(usize, Violation)> {
+        let mut found = Vec::new();
+        for (key, positions) in bound.required_packs() {
+            let mut by_value = BTreeMap::<_, Vec<_>>::new();
+            for position in positions {
+                let slot = self.slot_of(&bound.nodes[position]);
+                slot.into_iter().for_each(|slot| {
+                    by_value.entry(self.labels.value(slot, key)).or_default().push(position)
+                });
+            }
+            let usual = by_value
+                .iter()
+                .filter_map(|(value, all)| Some(((*value)?, all.len())))
+                .max_by_key(|it| it.1)
+                .map(|it| it.0);
+            for (value, positions) in
+                by_value.into_iter().filter(|(value, _)| value.is_none() || *value != usual)
+            {
+                let wanted = format!("the same {key} as the replicas that it is packed with");
+                let violation = violation(Reason::NodeAffinity, wanted, label_text(key, value));
+                found.extend(positions.into_iter().map(|position| (position, violation.clone())));
+            }
+        }
+        found
     }
 
     /// The required pod affinity and anti-affinity terms that no longer hold for the replicas of

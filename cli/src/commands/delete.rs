@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 use muster_model::Name;
+use muster_placement::manifest::Object;
 use tonic::Code;
 
 use crate::client::{Client, refusal};
@@ -71,12 +72,14 @@ impl Args {
             return Err(usage("-f says what to delete by itself; give no names, -l or --all"));
         }
         let Manifests { rules, entries, .. } = Manifests::read(&self.files, self.namespace.name())?;
-        let (unknown, entries): (Vec<_>, Vec<_>) =
+        let (unknown, mut entries): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(Entry::is_of_unknown_kind);
         unknown.iter().for_each(Entry::note_if_skipped);
         bind::check(&entries)?;
         // Rules go first, for their deletion may be refused, and then nothing should be changed.
         resources::rule::delete(client, rules, self)?;
+        // A claim cannot go before the pods that have it.
+        entries.sort_by_key(|entry| matches!(entry.object, Object::Definition(_)));
         exit::for_each(entries.iter().filter_map(bind::release_request), |request| {
             let (kind, name) = (request.kind.to_lowercase(), request.name.clone());
             self.report(&kind, &name, resources::binding::release(client, request, self))

@@ -12,7 +12,7 @@ use crate::client::Client;
 use crate::commands::get;
 use crate::exit::usage;
 use crate::output::{Item, Printer};
-use crate::pages;
+use crate::{console, pages};
 
 pub struct Capacities;
 
@@ -29,9 +29,22 @@ impl Resource for Capacities {
         }
         let mut printer = Printer::new(&args.output);
         let groups = list(client, args.selector.as_deref().unwrap_or_default(), args.by.clone())?;
+        warn_of_unknown_keys(&groups, &args.by);
         groups.iter().try_for_each(|group| printer.add(group))?;
         printer.finish(&json!({})).map(|()| ExitCode::SUCCESS)
     }
+}
+
+pub fn warn_of_unknown_keys(groups: &[Capacity], keys: &[String]) {
+    let unknown = keys.iter().enumerate().filter(|(place, _)| !has_values(groups, *place));
+    unknown.for_each(|(_, key)| {
+        console::warn(format_args!("none of these nodes has the label {key}"))
+    });
+}
+
+/// Whether some node has the key at `place`.
+pub fn has_values(groups: &[Capacity], place: usize) -> bool {
+    groups.iter().any(|group| group.values.get(place).is_some_and(|value| !value.is_empty()))
 }
 
 pub fn list(client: &Client, selector: &str, group_by: Vec<String>) -> Result<Vec<Capacity>> {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_model::Name;
 use muster_model::text::quoted;
 use muster_placement::definition as kinds;
 use muster_proto::v1::{Definition, ListDefinitionsRequest, ReleaseRequest};
@@ -13,7 +14,7 @@ use super::{Resource, binding};
 use crate::client::{Client, Refused};
 use crate::commands::{delete, get};
 use crate::exit::usage;
-use crate::output::{self, Item, Printer};
+use crate::output::{self, Description, Item, Printer};
 use crate::pages;
 
 /// A kind, and its spellings.
@@ -37,6 +38,29 @@ pub const KINDS: &[Definitions] = &[
     ),
 ];
 
+impl Definitions {
+    fn list(&self, client: &Client, namespace: String) -> Result<Vec<Definition>> {
+        let mut all = Vec::new();
+        pages::each(|page_token| {
+            let request = ListDefinitionsRequest {
+                kind: self.0.into(),
+                namespace: namespace.clone(),
+                page_token,
+            };
+            let page =
+                client.call(async |to| to.placement().list_definitions(request.clone()).await)?;
+            all.extend(page.definitions);
+            Ok(page.next_page_token)
+        })?;
+        Ok(all)
+    }
+
+    fn named(&self, all: &[Definition], name: &str) -> Result<Definition> {
+        let missing = Status::not_found(format!("{} {} not found", self.singular(), quoted(name)));
+        Ok(all.iter().find(|it| it.name == name).cloned().ok_or(Refused(missing))?)
+    }
+}
+
 impl Resource for Definitions {
     fn spellings(&self) -> &'static [&'static str] {
         self.1
@@ -46,31 +70,24 @@ impl Resource for Definitions {
         if args.watch || args.selector.is_some() {
             return Err(usage(format!("{} cannot be watched or chosen by labels", self.plural())));
         }
-        let mut all = Vec::new();
-        pages::each(|page_token| {
-            let request = ListDefinitionsRequest {
-                kind: self.0.into(),
-                namespace: args.binding_filter().namespace,
-                page_token,
-            };
-            let page =
-                client.call(async |to| to.placement().list_definitions(request.clone()).await)?;
-            all.extend(page.definitions);
-            Ok(page.next_page_token)
-        })?;
+        let all = self.list(client, args.binding_filter().namespace)?;
         if !names.is_empty() {
-            return output::print_named(&args.output, names, |name| {
-                let missing = Refused(Status::not_found(format!(
-                    "{} {} not found",
-                    self.singular(),
-                    quoted(name)
-                )));
-                Ok(all.iter().find(|it| it.name == name).cloned().ok_or(missing)?)
-            });
+            return output::print_named(&args.output, names, |name| self.named(&all, name));
         }
         let mut printer = Printer::new(&args.output);
         all.iter().try_for_each(|definition| printer.add(definition))?;
         printer.finish(&json!({})).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn describe(&self, client: &Client, name: &str, within: Option<&Name>) -> Result<String> {
+        let found =
+            self.named(&self.list(client, within.map(Name::to_string).unwrap_or_default())?, name)?;
+        let mut page = Description::default();
+        ["Name", "Namespace", "Summary"]
+            .iter()
+            .zip(found.cells())
+            .for_each(|(title, text)| page.field(title, text));
+        Ok(page.into_text())
     }
 
     fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {

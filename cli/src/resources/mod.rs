@@ -128,7 +128,7 @@ pub fn parse(words: &[String]) -> Result<Target> {
 /// The type that `word` spells, perhaps with an API group after it, as in `deployments.apps`.
 pub fn find(word: &str) -> Option<&'static dyn Resource> {
     let lower = word.split('.').next()?.to_lowercase();
-    let lower = if word.ends_with(".volcano.sh") { "vcjob".into() } else { lower };
+    let lower = if word.ends_with(".volcano.sh") { format!("volcano{lower}") } else { lower };
     all().find(|resource| resource.spellings().contains(&lower.as_str()))
 }
 

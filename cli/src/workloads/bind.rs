@@ -79,7 +79,11 @@ pub fn show(response: &BindResponse, write: &Write) -> Result<Outcome> {
     };
     let victims = placement.preemption.iter().flat_map(|it| &it.victims);
     for victim in victims.filter(|_| write.is_for_people()) {
-        write.report_one("pod", &victim.name, &format!("preempted from {}", victim.node))?;
+        write.report_one(
+            "pod",
+            &victim.name,
+            &format!("preempted from {}, in namespace {}", victim.node, victim.namespace),
+        )?;
     }
     let (kind, name) = title.split_once('/').unwrap_or(("workload", &title));
     write.report(response, [(kind, name, format!("{verb}{place}"))])?;

@@ -107,9 +107,10 @@ impl Entry {
     /// Why it cannot be bound or released, if it cannot.
     pub fn refusal_to_bind(&self) -> Option<String> {
         match &self.object {
-            Object::Workload(workload) if !workload.is_named => {
-                Some(format!("{}:{}: metadata.name: is required here", self.file, self.line))
-            }
+            Object::Workload(workload) if !workload.is_named => Some(format!(
+                "{}:{}: metadata.name: is required here; with generateName alone, it could not be found again",
+                self.file, self.line
+            )),
             _ => self.refusal(),
         }
     }

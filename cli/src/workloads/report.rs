@@ -50,7 +50,8 @@ fn assignments(answer: &PlaceResponse) -> String {
         return String::new();
     }
     let mut table = Table::default();
-    table.row(["REPLICA", "NODE", "DEVICES"]);
+    let has_devices = answer.assignments.iter().any(|it| !it.devices.is_empty());
+    table.row(["REPLICA", "NODE", if has_devices { "DEVICES" } else { "" }]);
     for it in answer.assignments.iter().take(MOST_ROWS) {
         table.row([&it.name, &it.node, &devices::in_words(&it.devices)]);
     }

@@ -162,6 +162,8 @@ fn questions_about_room_are_answered() {
         stranded.contains("deployment/big: 0/") && stranded.contains("4 would fit nowhere"),
         "{stranded}"
     );
+    fleet.muster("drain -l rack=z --dry-run").fails(1, &["no node matches"]);
+    fleet.muster("place --request nvidia.com/gpu=9 --replicas max").fails(3, &[]);
     fleet.muster("drain c1").fails(2, &["muster cordon"]);
 }
 

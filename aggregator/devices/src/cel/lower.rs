@@ -8,6 +8,7 @@ use muster_model::ArcStr;
 use muster_model::text::printable;
 
 use super::functions::{self, Function};
+use super::reads::Reads;
 use super::types::{self, BOOL, DEVICE, INT, QUANTITY, STRING, Type};
 use super::value::Value;
 
@@ -18,6 +19,7 @@ const TYPE_NAMES: [&str; 9] =
 
 pub struct Program {
     pub root: Node,
+    pub reads: Reads,
     pub variable_count: usize,
 }
 
@@ -61,7 +63,7 @@ pub fn compile(text: &str) -> Result<Program, String> {
     let mut scope = Scope::default();
     match scope.lower(&tree)? {
         (root, result) if [BOOL, Type::Any].contains(&result) => {
-            Ok(Program { root, variable_count: scope.count })
+            Ok(Program { reads: Reads::of(&root), root, variable_count: scope.count })
         }
         (_, result) => Err(format!("must evaluate to bool, not {result}")),
     }

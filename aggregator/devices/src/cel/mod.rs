@@ -7,6 +7,7 @@ mod eval;
 mod functions;
 mod lower;
 mod operators;
+mod reads;
 mod types;
 mod value;
 
@@ -51,6 +52,11 @@ impl Expression {
 
     fn program(&self) -> Result<&lower::Program, &String> {
         self.program.get_or_init(|| lower::compile(&self.text)).as_ref()
+    }
+
+    /// If so, it has the same answer for both.
+    pub(crate) fn cannot_tell_apart(&self, a: &Traits, b: &Traits) -> bool {
+        self.program().is_ok_and(|program| program.reads.are_equal_in(a, b))
     }
 
     /// Takes its cost from `work`.

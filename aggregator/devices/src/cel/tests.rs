@@ -84,3 +84,26 @@ fn no_expression_runs_long_or_deep() {
         assert!(run(&text).is_err(), "{text:.40}");
     }
 }
+
+#[test]
+fn an_expression_is_skipped_only_for_a_device_that_it_cannot_tell_apart() {
+    let device = |a: i64, b: i64| {
+        let mut traits = Traits::of_driver("x".into());
+        [("a", a), ("b", b)]
+            .into_iter()
+            .for_each(|(name, value)| traits.set(name, Attribute::Int(value)));
+        traits
+    };
+    let is_skipped = |text: &str| {
+        Expression::compile(text).unwrap().cannot_tell_apart(&device(1, 1), &device(1, 2))
+    };
+    assert!(is_skipped("device.driver == 'x' && device.attributes['x'].a == 1"));
+    for text in [
+        "device.attributes.x['b'] == 1",
+        "device.attributes['x'].exists(name, device.attributes['x'][name] == 2)",
+        "cel.bind(own, device.attributes['x'], own.b == 1)",
+        "[device][0].attributes['x'].b == 1",
+    ] {
+        assert!(!is_skipped(text), "{text}");
+    }
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_model::text::quoted;
 use muster_model::{Labels, Name};
+use muster_placement::Index;
 use muster_placement::definition::{Body, Definition, DefinitionKey};
 use muster_proto::v1::{BindResponse, PlaceResponse};
 
@@ -45,8 +46,19 @@ pub fn forget_namespace(name: &Name, draft: &mut Draft<'_>) -> Result<()> {
     Ok(())
 }
 
+/// As in Kubernetes, a claim stays as it is while it is in use.
+pub fn check_unused(index: &Index, key: &DefinitionKey, new: Option<&Body>) -> Result<()> {
+    match index.would_upset_claim(key, new) {
+        true => Err(Error::Precondition(format!(
+            "{key} is in use, so it cannot change or go; delete the workloads that have it first"
+        ))),
+        false => Ok(()),
+    }
+}
+
 pub fn define(definition: &Arc<Definition>, draft: &mut Draft<'_>) -> Result<BindResponse> {
     let (index, key) = (&draft.state().placement.index, &definition.key);
+    check_unused(index, key, Some(&definition.body))?;
     if let Body::Claim(_, Some(grant)) = &definition.body
         && let Some(given) = index.conflict(grant)
     {
@@ -73,6 +85,7 @@ pub fn undefine(key: &DefinitionKey, draft: &mut Draft<'_>) -> Result<()> {
             quoted(&key.name)
         )));
     }
+    check_unused(&draft.state().placement.index, key, None)?;
     draft.remove(Kind::Definition, &key.to_string());
     Ok(())
 }

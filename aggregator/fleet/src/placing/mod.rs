@@ -66,7 +66,7 @@ pub fn answer(
             _ => {
                 return Err(Error::invalid(
                     "max_replicas",
-                    "only a workload of like replicas has a most",
+                    "the most that fit can be counted only for a workload of one role, and not for a DaemonSet",
                 ));
             }
         }

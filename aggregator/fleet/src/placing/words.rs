@@ -10,8 +10,13 @@ pub fn is_counted_in_bytes(resource: &str) -> bool {
     matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
 }
 
-/// `55Gi` for `57690076Ki`. Anything but an amount of bytes stays as it is.
+/// `55Gi` for `57690076Ki`, and `59.2` for `59250m` of CPU. Anything else stays as it is.
 pub fn amount(resource: &str, text: &str) -> String {
+    if let Some(millis @ 10_000..) =
+        text.strip_suffix('m').and_then(|it| it.parse::<u64>().ok()).filter(|_| resource == "cpu")
+    {
+        return format!("{}.{}", millis / 1000, millis % 1000 / 100);
+    }
     let bytes = text
         .parse()
         .ok()

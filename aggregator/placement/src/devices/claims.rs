@@ -301,10 +301,22 @@ impl Constraint for Claims<'_> {
     fn effort(&self, slot: Slot) -> Effort {
         let view = self.giver.view(slot);
         let matches = self.matches(&view);
-        match self.wish.is_met_where(|choice| matches.count(choice, &view.held)[0]) {
-            true => Effort::Waiting,
-            false => Effort::OtherHardware,
+        let selected = |choice| matches.count(choice, &view.held)[0];
+        if self.wish.is_met_where(selected) {
+            Effort::Waiting
+        } else if self.wish.is_met_where(|choice| if selected(choice) > 0 { usize::MAX } else { 0 })
+        {
+            Effort::OtherWish
+        } else {
+            Effort::OtherHardware
         }
+    }
+
+    /// A node with other cards is nearer than one with none.
+    fn distance(&self, slot: Slot) -> f64 {
+        let own =
+            self.query.index.holdings.on(slot).map_or(&[][..], |(own, _)| &own.layout().devices);
+        1.0 / (1 + own.iter().filter(|device| device.resource.is_some()).count()) as f64
     }
 }
 

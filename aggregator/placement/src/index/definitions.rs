@@ -6,7 +6,7 @@ use muster_devices::Expression;
 use muster_model::ArcStr;
 
 use super::Index;
-use crate::definition::{Body, DEVICE_CLASS, Definition};
+use crate::definition::{Body, DEVICE_CLASS, Definition, DefinitionKey};
 
 /// What the real drivers install, for the devices that come from inventories.
 const BUILT_IN_CLASSES: [(&str, &str); 6] = [
@@ -65,6 +65,18 @@ impl Index {
 
     pub fn definition(&self, key: &str) -> Option<&Arc<Definition>> {
         self.definitions.get(key)
+    }
+
+    /// Whether `key` is a ResourceClaim that bound replicas have, and `new` would remove it or ask for other devices.
+    pub fn would_upset_claim(&self, key: &DefinitionKey, new: Option<&Body>) -> bool {
+        let (Some(Body::Claim(spec, status)), Some(namespace)) =
+            (self.body(format_args!("{key}")), &key.namespace)
+        else {
+            return false;
+        };
+        !matches!(new, Some(Body::Claim(same, _)) if same == spec)
+            && self.holdings.users(&format!("{namespace}/{}", key.name))
+                > usize::from(status.is_some())
     }
 
     /// In no order.

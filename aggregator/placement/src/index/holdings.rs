@@ -81,6 +81,11 @@ impl Holdings {
         self.claims.get(claim)?.iter().map(|(grant, _)| grant).min_by_key(names)
     }
 
+    /// How many replicas have a claim, and one more if its status has an allocation.
+    pub fn users(&self, claim: &str) -> usize {
+        self.claims.get(claim).map_or(0, |all| all.iter().map(|(_, count)| count).sum())
+    }
+
     /// What is held in the pools of a supply, each with whether a plain request holds it.
     pub fn holds_in<'a>(
         &'a self,

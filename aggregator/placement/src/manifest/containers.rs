@@ -24,6 +24,7 @@ impl Reader {
                 peak.raise_to(&demand);
             }
         }
+        running.add(&self.added);
         let mut declared = Vec::new();
         for container in spec.items_of("containers")? {
             running.add(&self.container(&container)?);

@@ -3,7 +3,7 @@
 use muster_model::yaml::{self, Field};
 use serde_json::{Value, json};
 
-use super::{Context, machine, object, train_job};
+use super::{Context, fields, machine, object, train_job};
 use crate::definition::{Body, DefinitionKey};
 use crate::{Index, Kind, Pod, Replicas, Role, Workload};
 
@@ -24,7 +24,16 @@ fn reference(workload: &Workload, object: &Value) -> Option<Result<DefinitionKey
 }
 
 /// `workload` has its key. It is left unfinished if it needs a definition.
-pub(super) fn start(field: &Field, workload: Workload) -> yaml::Result<Workload> {
+pub(super) fn start(field: &Field, mut workload: Workload) -> yaml::Result<Workload> {
+    let spec = field.require("spec")?;
+    fields::check_spelling(&spec)?;
+    if let Some(trainer) = spec.get("trainer")? {
+        fields::check_spelling(&trainer)?;
+        let claims = trainer.get("resourceClaimsPerNode")?;
+        workload.warnings.extend(claims.map(|_| {
+            "spec.trainer.resourceClaimsPerNode is not modelled, and may rule out some nodes".into()
+        }));
+    }
     let object = field.to_json();
     let started = match reference(&workload, &object) {
         None => build(&workload, &object, &Value::Null),

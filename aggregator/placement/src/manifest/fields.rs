@@ -1,5 +1,6 @@
 //! The fields that Kubernetes knows, so that a misspelt or misplaced one is never ignored.
 
+use muster_model::text::nearest;
 use muster_model::yaml::{Field, Result};
 
 pub(super) const OBJECT: &str = "apiVersion kind metadata spec status";
@@ -80,6 +81,21 @@ pub(super) fn check(map: &Field, known: &str) -> Result<()> {
     let nested = map.entries()?.filter(|(_, field)| field.is_map() || field.is_list());
     let mut ignored = nested.filter(|(key, _)| !is_among(READ_ELSEWHERE, key));
     ignored.try_for_each(|(key, field)| check_ignored(key, &field))
+}
+
+/// Operators add fields all the time, so in their kinds only a near miss of one that counts is refused.
+pub(super) fn check_spelling(map: &Field) -> Result<()> {
+    const COUNTING: &str = "replicas minReplicas maxReplicas numOfHosts size parallelism completions suspend \
+        template leaderTemplate workerTemplate submitterPodTemplate headGroupSpec workerGroupSpecs \
+        enableInTreeAutoscaling trainer numNodes resourcesPerNode instancetype";
+    for (key, field) in map.entries()?.filter(|(key, _)| !is_among(COUNTING, key)) {
+        if let Some(meant) =
+            nearest(key, COUNTING.split(' ')).filter(|it| matches!(map.get(it), Ok(None)))
+        {
+            return Err(field.error(format!("unknown field; did you mean {meant:?}?")));
+        }
+    }
+    Ok(())
 }
 
 fn check_ignored(key: &str, field: &Field) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Where operators' kinds keep their pod templates and counts.
 
-use muster_model::yaml::{Field, Result};
+use std::sync::LazyLock;
 
-use super::{at, integer_in};
+use muster_model::yaml::{self, Document, Field, Result};
+
+use super::{at, fields, integer_in};
 use crate::Kind::{self, *};
 use crate::MOST_REPLICAS;
 
@@ -54,7 +56,8 @@ const TABLE: &[(Kind, &str, &str, &str, &[Place])] = &[
     (RayCluster, "ray.io", "RayCluster", "spec", RAY),
     (RayJob, "ray.io", "RayJob", "spec.rayClusterSpec", RAY),
     (RayService, "ray.io", "RayService", "spec.rayClusterConfig", RAY),
-    (VolcanoJob, "batch.volcano.sh", "Job", "spec", &[place("tasks[]", "name", REPLICAS)]),
+    (VolcanoJob, "batch.volcano.sh", "Job", "spec", TASKS),
+    (VolcanoCronJob, "batch.volcano.sh", "CronJob", "spec.jobTemplate.spec", TASKS),
     (JAXJob, "kubeflow.org", "JAXJob", "spec", &[place("jaxReplicaSpecs{}", "", REPLICAS)]),
     (MPIJob, "kubeflow.org", "MPIJob", "spec", &[place("mpiReplicaSpecs{}", "", REPLICAS)]),
     (MXJob, "kubeflow.org", "MXJob", "spec", &[place("mxReplicaSpecs{}", "", REPLICAS)]),
@@ -87,6 +90,7 @@ const TABLE: &[(Kind, &str, &str, &str, &[Place])] = &[
     ),
     (VirtualMachinePool, "pool.kubevirt.io", "VirtualMachinePool", "spec", MACHINES),
 ];
+const TASKS: &[Place] = &[place("tasks[]", "name", REPLICAS)];
 const MACHINES: &[Place] = &[place("", "", REPLICAS)];
 const SUBMITTER: Place =
     Place { templates: &["submitterPodTemplate"], ..place("", "submitter", ONE) };
@@ -119,6 +123,7 @@ pub(super) fn roles<'a>(object: &Field<'a>, kind: Kind) -> Result<Vec<Written<'a
         // A RayJob may be sent to a cluster that is there already.
         if kind != RayJob || at(object, "spec.clusterSelector")?.is_none() {
             let spec = path.split('.').try_fold(object.clone(), |field, key| field.require(key))?;
+            fields::check_spelling(&spec)?;
             places.iter().try_for_each(|place| place.read(&spec, &mut roles))?;
             if roles.is_empty() {
                 return Err(spec.error(format!("has no pod template under {}", places[0].key())));
@@ -156,6 +161,7 @@ impl Place {
             ));
         }
         for (name, holder) in found {
+            fields::check_spelling(&holder)?;
             let present =
                 self.templates.iter().find(|path| matches!(at(&holder, path), Ok(Some(_))));
             let mut way =
@@ -178,12 +184,31 @@ pub(super) fn number(parent: &Field, path: &str, default: u32) -> Result<u32> {
 }
 
 fn jobs(job: &Field, _: &Field) -> Result<[u32; 2]> {
+    at(job, "template.spec")?.iter().try_for_each(fields::check_spelling)?;
     let completions = at(job, "template.spec.completions")?
         .map_or(Ok(i32::MAX), |it| integer_in(&it, 0, i32::MAX))?;
     Ok([
         number(job, "replicas", 1)?,
         number(job, "template.spec.parallelism", 1)?.min(completions as u32),
     ])
+}
+
+/// What has the `resources` of the container that KubeRay adds to the head, if it adds one.
+pub(super) fn autoscaler<'a>(object: &Field<'a>, kind: Kind) -> Result<Option<Field<'a>>> {
+    static USUAL: LazyLock<Vec<Document>> = LazyLock::new(|| {
+        yaml::parse("resources: {requests: {cpu: 500m, memory: 512Mi}}").unwrap_or_default()
+    });
+    let of_ray = TABLE.iter().find(|it| it.0 == kind && it.1 == "ray.io");
+    let Some(spec) = of_ray.map(|it| at(object, it.3)).transpose()?.flatten() else {
+        return Ok(None);
+    };
+    if !spec.get("enableInTreeAutoscaling")?.map_or(Ok(false), |flag| flag.boolean())? {
+        return Ok(None);
+    }
+    match at(&spec, "autoscalerOptions.resources")? {
+        Some(_) => spec.get("autoscalerOptions"),
+        None => Ok(USUAL.first().map(Document::root)),
+    }
 }
 
 /// As KubeRay counts them, before any autoscaling.

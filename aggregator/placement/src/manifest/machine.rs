@@ -104,6 +104,11 @@ pub(super) fn as_pods(kind: Kind, object: &Value, size: &Value) -> Result<Value,
     if size["nodeSelector"].is_object() {
         pod["nodeSelector"] = size["nodeSelector"].clone();
     }
+    if let Some(architecture) = spec["architecture"].as_str().filter(|it| !it.is_empty()) {
+        let mut selector = pod["nodeSelector"].as_object().cloned().unwrap_or_default();
+        selector.insert("kubernetes.io/arch".into(), architecture.to_lowercase().into());
+        pod["nodeSelector"] = selector.into();
+    }
     let metadata = json!({"labels": template["metadata"]["labels"]});
     Ok(
         json!({"replicas": object["spec"]["replicas"], "template": {"metadata": metadata, "spec": pod}}),

@@ -31,7 +31,7 @@ pub(crate) use cluster::Export;
 pub use cluster::read_cluster;
 pub(crate) use derived::finish;
 pub use object::read_object;
-pub(crate) use resources::requests_of_one_container;
+pub(crate) use resources::{is_extended, requests_of_one_container};
 
 use crate::Workload;
 use crate::definition::Definition;
@@ -85,6 +85,8 @@ pub fn read(text: &str, context: Context) -> yaml::Result<Vec<Object>> {
 
 /// What the reading of one pod carries along.
 struct Reader {
+    /// What an operator adds to the pod's containers.
+    added: resources::Demand,
     /// A pod that a cluster already runs is taken as it is, whatever release accepted it.
     is_lenient: bool,
     /// The API server has already merged `matchLabelKeys` into its selectors.
@@ -95,7 +97,13 @@ struct Reader {
 
 impl Reader {
     fn new(is_lenient: bool, is_stored: bool) -> Self {
-        Self { is_lenient, is_stored, terms: 0, warnings: Vec::new() }
+        Self {
+            added: resources::Demand::default(),
+            is_lenient,
+            is_stored,
+            terms: 0,
+            warnings: Vec::new(),
+        }
     }
 
     /// Refuses `field` unless `holds`.

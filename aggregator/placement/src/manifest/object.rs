@@ -117,6 +117,9 @@ pub(super) fn with_roles(
             );
         }
         let mut reader = Reader::new(false, is_stored);
+        if let Some(container) = groups::autoscaler(object, kind)?.filter(|_| name == "head") {
+            reader.added = reader.demand(&container)?;
+        }
         let pod = reader.role_pod(object, role, &workload, context)?;
         if !is_fragment {
             let containers = template.require("spec")?.require("containers")?;
@@ -136,8 +139,18 @@ pub(super) fn with_roles(
         workload.roles.push(Role { name: name.into(), replicas, pod: pod.into() });
         workload.warnings.extend(reader.warnings);
     }
-    if kind == Kind::VolcanoJob {
-        add_priority(&object.require("spec")?, &mut workload.priority)?;
+    match kind {
+        Kind::VolcanoJob | Kind::VolcanoCronJob => {
+            let spec =
+                at(object, "spec.jobTemplate.spec")?.map_or_else(|| object.require("spec"), Ok)?;
+            add_priority(&spec, &mut workload.priority)?;
+        }
+        Kind::RayJob if at(object, "spec.clusterSelector")?.is_some() => {
+            workload.warnings.push(
+                "it runs in a Ray cluster that is there already, which is not counted again".into(),
+            );
+        }
+        _ => {}
     }
     if kind != Kind::DaemonSet {
         workload.squad = topology::squad(object, kind, &written)?;

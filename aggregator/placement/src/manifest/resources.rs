@@ -54,7 +54,7 @@ pub(crate) fn requests_of_one_container(amounts: Resources) -> Requests {
     Demand::of_container(amounts).into_requests()
 }
 
-fn is_extended(name: &LabelKey) -> bool {
+pub(crate) fn is_extended(name: &LabelKey) -> bool {
     name.prefix().is_some_and(|prefix| !prefix.ends_with("kubernetes.io"))
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use muster_model::LabelKey;
-use muster_model::yaml::{Field, Result};
+use muster_model::text::nearest;
+use muster_model::yaml::{self, Field, Result};
 
 use super::groups::Written;
 use super::{at, integer_in};
@@ -15,6 +16,8 @@ const PREFERRED: &str = "kueue.x-k8s.io/podset-preferred-topology";
 const GROUP_NAME: &str = "kueue.x-k8s.io/podset-group-name";
 const SLICE_REQUIRED: &str = "kueue.x-k8s.io/podset-slice-required-topology";
 const SLICE_SIZE: &str = "kueue.x-k8s.io/podset-slice-size";
+const SLICE_LAYERS: &str = "kueue.x-k8s.io/podset-slice-required-topology-constraints";
+const MOST_LAYERS: usize = 3;
 const EXCLUSIVE: [&str; 2] = [
     "alpha.jobset.sigs.k8s.io/exclusive-topology",
     "leaderworkerset.sigs.k8s.io/exclusive-topology",
@@ -29,6 +32,14 @@ fn key_in(owner: &Field, key: &str) -> Result<Option<LabelKey>> {
 }
 
 fn kueue_pack(template: &Field) -> Result<Option<Pack>> {
+    let known = [REQUIRED, PREFERRED, GROUP_NAME, SLICE_REQUIRED, SLICE_SIZE, SLICE_LAYERS];
+    if let Some(all) = at(template, "metadata.annotations")? {
+        for (key, field) in all.entries()? {
+            if let Some(meant) = nearest(key, known).filter(|meant| *meant != key) {
+                return Err(field.error(format!("unknown annotation; did you mean {meant:?}?")));
+            }
+        }
+    }
     match (key_in(template, REQUIRED)?, key_in(template, PREFERRED)?) {
         (Some(_), Some(_)) => Err(template.error(format!("has both {REQUIRED} and {PREFERRED}"))),
         (required, preferred) => {
@@ -83,29 +94,55 @@ fn of_groups(object: &Field, leader: &Written, worker: &Written) -> Result<Vec<S
     Ok((0..groups).map(group).collect())
 }
 
+/// The sizes of the slices and what each must share, the widest first.
+fn slice_layers(template: &Field, usual_size: u32) -> Result<Vec<(u32, Pack)>> {
+    let size = |field: Field| Ok(integer_in(&field, 1, i32::MAX)? as u32);
+    if let Some(key) = key_in(template, SLICE_REQUIRED)? {
+        return Ok(vec![(
+            annotation(template, SLICE_SIZE)?.map_or(Ok(usual_size), size)?,
+            Pack::by(key, true),
+        )]);
+    }
+    let Some(field) = annotation(template, SLICE_LAYERS)? else { return Ok(Vec::new()) };
+    let layer = |it: Field| {
+        Ok((size(it.require("size")?)?, Pack::by(it.require("topology")?.parse()?, true)))
+    };
+    let read = || {
+        yaml::parse(field.text()?)?
+            .first()
+            .map_or(Ok(Vec::new()), |it| it.root().items()?.map(layer).collect())
+    };
+    match read() {
+        Ok(layers) if layers.len() > MOST_LAYERS => {
+            Err(field.error(format!("has over {MOST_LAYERS} layers")))
+        }
+        layers => layers.map_err(|error: yaml::Error| {
+            field.error(format!("{}: {}", error.field, error.message))
+        }),
+    }
+}
+
+fn slices(role: usize, numbers: Range<u32>, layers: &[(u32, Pack)]) -> Vec<Squad> {
+    let Some(((size, pack), narrower)) = layers.split_first() else {
+        return vec![Squad::of(vec![(role, numbers)], None)];
+    };
+    let slice = |first: u32| {
+        Squad::around(
+            slices(role, first..numbers.end.min(first + size), narrower),
+            Some(pack.clone()),
+        )
+    };
+    numbers.clone().step_by((*size).max(1) as usize).map(slice).collect()
+}
+
 fn of_roles(object: &Field, roles: &[Written]) -> Result<Vec<Squad>> {
     let (mut squads, mut named) = (Vec::<Squad>::new(), BTreeMap::new());
     for (role, Written { template, count: [sets, size], holder, .. }) in roles.iter().enumerate() {
         let total = sets * size;
-        let parts = |size: u32, pack: Pack| {
-            let numbers = (0..total)
-                .step_by(size.max(1) as usize)
-                .map(move |first| first..total.min(first + size));
-            numbers
-                .map(|numbers: Range<u32>| Squad::of(vec![(role, numbers)], Some(pack.clone())))
-                .collect()
-        };
         let exclusive = exclusive_pack(&[holder.get("template")?, Some(object.clone())])?;
-        let inner: Vec<_> = match (key_in(template, SLICE_REQUIRED)?, exclusive) {
-            (Some(key), _) => {
-                let own = annotation(template, SLICE_SIZE)?
-                    .map(|it| integer_in(&it, 1, i32::MAX))
-                    .transpose()?;
-                parts(own.map_or(*size, |own| own as u32), Pack::by(key, true))
-            }
-            (_, Some(pack)) => parts(*size, pack),
-            _ => vec![Squad::of(vec![(role, 0..total)], None)],
-        };
+        let mut layers = slice_layers(template, *size)?;
+        layers.extend(exclusive.filter(|_| layers.is_empty()).map(|pack| (*size, pack)));
+        let inner = slices(role, 0..total, &layers);
         let (pack, name) = (kueue_pack(template)?, annotation(template, GROUP_NAME)?);
         match name
             .map(|name| name.text())

@@ -59,11 +59,26 @@ pub(super) fn job_set(spec: &Value, runtime: &Value) -> Result<Value, String> {
                 .pointer_mut("/template/spec/template/spec/containers")
                 .and_then(Value::as_array_mut);
             let named = containers.into_iter().flatten().filter(|it| it["name"] == NODE);
-            named
-                .for_each(|container| container["resources"] = trainer["resourcesPerNode"].clone());
+            named.for_each(|container| override_resources(container, &trainer["resourcesPerNode"]));
         }
     }
     Ok(json!({"replicatedJobs": jobs}))
+}
+
+/// The job's amounts replace the runtime's one by one. A device's request and limit go together.
+fn override_resources(container: &mut Value, resources: &Value) {
+    const SIDES: [&str; 2] = ["/resources/requests", "/resources/limits"];
+    let patch = json!({"resources": resources});
+    let is_set = |name: &str| {
+        SIDES.iter().any(|side| patch.pointer(side).is_some_and(|it| it.get(name).is_some()))
+    };
+    for side in SIDES {
+        let amounts = container.pointer_mut(side).and_then(Value::as_object_mut);
+        amounts
+            .into_iter()
+            .for_each(|all| all.retain(|name, _| !name.contains('/') || !is_set(name)));
+    }
+    merge(container, &patch);
 }
 
 /// Maps merge, and so do containers of one name. Anything else is replaced, unless the patch has null.

@@ -127,8 +127,14 @@ impl Index {
         kept.add_to(&mut answer.seats);
         let hints = (0..workload.roles.len())
             .flat_map(|role| hints::hints(&planner.query(self, role, None)));
-        let all: Vec<_> =
-            workload.warnings.iter().cloned().chain(hints).chain(planner.warnings.take()).collect();
+        let all: Vec<_> = workload
+            .warnings
+            .iter()
+            .cloned()
+            .chain(hints)
+            .chain(workload.squad.iter().flat_map(|it| hints::of_packs(self, it)))
+            .chain(planner.warnings.take())
+            .collect();
         for warning in all {
             if !answer.warnings.contains(&warning) {
                 answer.warnings.push(warning);

@@ -129,11 +129,12 @@ impl Planner<'_> {
             domains.sort_by_key(|domain| Reverse(domain.room));
             let closest = domains.iter().take(if mode.explains { MOST_SHORTFALLS } else { 0 });
             let tries = closest.map(|domain| Ok((domain.value, within(&[domain], true)?)));
-            let total = wanted.iter().map(|(_, count)| count).sum();
+            let (kept, new) =
+                (self.kept.in_squad(squad).count(), wanted.iter().map(|(_, count)| count).sum());
             return Ok(refusal(
                 pack,
                 domains.len(),
-                total,
+                [kept, new],
                 tries.collect::<Result<_, TooMuchWork>>()?,
             ));
         }
@@ -185,14 +186,15 @@ fn fewest<'a>(
 fn refusal(
     pack: &Pack,
     domain_count: usize,
-    wanted: usize,
+    [kept, new]: [usize; 2],
     mut tries: Vec<(&LabelValue, Answer)>,
 ) -> Answer {
     tries.sort_by_key(|(_, answer)| Reverse(answer.seats.len()));
+    let wanted = kept + new;
     let shortfall = |(value, answer): &(&LabelValue, Answer)| Shortfall {
         key: pack.key.clone(),
         value: (*value).clone(),
-        placed: answer.seats.len(),
+        placed: kept + answer.seats.len(),
         wanted,
         message: answer.message.clone().unwrap_or_default(),
     };
@@ -200,10 +202,15 @@ fn refusal(
     let best =
         domains.first().map(|it| format!("; the best, {}, has room for {}", it.value, it.placed));
     let (key, replicas) = (&pack.key, count(wanted, "replica"));
-    let message = format!(
-        "0/{domain_count} values of {key} have room for {replicas}{}.",
-        best.unwrap_or_default()
-    );
+    let message = match domain_count {
+        0 if pack.is_exclusive => {
+            format!("no value of {key} is left for a group of {replicas}, and each needs its own.")
+        }
+        _ => format!(
+            "0/{domain_count} values of {key} have room for {replicas}{}.",
+            best.unwrap_or_default()
+        ),
+    };
     let closest = tries.into_iter().next().map(|(_, answer)| answer).unwrap_or_default();
     Answer { seats: Vec::new(), message: Some(message), domains, ..closest }
 }

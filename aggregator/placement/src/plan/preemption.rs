@@ -62,10 +62,13 @@ impl Planner<'_> {
         let priority = workload.priority.value.unwrap_or(0);
         let is_counted =
             workload.roles.iter().all(|it| matches!(it.replicas, crate::Replicas::Count(_)));
-        if workload.priority.never_preempts
-            || !is_counted
-            || index.priorities.keys().all(|it| *it >= priority)
-        {
+        if !is_counted || index.priorities.keys().all(|it| *it >= priority) {
+            return None;
+        }
+        if workload.priority.never_preempts {
+            self.warnings.borrow_mut().push(
+                "its preemptionPolicy is Never, so it evicts nothing of lower priority".into(),
+            );
             return None;
         }
         let lower = tenants

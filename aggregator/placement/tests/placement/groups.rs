@@ -44,6 +44,12 @@ fn each_kind_has_its_roles_and_counts() {
             "ps:2",
         ),
         (
+            "batch.volcano.sh/v1alpha1",
+            "CronJob",
+            "{jobTemplate: {spec: {tasks: [{name: t, template: POD}]}}}",
+            "t:1",
+        ),
+        (
             "kubeflow.org/v1",
             "PyTorchJob",
             "{pytorchReplicaSpecs: {Master: {template: POD}, Worker: {replicas: 3, template: POD}}}",
@@ -132,4 +138,71 @@ fn an_unknown_kind_tells_of_its_pod_template() {
         "{tasks: [{name: a, template: POD}, {name: a, template: POD}]}",
     );
     assert!(try_workload(&twice).unwrap_err().contains("given twice"));
+}
+
+fn requests(index: &Index, workload: &Workload) -> String {
+    let requests = index.resolve(workload).unwrap().roles[0].pod.requests();
+    Vec::from_iter(requests.iter().map(|(name, amount)| format!("{name}={amount}"))).join(" ")
+}
+
+#[test]
+fn what_an_operator_adds_to_a_pod_counts() {
+    let ray = |more: &str| {
+        workload(&object("ray.io/v1", "RayCluster", &RAY.replacen('{', &format!("{{{more}, "), 1)))
+    };
+    assert_eq!(
+        requests(&with(""), &ray("enableInTreeAutoscaling: true")),
+        "cpu=500m memory=512Mi nvidia.com/gpu=8"
+    );
+    let own =
+        ray("enableInTreeAutoscaling: true, autoscalerOptions: {resources: {limits: {cpu: 2}}}");
+    assert_eq!(requests(&with(""), &own), "cpu=2 nvidia.com/gpu=8");
+
+    let version = "trainer.kubeflow.org/v1alpha1";
+    let runtime =
+        "{template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: POD}}}]}}}";
+    let job = object(
+        version,
+        "TrainJob",
+        "{runtimeRef: {name: w}, trainer: {resourcesPerNode: {requests: {cpu: 4}}}}",
+    );
+    assert_eq!(
+        requests(&with(&object(version, "ClusterTrainingRuntime", runtime)), &workload(&job)),
+        "cpu=4 nvidia.com/gpu=8"
+    );
+
+    let machine = object(
+        "kubevirt.io/v1",
+        "VirtualMachineInstance",
+        "{architecture: arm64, domain: {memory: {guest: 1Gi}}}",
+    );
+    assert_eq!(
+        place(&with(""), &workload(&machine)).nearest[0].failures[0].wanted,
+        "kubernetes.io/arch=arm64"
+    );
+}
+
+#[test]
+fn a_misspelt_count_or_annotation_shrinks_no_job() {
+    let annotated = "{tasks: [{template: {metadata: {annotations: {kueue.x-k8s.io/podset-requierd-topology: rack}}, spec: {containers: [{name: c}]}}}]}";
+    for (version, kind, spec, meant) in [
+        ("ray.io/v1", "RayCluster", &*RAY.replace("replicas", "replcas"), "replicas"),
+        ("ray.io/v1", "RayCluster", &RAY.replace("Specs", "Spec"), "workerGroupSpecs"),
+        (
+            "leaderworkerset.x-k8s.io/v1",
+            "LeaderWorkerSet",
+            "{leaderWorkerTemplate: {sise: 3, workerTemplate: POD}}",
+            "size",
+        ),
+        (
+            "trainer.kubeflow.org/v1alpha1",
+            "TrainJob",
+            "{runtimeRef: {name: w}, trainer: {numNode: 4}}",
+            "numNodes",
+        ),
+        ("batch.volcano.sh/v1alpha1", "Job", annotated, "kueue.x-k8s.io/podset-required-topology"),
+    ] {
+        let error = try_workload(&object(version, kind, spec)).unwrap_err();
+        assert!(error.contains(&format!("did you mean {meant:?}")), "{error}");
+    }
 }

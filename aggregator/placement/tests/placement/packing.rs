@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_placement::manifest::read_cluster;
-use muster_placement::{Answer, Index, Options, Pack, Replicas, Workload};
+use muster_placement::{Answer, Bound, Index, Options, Pack, Replicas, Workload};
 
 use crate::{nodes, place, racks, times, with_gpus, workload};
 
@@ -157,4 +157,41 @@ fn a_caller_s_own_nodes_are_checked() {
     assert!(on("a1 a1").contains("Insufficient nvidia.com/gpu"));
     assert!(on("a1 b1").contains("one value of rack"));
     assert!(on("a1").contains("name one for each"));
+}
+
+#[test]
+fn slices_are_packed_in_layers() {
+    let layers =
+        r#"'[{"topology": "rack", "size": 4}, {"topology": "kubernetes.io/hostname", "size": 2}]'"#;
+    let annotations =
+        format!("{{kueue.x-k8s.io/podset-slice-required-topology-constraints: {layers}}}");
+    let job = workload(&format!(
+        "spec: {{replicas: 8, template: {{metadata: {{annotations: {annotations}}}, spec: {{{}}}}}}}",
+        with_gpus(1)
+    ));
+    assert_eq!(nodes(&place(&fleet("a1:3 a2:1 b1:2 b2:2 c1:5"), &job)), "b1 b1 b2 b2 c1 c1 c1 c1");
+}
+
+#[test]
+fn a_bound_job_knows_when_it_is_torn_apart_and_how_far_it_could_grow() {
+    let mut index = fleet("a1:8 a2:8 a3:8 a4:8");
+    let small = index.resolve(&job(3, 8, true)).unwrap().into_owned();
+    let bound = Bound::new(&small, &place(&index, &small).seats);
+    index.add_replicas(&bound, 0..3);
+    let grown = index.place_instead(&bound, &job(5, 8, true), Options::default()).unwrap();
+    assert!(grown.message.unwrap().ends_with("for 5 replicas; the best, a, has room for 4."));
+
+    assert_eq!(index.pack_violations(&bound), []);
+    let moved =
+        read_cluster(&racks("a1:8 a2:8 a3:8").replace("a2, rack: a", "a2, rack: b")).unwrap();
+    let torn: Vec<_> =
+        moved.pack_violations(&bound).into_iter().map(|it| (it.0, it.1.failure.actual)).collect();
+    assert_eq!(torn, [(1, "rack=b".into())]);
+}
+
+#[test]
+fn an_unknown_key_gets_a_hint() {
+    let mut job = job(1, 1, false);
+    job.packs[0].key = "rak".parse().unwrap();
+    assert!(place(&fleet("a1:8"), &job).warnings[0].contains("did you mean \"rack\""));
 }

@@ -21,6 +21,9 @@ pub struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(state: &'a State, binding: &'a Binding) -> Self {
         let mut of_peers = BTreeMap::<_, Vec<_>>::new();
+        for (position, violation) in state.placement.index.pack_violations(binding) {
+            of_peers.entry(position).or_default().push(violation);
+        }
         let mut hardware = BTreeMap::new();
         for Part { pod, positions, .. } in binding.parts().filter(|part| !part.positions.is_empty())
         {

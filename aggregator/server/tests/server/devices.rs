@@ -193,3 +193,36 @@ async fn preempting_one_replica_leaves_the_others_their_names_and_cards() {
     expected.sort();
     assert_eq!(rows(), expected.join("\n"));
 }
+
+#[tokio::test]
+async fn a_claim_in_use_neither_changes_nor_goes() {
+    let (_postgres, server) = fleet(&["a"]).await;
+    let request = |name: &str, count| {
+        let devices = json!({"requests": [of_class("gpu", "gpu.nvidia.com", count)]});
+        let claim = json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "c"}, "spec": {"devices": devices}});
+        let spec = json!({"containers": [{"name": "c"}], "resourceClaims": [{"name": "a", "resourceClaimName": "c"}]});
+        json!({"manifest": json!([claim, {"kind": "Pod", "metadata": {"name": name}, "spec": spec}]).to_string()})
+    };
+    let release = async |kind: &str, name: &str| {
+        server
+            .placement()
+            .release(ReleaseRequest { kind: kind.into(), name: name.into(), ..<_>::default() })
+            .await
+    };
+    assert_eq!(
+        [cards(&server, request("p", 1)).await, cards(&server, request("q", 1)).await],
+        [[0], [0]]
+    );
+    release("Pod", "p").await.unwrap();
+    assert_refused(server.bind(request("r", 2)).await, Code::FailedPrecondition, "in use");
+    assert_refused(server.place(request("r", 2)).await, Code::FailedPrecondition, "in use");
+    assert_refused(release("ResourceClaim", "c").await, Code::FailedPrecondition, "in use");
+    release("Pod", "q").await.unwrap();
+    assert_eq!(cards(&server, request("r", 2)).await, [0, 1]);
+
+    assert_refused(
+        server.place(json!({"question": {"requests": {"nvidia.com/gpu": "0.5"}}})).await,
+        Code::InvalidArgument,
+        "whole",
+    );
+}

@@ -65,9 +65,7 @@ impl Args {
                 &self.selector,
                 level.iter().map(ToString::to_string).collect(),
             )?;
-            let is_used = |place: &usize| {
-                groups.iter().any(|it| it.values.get(*place).is_some_and(|it| !it.is_empty()))
-            };
+            let is_used = |place: &usize| capacity::has_values(&groups, *place);
             keys.extend((0..level.len()).find(is_used).map(|place| level[place].into()));
         }
         if keys.is_empty() {
@@ -75,7 +73,9 @@ impl Args {
                 "No node has a rack or a leaf switch. Label them, as in `muster label node NAME rack=r1`, or give --by KEY.",
             );
         }
-        Ok(branch("all", &capacity::list(client, &self.selector, keys.clone())?, &keys, 0))
+        let groups = capacity::list(client, &self.selector, keys.clone())?;
+        capacity::warn_of_unknown_keys(&groups, &keys);
+        Ok(branch("all", &groups, &keys, 0))
     }
 }
 

@@ -1,8 +1,10 @@
 //! Answers `Place` and `BatchPlace` from the view.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use muster_fleet::commands::define::check_unused;
 use muster_fleet::error::Result;
 use muster_fleet::placing::hardware::Needs;
 use muster_fleet::placing::source::Source;
@@ -43,8 +45,14 @@ pub fn one(
     request: &PlaceRequest,
 ) -> Result<PlaceResponse> {
     let (state, stale) = (backend.view.read(), backend.view.status().stale);
-    let index = with_definitions(&state.placement.index, definitions);
+    let index = overlaid(&state, definitions)?;
     Ok(PlaceResponse { stale, ..answer(&state, &index, workload, request)? })
+}
+
+fn overlaid<'a>(state: &'a State, definitions: &[Arc<Definition>]) -> Result<Cow<'a, Index>> {
+    let index = &state.placement.index;
+    definitions.iter().try_for_each(|it| check_unused(index, &it.key, Some(&it.body)))?;
+    Ok(with_definitions(index, definitions))
 }
 
 fn answer(
@@ -85,7 +93,7 @@ pub fn batch(backend: &Backend, request: &BatchPlaceRequest) -> Result<BatchPlac
         ..Default::default()
     };
     let (state, stale) = (backend.view.read(), backend.view.status().stale);
-    let index = with_definitions(&state.placement.index, &definitions);
+    let index = overlaid(&state, &definitions)?;
     let (responses, next_page_token) =
         answer_page(&workloads, &request.page_token, |(name, workload)| {
             Ok(

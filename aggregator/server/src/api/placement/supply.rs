@@ -102,6 +102,9 @@ pub fn drain(state: &State, request: &PreviewDrainRequest) -> Result<PreviewDrai
             .collect(),
         Err(error) => return Err(error),
     };
+    if nodes.is_empty() {
+        return Err(Error::NotFound(format!("no node matches {}", quoted(&request.selector))));
+    }
     nodes.iter().try_for_each(|name| require(state, name))?;
     let start = Instant::now();
     drain::preview(state, &nodes, || start.elapsed() > DRAIN_DEADLINE)
