@@ -34,7 +34,7 @@ fn key_in(owner: &Field, key: &str) -> Result<Option<LabelKey>> {
 fn kueue_pack(template: &Field) -> Result<Option<Pack>> {
     let known = [REQUIRED, PREFERRED, GROUP_NAME, SLICE_REQUIRED, SLICE_SIZE, SLICE_LAYERS];
     if let Some(all) = at(template, "metadata.annotations")? {
-        for (key, field) in all.entries()? {
+        for (key, field) in all.entries()?.filter(|(key, _)| key.contains("/pods")) {
             if let Some(meant) = nearest(key, known).filter(|meant| *meant != key) {
                 return Err(field.error(format!("unknown annotation; did you mean {meant:?}?")));
             }
