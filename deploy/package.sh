@@ -51,6 +51,8 @@ lay_out() {
                 install -D -m 644 /dev/stdin "$prefix/share/${completion#*:}"
         done
         install -D -m 644 -t "$prefix/share/muster/rules" rules/*.yaml
+        install -D -m 755 -t "$prefix/share/muster/ansible" ansible/muster.sh
+        cp -r --no-preserve=mode python windows "$prefix/share/muster/"
         install -m 644 -t "$prefix/share/doc/muster" ../docs/*.md ../docs/*.png ../CHANGELOG.md
         return
     fi

@@ -25,11 +25,17 @@ SELECT
     nullif(sys.facts -> 'dmi' ->> 'bios_version', '') AS bios_version,
     r.labels,
     muster_store.to_bigint(coalesce(r.details ->> 'lent_memory_bytes', mem.facts ->> 'lentBytes'))
-        AS lent_memory_bytes
+        AS lent_memory_bytes,
+    a.key IS NULL AND p.key IS NULL AS unmonitored,
+    nullif(bmc.facts ->> 'firmware', '') AS bmc_firmware,
+    nullif(id.facts ->> 'bmcAddress', '') AS bmc_address
 FROM muster_store.nodes AS n
 LEFT JOIN muster_store.node_results AS r ON r.name = n.name
 LEFT JOIN muster_store.last_seen AS seen ON seen.node = n.name
 LEFT JOIN muster_store.objects AS a ON a.kind = 'attachment' AND a.key = n.name
+LEFT JOIN muster_store.objects AS p ON p.kind = 'promise' AND p.key = n.name
+LEFT JOIN muster_store.sections AS bmc
+    ON bmc.kind = 'bmc' AND bmc.digest = n.sections ->> 'bmc'
 LEFT JOIN muster_store.sections AS cpu
     ON cpu.kind = 'cpu' AND cpu.digest = n.sections ->> 'cpu'
 LEFT JOIN muster_store.sections AS mem
@@ -41,6 +47,9 @@ LEFT JOIN muster_store.sections AS k
 LEFT JOIN muster_store.sections AS id
     ON id.kind = 'identity' AND id.digest = n.sections ->> 'identity';
 
+COMMENT ON COLUMN muster.nodes.unmonitored IS 'True if it has no agent and has promised no report, so that it is ready for ever.';
+COMMENT ON COLUMN muster.nodes.bmc_firmware IS 'The version of its BMC''s firmware.';
+COMMENT ON COLUMN muster.nodes.bmc_address IS 'Its BMC''s IP address.';
 COMMENT ON COLUMN muster.nodes.lent_memory_bytes IS 'How much of memory_bytes is a GPU''s or another device''s, lent by its driver.';
 
 CREATE OR REPLACE VIEW muster.hardware_classes AS
@@ -95,7 +104,8 @@ SELECT
     muster_store.to_integer(d ->> 'numaNode') AS numa_node,
     nullif(d ->> 'master', '') AS master,
     id.facts -> 'macAddresses' ->> (d ->> 'name') AS mac_address,
-    coalesce(nullif(d ->> 'role', ''), 'own') AS role
+    coalesce(nullif(d ->> 'role', ''), 'own') AS role,
+    nullif(d ->> 'firmware', '') AS firmware
 FROM muster_store.nodes AS n
 JOIN muster_store.sections AS s
     ON s.kind = 'network' AND s.digest = n.sections ->> 'network'
@@ -104,6 +114,7 @@ LEFT JOIN muster_store.sections AS id
     ON id.kind = 'identity' AND id.digest = n.sections ->> 'identity';
 
 COMMENT ON COLUMN muster.nics.physical IS 'True for one of the machine''s own ports.';
+COMMENT ON COLUMN muster.nics.firmware IS 'Its card''s firmware.';
 COMMENT ON COLUMN muster.nics.role IS 'own, virtual-function, sub-function, representor, second-path, bmc or virtual.';
 
 CREATE OR REPLACE VIEW muster.gpus AS
@@ -125,7 +136,8 @@ SELECT
     unusable IS NULL AND coalesce((d ->> 'usable')::boolean, d ->> 'error' = '') AS usable,
     coalesce((d ->> 'integrated')::boolean, false) AS integrated,
     muster_store.to_bigint(d ->> 'sharedMemoryBytes') AS shared_memory_bytes,
-    nullif(d ->> 'computePartition', '') AS compute_partition
+    nullif(d ->> 'computePartition', '') AS compute_partition,
+    nullif(d ->> 'vbios', '') AS vbios
 FROM muster_store.nodes AS n
 LEFT JOIN muster_store.node_results AS r ON r.name = n.name
 JOIN muster_store.sections AS s
@@ -141,6 +153,7 @@ COMMENT ON COLUMN muster.gpus.error IS 'Why it is not healthy.';
 COMMENT ON COLUMN muster.gpus.usable IS 'Whether work can use it now: it is healthy, and not handed to a guest.';
 COMMENT ON COLUMN muster.gpus.integrated IS 'Whether it is part of the processor.';
 COMMENT ON COLUMN muster.gpus.shared_memory_bytes IS 'For an integrated GPU, how much of the machine''s memory it may use.';
+COMMENT ON COLUMN muster.gpus.vbios IS 'The version of its video BIOS.';
 COMMENT ON COLUMN muster.gpus.compute_partition IS 'How an AMD card is divided: SPX, CPX, ...';
 
 CREATE OR REPLACE VIEW muster.disks AS

@@ -1,6 +1,10 @@
 -- Workloads of several roles, the devices that replicas hold, and cables.
 
-CREATE VIEW muster_store.replicas AS
+-- The replicas of one stored binding.
+CREATE FUNCTION muster_store.replicas_of(binding jsonb)
+RETURNS TABLE (node text, name text, replica integer, role text, pod jsonb, grants jsonb, state jsonb)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
 SELECT
     r.node,
     b.state -> 'key' ->> 'name' || CASE b.state -> 'key' ->> 'kind'
@@ -15,9 +19,9 @@ SELECT
     b.state
 FROM (
     -- Taking the lists out first keeps a big workload from being unpacked once for each replica.
-    SELECT state - '{nodes,numbers,grants,roles,squad}'::text[] AS state, state -> 'nodes' AS nodes,
-        state -> 'numbers' AS numbers, state -> 'grants' AS grants, state -> 'roles' AS roles
-    FROM muster_store.objects WHERE kind = 'binding' OFFSET 0
+    SELECT binding - '{nodes,numbers,grants,roles,squad}'::text[] AS state, binding -> 'nodes' AS nodes,
+        binding -> 'numbers' AS numbers, binding -> 'grants' AS grants, binding -> 'roles' AS roles
+    OFFSET 0
 ) AS b
 CROSS JOIN LATERAL ROWS FROM (
     jsonb_array_elements_text(b.nodes), jsonb_array_elements_text(b.numbers), jsonb_array_elements(b.grants)
@@ -28,6 +32,11 @@ LEFT JOIN LATERAL (
         WITH ORDINALITY AS roles (name, count, pod, place)
     WHERE b.roles IS NOT NULL
 ) AS role ON r.position > role.first AND r.position <= role.first + role.count;
+END;
+
+CREATE VIEW muster_store.replicas AS
+SELECT r.* FROM muster_store.objects AS o CROSS JOIN LATERAL muster_store.replicas_of(o.state) AS r
+WHERE o.kind = 'binding';
 
 CREATE OR REPLACE VIEW muster.bindings AS
 SELECT
@@ -190,7 +199,7 @@ BEGIN ATOMIC
     ), sharers AS (
         SELECT build, kind, sections ->> kind AS digest, count(*) AS size, array_agg(name) AS names
         FROM members
-        CROSS JOIN unnest('{system,cpu,memory,gpu,network,storage,pci,kernel}'::text[]) AS kind
+        CROSS JOIN unnest('{system,bmc,cpu,memory,gpu,network,storage,pci,kernel}'::text[]) AS kind
         WHERE NOT is_loner GROUP BY 1, 2, 3
         UNION ALL
         -- Build 0 is everyone. It finds, in a pool of one build, a machine of another.

@@ -30,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
         .extern_path(".google.protobuf.Timestamp", "crate::Timestamp")
+        .extern_path(".google.protobuf.FieldMask", "crate::FieldMask")
         .compile_fds(compiler.file_descriptor_set())?;
 
     pbjson_build::Builder::new()

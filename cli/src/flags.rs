@@ -7,6 +7,7 @@ use muster_model::Name;
 use muster_model::text::printable;
 use serde::Serialize;
 
+use crate::client::Client;
 use crate::exit::usage;
 use crate::output;
 use crate::resources::node;
@@ -101,6 +102,11 @@ impl Choice {
         self.selector.clone().unwrap_or_default()
     }
 
+    /// The same, after a warning of what no node has.
+    pub fn node_selector(&self, client: &Client) -> Result<String> {
+        crate::selector::check_on_nodes(client, &self.selector()).map(|()| self.selector())
+    }
+
     /// The nodes that `words` name, for a command that takes no other type.
     pub fn names_among(&self, words: &[String]) -> Vec<String> {
         node::names(words, usize::from(!self.is_given()))
@@ -155,6 +161,67 @@ impl Report {
             None => for_people(),
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum RowsFormat {
+    Json,
+    Yaml,
+    Csv,
+}
+
+/// The `-o` of a command whose answer is a list.
+#[derive(clap::Args)]
+pub struct Rows {
+    /// Print for programs, or for a spreadsheet
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<RowsFormat>,
+}
+
+impl Rows {
+    pub fn is_csv(&self) -> bool {
+        matches!(self.output, Some(RowsFormat::Csv))
+    }
+
+    pub fn print<const N: usize>(
+        &self,
+        answer: &impl Serialize,
+        headings: [&str; N],
+        rows: impl Iterator<Item = [String; N]>,
+        for_people: impl FnOnce(),
+    ) -> Result<ExitCode> {
+        let output = match self.output {
+            Some(RowsFormat::Csv) => {
+                out!("{}", output::csv_row(headings)?);
+                for row in rows {
+                    out!("{}", output::csv_row(row)?);
+                }
+                return Ok(ExitCode::SUCCESS);
+            }
+            Some(RowsFormat::Json) => Some(ReportFormat::Json),
+            Some(RowsFormat::Yaml) => Some(ReportFormat::Yaml),
+            None => None,
+        };
+        Report { output }.print(answer, for_people)
+    }
+
+    /// For a stream: a line of JSON, a YAML document, or rows without headings.
+    pub fn print_more<const N: usize>(
+        &self,
+        item: &impl Serialize,
+        rows: Vec<[String; N]>,
+        for_people: impl FnOnce(),
+    ) -> Result<()> {
+        match self.output {
+            Some(RowsFormat::Json) => outln!("{}", serde_json::to_string(item)?),
+            Some(RowsFormat::Yaml) => out!("---\n{}", output::yaml(item)?),
+            Some(RowsFormat::Csv) => {
+                out!("{}", rows.into_iter().map(output::csv_row).collect::<Result<String>>()?)
+            }
+            None => for_people(),
+        }
+        Ok(())
     }
 }
 

@@ -6,12 +6,10 @@ use muster_model::text::lookalike;
 /// Words of kubectl's, separated by spaces, and the advice for them.
 const INSTEAD: &[(&str, &str)] = &[
     ("create replace", "`muster apply -f FILE` creates and replaces"),
-    ("diff", "`muster apply -f FILE --dry-run` shows what would change"),
     (
         "edit patch set",
         "save `muster get rule NAME -o yaml`, edit it and apply it; for a node, use `muster label` or `muster taint`",
     ),
-    ("annotate", "annotations come from rules; set a label with `muster label`"),
     (
         "rollout",
         "`muster rollback rule NAME` undoes a change, and `muster describe rule NAME` lists the versions",
@@ -19,7 +17,7 @@ const INSTEAD: &[(&str, &str)] = &[
     ("scale", "apply or bind the workload again, with another number of replicas"),
     ("run", "`muster bind --name NAME --request cpu=1` places work without a manifest"),
     ("top", "Muster measures no load; `muster describe node NAME` shows what is requested"),
-    ("events logs", "`muster history NODE` tells what has happened to a node"),
+    ("events logs", "`muster history` tells what has happened to the nodes"),
     ("explain", "`muster why NODE KEY` explains a label, and `muster place --explain` a placement"),
     ("wait", "`muster get nodes -w` follows changes; `muster apply` waits by itself"),
     ("auth cluster-info", "`muster whoami` shows who you are to the aggregator"),
@@ -34,7 +32,6 @@ const INSTEAD: &[(&str, &str)] = &[
     ("down stop", "Ctrl-C or SIGTERM stops `muster up`"),
     ("-o --output", "-o goes after a command that prints for programs, such as `muster get`"),
     ("--template", "use -o jsonpath=TEMPLATE or -o custom-columns=COLUMNS"),
-    ("--prune", "`muster delete -f FILE` or `muster delete rules -l SELECTOR` removes objects"),
     ("--token", "other users can read arguments; use --token-file or MUSTER_TOKEN"),
     ("--list", "`muster get node NAME --show-labels` lists labels"),
     ("-k --kustomize", "pipe it in: kubectl kustomize DIR | muster apply -f -"),
@@ -46,7 +43,7 @@ const INSTEAD: &[(&str, &str)] = &[
 
 /// The same for types.
 const INSTEAD_OF_TYPES: &[(&str, &str)] = &[
-    ("events event ev", "`muster history NODE` tells what has happened to a node"),
+    ("events event ev", "`muster history` tells what has happened to the nodes"),
     ("topology topologies", "`muster topology` draws racks, and `muster topology NODE` a machine"),
     ("settings setting", "`muster settings` shows and changes them"),
     ("labels label", "`muster get nodes --show-labels` lists labels"),
@@ -79,7 +76,7 @@ pub fn advise(mut error: clap::Error) -> clap::Error {
         && error.get(ContextKind::Usage).is_some_and(|it| it.to_string().contains("<COMMAND>"));
     let tip = match look_up(INSTEAD, &typed) {
         Some(advice) => Some(advice.to_string()),
-        None if [".yaml", ".yml", ".json"].iter().any(|end| typed.ends_with(end)) => {
+        None if [".yaml", ".yml", ".json", ".csv"].iter().any(|end| typed.ends_with(end)) => {
             Some("a file goes after -f".into())
         }
         None if typed.starts_with('-') && awaits_command => {

@@ -100,8 +100,25 @@ impl Files {
         self.files.iter().any(|path| path == "-")
     }
 
+    /// The first file's or directory's name, without an extension.
+    pub fn first_stem(&self) -> Option<String> {
+        let first = *split_list(self.files.first()?).first()?;
+        let path = if first.is_dir() { first.canonicalize().ok()? } else { first.into() };
+        let name = if first.is_dir() { path.file_name() } else { path.file_stem() };
+        // A pipe's name, as in /dev/fd/63, says nothing.
+        name.filter(|_| {
+            first != "-" && (first.is_dir() || first.is_file()) && !first.starts_with("/dev")
+        })
+        .map(|it| it.to_string_lossy().into())
+    }
+
     /// Reads all of them, in the order given and a directory's by name.
     pub fn read(&self) -> Result<Vec<Input>> {
+        self.read_also(|_| false)
+    }
+
+    /// The same, with those further files of a directory whose names are `is_wanted`.
+    pub fn read_also(&self, is_wanted: fn(&str) -> bool) -> Result<Vec<Input>> {
         if self.files.iter().filter(|path| *path == "-").count() > 1 {
             return Err(usage("standard input can be read only once; give `-f -` once"));
         }
@@ -112,7 +129,8 @@ impl Files {
                 continue;
             }
             let (before, name) = (paths.len(), path.display());
-            self.list(path, &mut paths).with_context(|| format!("cannot read {name}"))?;
+            self.list(path, is_wanted, &mut paths)
+                .with_context(|| format!("cannot read {name}"))?;
             if paths.len() == before {
                 bail!("{name} holds no .yaml, .yml or .json file; -R looks in its directories too");
             }
@@ -120,7 +138,12 @@ impl Files {
         paths.iter().map(|path| Input::read(path, LARGEST_MANIFEST)).collect()
     }
 
-    fn list(&self, directory: &Path, paths: &mut Vec<PathBuf>) -> io::Result<()> {
+    fn list(
+        &self,
+        directory: &Path,
+        is_wanted: fn(&str) -> bool,
+        paths: &mut Vec<PathBuf>,
+    ) -> io::Result<()> {
         let mut entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
         entries.sort_by_key(fs::DirEntry::file_name);
         for entry in entries {
@@ -131,9 +154,11 @@ impl Files {
                 continue;
             } else if entry.file_type()?.is_dir() {
                 if self.recursive {
-                    self.list(&path, paths)?;
+                    self.list(&path, is_wanted, paths)?;
                 }
-            } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+                || is_wanted(&path.to_string_lossy())
+            {
                 paths.push(path);
             }
         }

@@ -16,6 +16,7 @@ mod moment;
 mod output;
 mod pages;
 mod resources;
+mod selector;
 mod workloads;
 
 use std::process::ExitCode;
@@ -34,7 +35,8 @@ Examples:
   muster get nodes -o wide
   muster describe node kube04
 
-Exit codes: 0 done; 1 failed or bad input; 2 wrong usage; 3 some replica fits nowhere."
+Exit codes: 0 done; 1 failed or bad input; 2 wrong usage; 3 some replica fits nowhere, or some node
+falls short of its spec."
 )]
 struct Cli {
     #[command(subcommand)]

@@ -1,21 +1,24 @@
-//! Sorts the objects of files into rules and workloads.
+//! Sorts the objects of files into rules, nodes and workloads.
 
 use anyhow::{Result, ensure};
 use muster_model::Name;
+use muster_model::declared::{Declaration, is_node, is_table, read_node, read_table};
 use muster_model::yaml::{self, Field};
 use muster_placement::manifest::Object;
 use muster_proto::v1::{RuleFile, RuleReference};
 use muster_rules::{Kind, RuleObject};
 
 use crate::input::Files;
-use crate::resources::{Target, binding, rule};
+use crate::resources::{Target, binding, node, rule};
 use crate::workloads::Entry;
 
 #[derive(Default)]
 pub struct Manifests {
-    /// The files that hold a rule or a group. They are sent whole, so that errors name their lines.
+    /// The files that hold a rule, a group, a spec or nodes. They are sent whole, so that errors name their lines.
     pub rule_files: Vec<RuleFile>,
     pub rules: Vec<RuleReference>,
+    /// The names or serials of the nodes.
+    pub nodes: Vec<String>,
     /// Every other object.
     pub entries: Vec<Entry>,
 }
@@ -23,25 +26,46 @@ pub struct Manifests {
 impl Manifests {
     pub fn read(files: &Files, namespace: Option<&Name>) -> Result<Self> {
         let mut all = Self::default();
-        for input in files.read()? {
-            let rules_before = all.rules.len();
-            for document in input.documents()? {
-                let objects = RuleObject::objects_in(&document.root());
+        for input in files.read_also(is_table)? {
+            let (before, is_table) = (all.rules.len() + all.nodes.len(), is_table(&input.name));
+            if is_table {
+                all.nodes.extend(
+                    read_table(&input.text)
+                        .map_err(|error| input.locate(&error))?
+                        .into_iter()
+                        .map(name_of),
+                );
+            }
+            for document in if is_table { Vec::new() } else { input.documents()? } {
+                let root = document.root();
+                if root.text().is_ok_and(|text| text.contains([',', ';'])) {
+                    return Err(input.locate(
+                        &root.error(
+                            "this is no object; a table must be in a file that ends in .csv",
+                        ),
+                    ));
+                }
+                let objects = RuleObject::objects_in(&root);
                 for object in objects.map_err(|error| input.locate(&error))? {
                     if Kind::is_meant_by(&object) {
                         all.rules.push(reference(&object).map_err(|error| input.locate(&error))?);
+                    } else if is_node(&object) {
+                        all.nodes.push(name_of(
+                            read_node(&object, &mut Vec::new())
+                                .map_err(|error| input.locate(&error))?,
+                        ));
                     } else {
                         all.entries.push(Entry::read(&input, &object, namespace));
                     }
                 }
             }
-            if all.rules.len() > rules_before {
+            if is_table || all.rules.len() + all.nodes.len() > before {
                 all.rule_files.push(RuleFile { name: input.name, text: input.text });
             }
         }
         ensure!(
-            !all.rules.is_empty() || !all.entries.is_empty(),
-            "the files hold no object; give rules or workloads in YAML or JSON"
+            !all.rule_files.is_empty() || !all.entries.is_empty(),
+            "the files hold no object; give rules, nodes or workloads in YAML or JSON"
         );
         Ok(all)
     }
@@ -60,10 +84,13 @@ impl Manifests {
             Object::Workload(workload) => Some(workload.key.to_string()),
             _ => None,
         });
-        let mut targets: Vec<Target> =
-            vec![(&rule::RULES, rules.collect()), (&binding::BINDINGS, workloads.collect())];
+        let mut targets: Vec<Target> = vec![
+            (&node::Nodes, self.nodes.clone()),
+            (&rule::RULES, rules.collect()),
+            (&binding::BINDINGS, workloads.collect()),
+        ];
         targets.retain(|(_, names)| !names.is_empty());
-        ensure!(!targets.is_empty(), "the files hold no rule or workload");
+        ensure!(!targets.is_empty(), "the files hold no node, rule or workload");
         Ok(targets)
     }
 }
@@ -72,4 +99,8 @@ fn reference(object: &Field) -> yaml::Result<RuleReference> {
     let kind = Kind::read(object)?.as_str().into();
     let name: Name = object.require("metadata")?.require("name")?.parse()?;
     Ok(RuleReference { name: name.to_string(), kind, etag: String::new() })
+}
+
+fn name_of(node: Declaration) -> String {
+    node.name.map(|name| name.to_string()).or(node.serial).unwrap_or_default()
 }

@@ -83,7 +83,8 @@ uids=$(on hub 'muster get nodes -o "jsonpath={.items[*].uid}"')
 changes='runuser -u postgres -- psql -At muster -c "SELECT count(*) FROM muster.label_changes" 2>/dev/null'
 changes_at_first=$(on hub "$changes")
 
-on node-a 'muster-agent scan -o json | jq -S . >unconfined.json'
+# Only a scan lists the checks that are off.
+on node-a 'muster-agent scan -o json | jq -S "del(.probes.notes[] | select(startswith(\"these checks are off\")))" >unconfined.json'
 eventually on hub 'muster get node node-a -o json | jq -S .inventory | diff unconfined.json -'
 pass 'the sandboxed agent sees what root sees'
 

@@ -2,11 +2,13 @@
 
 #[cfg(any(feature = "client", feature = "server"))]
 mod codec;
+mod field_mask;
 #[cfg(feature = "client")]
 pub mod report;
 pub mod section;
 mod timestamp;
 
+pub use field_mask::FieldMask;
 pub use pbjson_types::Struct;
 pub use timestamp::Timestamp;
 

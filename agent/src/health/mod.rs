@@ -17,4 +17,4 @@ pub use episode::Episode;
 pub use exam::{Exam, Part, Trends};
 pub use muster_parts::health::{CRITICAL, WARNING};
 pub use thresholds::Thresholds;
-pub use verdict::{EVERY_CHECK, Verdict, inherit};
+pub use verdict::{BmcFacts, EVERY_CHECK, Verdict, inherit};

@@ -20,6 +20,16 @@ pub struct Verdict {
     pub untold: BTreeSet<String>,
     /// Which checks are not running, and why. It is for the agent's log, and is not reported.
     pub off: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bmc: Option<BmcFacts>,
+}
+
+/// What a BMC has said of itself. Only the privileged unit can ask it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BmcFacts {
+    pub firmware: String,
+    /// Its IP address, which may be empty, and its hardware address.
+    pub addresses: Option<(String, String)>,
 }
 
 impl Verdict {

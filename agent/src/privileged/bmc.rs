@@ -1,9 +1,16 @@
-//! Power supplies and fans, as the BMC's sensors tell of them through ipmitool.
+//! Power supplies and fans, as the BMC's sensors tell of them through ipmitool, and the BMC itself.
+
+use std::path::Path;
+use std::time::Duration;
 
 use super::Options;
 use super::program::{self, first_line};
-use crate::health::{CRITICAL, Exam, Part, WARNING};
+use crate::health::{BmcFacts, CRITICAL, Exam, Part, WARNING};
+use crate::host::tidy;
+use crate::probes::field;
 
+/// For each question about itself, within what a round may take beside the sensors.
+const PATIENCE: Duration = Duration::from_secs(20);
 const POWER_SUPPLY: &str = "power-supply";
 const FAN: &str = "fan";
 pub const CHECKS: &[&str] = &[POWER_SUPPLY, FAN];
@@ -28,6 +35,7 @@ pub fn examine(exam: &mut Exam, options: &Options) {
         return CHECKS.iter().for_each(|check| exam.cannot_tell(&[check]));
     }
     let ipmitool = program::find(exam.look, "ipmitool");
+    exam.verdict.bmc = ipmitool.as_deref().map(describe);
     for (check, sensors) in [(POWER_SUPPLY, "Power Supply"), (FAN, "Fan")] {
         let Some(ipmitool) = &ipmitool else {
             exam.off(check, "ipmitool is not installed");
@@ -42,6 +50,20 @@ pub fn examine(exam: &mut Exam, options: &Options) {
             }
             Err(why) => exam.unknown(check, &format!("ipmitool: {why}")),
         }
+    }
+}
+
+fn describe(ipmitool: &Path) -> BmcFacts {
+    // The answer is read whatever the exit code, which one unsupported setting makes 1.
+    let ask = |arguments| {
+        program::run(ipmitool, arguments, PATIENCE).map(|it| it.output).unwrap_or_default()
+    };
+    let (controller, network) = (ask(&["mc", "info"]), ask(&["lan", "print"]));
+    let address =
+        field(&network, "IP Address").filter(|it| *it != "0.0.0.0").map(tidy).unwrap_or_default();
+    BmcFacts {
+        firmware: field(&controller, "Firmware Revision").map(tidy).unwrap_or_default(),
+        addresses: field(&network, "MAC Address").map(|hardware| (address, tidy(hardware))),
     }
 }
 

@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access};
 use prost::Message;
 use serde_json::Value;
 
-use super::is_word;
+use super::{has_just_booted, is_word};
 use crate::host::{Fault, Look, tidy};
 use crate::lldp::{HEARD, MOST_PORTS};
 use crate::privileged::program;
@@ -16,8 +16,6 @@ use crate::privileged::program;
 /// The state record of the last neighbours.
 const KNOWN: &str = "cabling";
 const LLDPD_SOCKET: &str = "/run/lldpd.socket";
-/// Until a machine has been up this long, a missing port may only await its driver.
-const BOOT_SECONDS: f64 = 600.0;
 
 pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     let root = look.root();
@@ -45,11 +43,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
         let speed_mbps = speed.or_else(|| ports.get(&name)?.speed_mbps);
         ports.insert(name, Neighbour { speed_mbps, ..neighbour });
     }
-    if ports.keys().any(|name| port(name).is_none()) {
-        let uptime =
-            root.detail("proc/uptime").split(' ').next().and_then(|it| it.parse::<f64>().ok());
-        ports.retain(|name, _| port(name).is_some() || uptime.is_some_and(|it| it < BOOT_SECONDS));
-    }
+    ports.retain(|name, _| port(name).is_some() || has_just_booted(look));
     let cabling = Cabling { neighbours: ports.into_values().take(MOST_PORTS).collect() };
     look.host.state.store(KNOWN, cabling.encode_to_vec());
     Ok(Inventory {

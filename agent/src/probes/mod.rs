@@ -1,5 +1,7 @@
 //! The probes. Each gives one section and may add to `identity`, or else runs checks for `health`.
 
+mod addresses;
+mod bmc;
 mod cabling;
 mod cpu;
 mod found;
@@ -119,6 +121,8 @@ pub const PROBES: &[Probe] = &[
     Probe::new("pci", pci::probe, RARE, &["pci"]),
     Probe::new("gpu", gpu::probe, RARE, &["pci", "drm", "accel"]).with_identity(),
     Probe::new("network", network::probe, CHEAP, &["pci", "infiniband"]).with_identity().urgent(),
+    Probe::new("addresses", addresses::probe, DEAR, &[]).with_identity(),
+    Probe::new("bmc", bmc::probe, DEAR, &[]).with_identity(),
     Probe::new("cabling", cabling::probe, DEAR, &[]),
     Probe::new("storage", storage::probe, DEAR, &["block", "nvme"]).with_identity(),
     Probe::new("usb", usb::probe, DEAR, &["usb"]).with_identity(),
@@ -156,6 +160,17 @@ pub fn word(text: &str) -> Option<String> {
 /// The entry of a map in `identity`, unless the value is unknown.
 fn known(key: &str, value: String) -> Option<(String, String)> {
     (!value.is_empty()).then(|| (key.to_owned(), value))
+}
+
+/// Until a machine has been up for some minutes, what is missing may only await its driver or its lease.
+fn has_just_booted(look: &Look) -> bool {
+    const BOOT_SECONDS: f64 = 600.0;
+    let uptime = look.root().detail("proc/uptime");
+    uptime
+        .split(' ')
+        .next()
+        .and_then(|it| it.parse::<f64>().ok())
+        .is_some_and(|it| it < BOOT_SECONDS)
 }
 
 /// Whether the kernel has powered a device down.

@@ -77,7 +77,7 @@ impl Snapshot {
                 None => drop(all.untold.insert(EVERY_CHECK.into())),
             }
         }
-        if let Some(Verdict { health, untold, off }) = all {
+        if let Some(Verdict { health, untold, off, .. }) = all {
             let health = Inventory { health: Some(health), ..Inventory::default() };
             self.sections.push(Encoded::new("health", &health, untold.into_iter().collect()));
             self.checks_off = off;

@@ -109,6 +109,16 @@ impl Caller {
         }
     }
 
+    /// Refuses a reporter's token that is for other nodes.
+    pub fn may_report(&self, node: &Name, state: &State) -> Result<()> {
+        match state.tokens.get(self.name()).map(|token| &token.terms.nodes[..]) {
+            Some(nodes @ [_, ..]) if !nodes.contains(node) => {
+                Err(Error::Denied(format!("token {} is not for node {node}", self.name())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses a node that names another.
     pub fn may_speak_for(&self, node: &str) -> Result<()> {
         match self {

@@ -40,6 +40,11 @@ impl<'a> Draft<'a> {
         &self.origin
     }
 
+    /// For a command whose later changes have another cause.
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.origin = origin.into();
+    }
+
     pub fn now(&self) -> Timestamp {
         self.now
     }

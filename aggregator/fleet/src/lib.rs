@@ -6,6 +6,7 @@ mod caller;
 pub mod commands;
 mod draft;
 pub mod error;
+pub mod finder;
 mod history;
 pub mod placing;
 mod request_id;

@@ -14,31 +14,55 @@ use crate::{Machine, fields};
 
 const MOST_PER_SECTION: usize = 40;
 
+/// An event about no one part.
+pub fn event(subject: &str, action: &str, description: String) -> NodeEvent {
+    NodeEvent {
+        subject: subject.into(),
+        action: action.into(),
+        description,
+        ..NodeEvent::default()
+    }
+}
+
+fn about(part: &Part, action: &str, description: String) -> NodeEvent {
+    let (device, serial) = (part.name.clone(), part.serial.clone());
+    NodeEvent {
+        part: part.kind.as_str().into(),
+        device,
+        serial,
+        ..event(part.kind.section(), action, description)
+    }
+}
+
 /// What happened between `old` and `new`, section by section.
 pub fn events(old: &Machine, new: &Machine) -> Vec<NodeEvent> {
     let mut events = Vec::new();
     let have_serials_changed = old.differs(new, "identity");
     for section in new.kinds() {
-        let differs = old.differs(new, section);
-        let mut sentences = Vec::new();
+        let changed = |description| {
+            let part = if matches!(section, "cpu" | "memory") { section } else { "" };
+            NodeEvent { part: part.into(), ..event(section, "changed", description) }
+        };
+        let mut own = Vec::new();
         if old.data(section).is_none() && !matches!(section, "probes" | "identity" | "health") {
-            sentences.push(format!("{} reported for the first time", spoken(section)));
-        } else if differs {
-            sentences = of_section(old, new, section);
-            if sentences.is_empty()
-                && !matches!(section, "probes" | "identity" | "health" | "cabling")
-            {
-                sentences = fields::changes(old, new, section);
+            own.push(changed(format!("{} reported for the first time", spoken(section))));
+        } else if old.differs(new, section) {
+            if section == "identity" && new.has_booted_since(old) {
+                own.push(event(section, "rebooted", "rebooted".into()));
+            }
+            own.extend(of_section(old, new, section).into_iter().map(changed));
+            own.extend(of_devices(old, new, section));
+            if own.is_empty() && !matches!(section, "probes" | "identity" | "health" | "cabling") {
+                own.extend(fields::changes(old, new, section).into_iter().map(changed));
             }
         } else if have_serials_changed && section != "pci" {
-            sentences = of_devices(old, new, section);
+            own = of_devices(old, new, section);
         }
-        if let Some(surplus @ 1..) = sentences.len().checked_sub(MOST_PER_SECTION) {
-            sentences.truncate(MOST_PER_SECTION);
-            sentences.push(format!("and {surplus} more changes"));
+        if let Some(surplus @ 1..) = own.len().checked_sub(MOST_PER_SECTION) {
+            own.truncate(MOST_PER_SECTION);
+            own.push(changed(format!("and {surplus} more changes")));
         }
-        let event = |description| NodeEvent { subject: section.into(), description };
-        events.extend(sentences.into_iter().map(event));
+        events.append(&mut own);
     }
     events
 }
@@ -48,14 +72,14 @@ fn spoken(section: &str) -> String {
         "kernel_config" => "kernel build options".into(),
         "local" => "feature files".into(),
         "modules" => "kernel modules".into(),
-        "cpu" | "gpu" | "pci" | "usb" => format!("{} details", section.to_uppercase()),
+        "bmc" | "cpu" | "gpu" | "pci" | "usb" => format!("{} details", section.to_uppercase()),
         _ => format!("{section} details"),
     }
 }
 
 fn of_section(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
-    let mut sentences = match section {
-        "system" | "cpu" | "memory" | "kernel" => of_properties(old, new, section),
+    match section {
+        "system" | "cpu" | "memory" | "kernel" | "bmc" => of_properties(old, new, section),
         "modules" => of_modules(old, new),
         "local" => of_feature_files(old, new),
         "identity" => of_identity(old, new),
@@ -64,9 +88,7 @@ fn of_section(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
         "cabling" => of_cables(old, new),
         "pci" => of_virtual_functions(old, new),
         _ => Vec::new(),
-    };
-    sentences.extend(of_devices(old, new, section));
-    sentences
+    }
 }
 
 fn of_properties(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
@@ -155,9 +177,18 @@ fn of_identity(old: &Machine, new: &Machine) -> Vec<String> {
         .collect();
     changes.push(("host name".into(), clean(&before.hostname), clean(&after.hostname)));
     changes.push(("machine id".into(), clean(&before.machine_id), clean(&after.machine_id)));
+    changes.push(("BMC address".into(), clean(&before.bmc_address), clean(&after.bmc_address)));
     changes.retain(|(_, was, is)| was != is && !was.is_empty() && !is.is_empty());
     let changes = changes.iter().map(|(name, was, is)| format!("{name} {was} -> {is}"));
-    new.has_booted_since(old).then(|| "rebooted".into()).into_iter().chain(changes).collect()
+    let addresses = changed_entries(Some(&before.ip_addresses), Some(&after.ip_addresses));
+    let addresses = addresses.map(|change| match change {
+        (address, Some(was), Some(is)) => format!("address {address} moved from {was} to {is}"),
+        (address, None, Some(is)) => format!("address {address} added to {is}"),
+        (address, was, None) => {
+            format!("address {address} removed from {}", Option::unwrap_or_default(was))
+        }
+    });
+    changes.chain(addresses).collect()
 }
 
 fn of_cables(old: &Machine, new: &Machine) -> Vec<String> {
@@ -185,28 +216,36 @@ fn of_virtual_functions(old: &Machine, new: &Machine) -> Vec<String> {
     (was != is).then(|| format!("virtual functions {was} -> {is}")).into_iter().collect()
 }
 
-fn of_devices(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
+fn of_devices(old: &Machine, new: &Machine, section: &str) -> Vec<NodeEvent> {
     use Kind::*;
     let kinds = [Pci, Dimm, Gpu, Nic, Infiniband, Disk, Usb].into_iter();
-    let mut sentences = Vec::new();
+    let mut events = Vec::new();
     for kind in kinds.filter(|kind| kind.section() == section) {
         let Some((before, after)) = parts(old, kind).zip(parts(new, kind)) else { continue };
         let serials: HashSet<_> = after.iter().map(|part| part.serial.as_str()).collect();
         let mut newcomers: Vec<_> = after.iter().map(Some).collect();
         for (was, partner) in before.iter().zip(pair(&before, &after)) {
             match partner.and_then(|index| newcomers[index].take()) {
-                None => sentences.extend(departure(was, new)),
-                Some(is) if is_replaced(was, is, &serials) => sentences.push(replacement(was, is)),
-                Some(is) => sentences.extend(of_device(was, is)),
+                None => events.extend(departure(was, new)),
+                Some(is) if is_replaced(was, is, &serials) => events.push(NodeEvent {
+                    old_serial: was.serial.clone(),
+                    ..about(is, "replaced", replacement(was, is))
+                }),
+                Some(is) => events.extend(of_device(was, is)),
             }
         }
-        sentences.extend(newcomers.iter().flatten().map(|it| format!("{} added", it.in_full())));
+        events.extend(
+            newcomers
+                .iter()
+                .flatten()
+                .map(|it| about(it, "added", format!("{} added", it.in_full()))),
+        );
     }
-    sentences
+    events
 }
 
 /// A part may leave its list and still be there, in another role.
-fn departure(was: &Part, new: &Machine) -> Option<String> {
+fn departure(was: &Part, new: &Machine) -> Option<NodeEvent> {
     let mut interfaces = new.network().into_iter().flat_map(|network| &network.interfaces);
     let mut paths =
         new.joint_storage().into_iter().flat_map(|it| &it.disks).flat_map(|it| &it.paths);
@@ -216,12 +255,16 @@ fn departure(was: &Part, new: &Machine) -> Option<String> {
         Kind::Nic => {
             if let Some(is) = interfaces.find(|it| it.name == was.name && !it.role.is_empty()) {
                 let (particulars, role) = (was.particulars(), clean(&is.role));
-                return Some(format!("{}{particulars} is now listed as {role}", was.title()));
+                return Some(about(
+                    was,
+                    "changed",
+                    format!("{}{particulars} is now listed as {role}", was.title()),
+                ));
             }
         }
         _ => {}
     }
-    Some(format!("{} removed", was.in_full()))
+    Some(about(was, "removed", format!("{} removed", was.in_full())))
 }
 
 fn is_replaced(was: &Part, is: &Part, present_serials: &HashSet<&str>) -> bool {
@@ -241,16 +284,21 @@ fn replacement(was: &Part, is: &Part) -> String {
     }
 }
 
-fn of_device(was: &Part, is: &Part) -> Vec<String> {
-    let (title, mut sentences) = (is.title(), Vec::new());
+fn of_device(was: &Part, is: &Part) -> Vec<NodeEvent> {
+    let (title, mut events, mut sentences) = (is.title(), Vec::new(), Vec::new());
     if was.place != is.place && !was.place.is_empty() && !is.place.is_empty() {
-        sentences.push(format!("{} moved from {} to {}", is.in_full(), was.place, is.place));
+        events.push(about(
+            is,
+            "moved",
+            format!("{} moved from {} to {}", is.in_full(), was.place, is.place),
+        ));
     }
     if was.name != is.name && was.name != was.place {
-        sentences.push(match is.kind {
+        let description = match is.kind {
             Kind::Nic => format!("{} renamed {}", was.name, is.name),
             _ => format!("{title} renamed {} -> {}", was.name, is.name),
-        });
+        };
+        events.push(about(is, "renamed", description));
     }
     if was.build_size().zip(is.build_size()).is_some() && was.size_text() != is.size_text() {
         sentences.push(format!("{title} {} -> {}", was.size_text(), is.size_text()));
@@ -273,6 +321,6 @@ fn of_device(was: &Part, is: &Part) -> Vec<String> {
             sentences.push(format!("{title} {name} {from} -> {to}"));
         }
     }
-    sentences.extend(link);
-    sentences
+    events.extend(sentences.into_iter().chain(link).map(|words| about(is, "changed", words)));
+    events
 }

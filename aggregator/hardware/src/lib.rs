@@ -9,6 +9,7 @@ mod events;
 mod failures;
 mod fields;
 mod findings;
+pub mod identifiers;
 mod machine;
 mod pairing;
 mod part;
@@ -21,7 +22,7 @@ pub use alike::{
 };
 pub use discovered::Discovered;
 pub use drift::{Baseline, LossKind};
-pub use events::events;
+pub use events::{event, events};
 pub use failures::{Failures, lemons};
 pub use findings::{Findings, finding_in_words};
 pub use machine::Machine;
@@ -34,3 +35,5 @@ pub const CLASS_LABEL: &str = "muster/hardware-class";
 pub const DRIFT_LABEL: &str = "muster/hardware-drift";
 /// `true` on a node with a critical finding, and otherwise absent.
 pub const FAULT_LABEL: &str = "muster/hardware-fault";
+/// `true` on a node that falls short of a spec, and otherwise absent.
+pub const MISMATCH_LABEL: &str = "muster/spec-mismatch";

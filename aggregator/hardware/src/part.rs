@@ -27,6 +27,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Dimm => "dimm",
+            Self::Nic => "nic",
+            Self::Infiniband => "infiniband",
+            Self::Disk => "disk",
+            _ => self.section(),
+        }
+    }
+
     /// The section that lists parts of this kind.
     pub fn section(self) -> &'static str {
         match self {

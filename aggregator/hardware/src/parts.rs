@@ -58,7 +58,7 @@ pub fn parts(machine: &Machine, kind: Kind) -> Option<Vec<Part>> {
                 place: clean(&port.pci_address),
                 model: port.port.to_string(),
                 rate: port.rate_mbps.filter(|_| port.state == "ACTIVE").map(u64::from),
-                details: vec![("state", clean(&port.state))],
+                details: vec![("state", clean(&port.state)), ("firmware", clean(&port.firmware))],
                 ..fixed(kind, &infiniband_name(port))
             });
             ports.collect()
@@ -162,6 +162,7 @@ fn gpu(device: &GpuDevice, serial: String) -> Part {
         details: vec![
             ("driver", or_none(&joined([&*device.driver, &device.driver_version], " "))),
             ("state", clean(gpu::fault(device).as_deref().unwrap_or("healthy"))),
+            ("VBIOS", clean(&device.vbios)),
             (
                 "partitions",
                 clean(&joined([&*device.compute_partition, &device.memory_partition], " ")),
@@ -196,6 +197,7 @@ fn nic(interface: &NetworkInterface, serial: String) -> Part {
         details: vec![
             ("state", clean(&interface.operstate)),
             ("driver", clean(&interface.driver)),
+            ("firmware", clean(&interface.firmware)),
             ("duplex", clean(&interface.duplex)),
             ("MTU", interface.mtu.map(|mtu| mtu.to_string()).unwrap_or_default()),
             ("master", or_none(&interface.master)),

@@ -13,8 +13,8 @@ use crate::parts::{function_product, gpu_product, lanes, link_speed};
 use crate::words::{clean, counted, joined};
 
 /// The sections that have properties, in the order in which they are shown.
-pub const SECTIONS: [&str; 8] =
-    ["system", "cpu", "memory", "gpu", "network", "storage", "pci", "kernel"];
+pub const SECTIONS: [&str; 9] =
+    ["system", "bmc", "cpu", "memory", "gpu", "network", "storage", "pci", "kernel"];
 pub const MODEL: &str = "model";
 pub const CPU_MODEL: &str = "CPU";
 
@@ -74,6 +74,7 @@ impl Properties {
         let mut all = Self::default();
         match section {
             "system" => machine.system().map(|system| all.add_system(system)),
+            "bmc" => machine.bmc().map(|bmc| all.text("BMC firmware", &bmc.firmware)),
             "cpu" => machine.cpu().map(|cpu| all.add_cpu(cpu)),
             "memory" => machine.memory().map(|memory| all.add_memory(memory)),
             "gpu" => machine.gpu().map(|gpu| all.add_gpu(gpu)),
@@ -111,6 +112,21 @@ impl Properties {
 
     fn set(&mut self, name: &'static str, items: impl IntoIterator<Item = String>) {
         self.0.push((name, Value::Set(items.into_iter().collect())));
+    }
+
+    /// Takes what each part is, and its version if that is known.
+    fn versions<'a>(
+        &mut self,
+        name: &'static str,
+        parts: impl Iterator<Item = (&'a str, &'a String)>,
+    ) {
+        let known: Vec<_> = parts
+            .filter(|it| !it.1.is_empty())
+            .map(|(part, version)| clean(&joined([part, version], " ")))
+            .collect();
+        if !known.is_empty() {
+            self.set(name, known);
+        }
     }
 
     /// Shows a card that sits on the other socket.
@@ -176,6 +192,7 @@ impl Properties {
             let drivers = drivers.map(|it| clean(&joined([&*it.driver, &it.driver_version], " ")));
             self.set("GPU drivers", drivers);
         }
+        self.versions("VBIOS", gpu.devices.iter().map(|it| ("", &it.vbios)));
         self.numa_places(
             "GPUs' NUMA nodes",
             gpu.devices.iter().map(|it| (it.numa_node, gpu_product(it))),
@@ -195,6 +212,8 @@ impl Properties {
         let places =
             ports.clone().map(|it| (it.numa_node, clean(&joined([&*it.driver, "port"], " "))));
         self.numa_places("NICs' NUMA nodes", places);
+        self.versions("NIC firmware", ports.clone().map(|it| (&*it.driver, &it.firmware)));
+        self.versions("HCA firmware", network.infiniband_ports.iter().map(|it| ("", &it.firmware)));
         self.number("largest MTU", ports.filter_map(|port| port.mtu).max());
     }
 

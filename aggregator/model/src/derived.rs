@@ -97,6 +97,30 @@ pub struct Problem {
     pub dropped: bool,
 }
 
+/// A requirement of a spec that a node is not known to meet.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub spec: Name,
+    pub requirement: String,
+    pub wanted: String,
+    pub found: String,
+    /// True if it could not be judged.
+    pub unknown: bool,
+}
+
+impl Mismatch {
+    /// `SPEC/REQUIREMENT`.
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.spec, self.requirement)
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: wanted {}, found {}", self.title(), self.wanted, self.found)
+    }
+}
+
 /// The result of deriving one node. Like machines share nearly all of it, so it is cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Derived {
@@ -160,6 +184,14 @@ pub struct Details {
     pub allocatable: Resources,
     pub groups: Vec<Name>,
     pub problems: Vec<Problem>,
+    /// The specs that select it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub specs: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mismatches: Vec<Mismatch>,
+    /// Whether a loss, a finding or a mismatch keeps work off it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_fenced: bool,
     /// For views, what no one section shows: the memory that drivers have lent, for each second
     /// path the disk that it leads to, and GPUs that are not usable after all, with any fault.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -171,6 +203,11 @@ pub struct Details {
 }
 
 impl Details {
+    /// The mismatches that are certain.
+    pub fn shortfalls(&self) -> impl Iterator<Item = &Mismatch> + Clone {
+        self.mismatches.iter().filter(|mismatch| !mismatch.unknown)
+    }
+
     pub fn allocatable(&self, resource: &str) -> Quantity {
         self.allocatable.get(resource).copied().unwrap_or_default()
     }

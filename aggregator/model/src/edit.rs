@@ -1,16 +1,18 @@
 //! What operators set on a node, and kubectl's grammar for changing it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Derived, Effect, Holds, Invalid, LabelKey, LabelValue, Labels, Quantity, Resources, Source,
-    Taint,
+    ArcStr, Claim, Derived, Effect, Holds, Invalid, LabelKey, LabelValue, Labels, Quantity,
+    Resources, Slot, Source, Taint,
 };
 
-/// The most labels, taints and reservations that operators may set on one node.
+/// The most labels, annotations, taints and reservations that operators may set on one node.
 const MOST_ENTRIES: usize = 1000;
+/// Of all its annotations together. Each change of a node logs them.
+const MOST_ANNOTATION_BYTES: usize = 64 << 10;
 
 /// No report, rule or restart changes these. Its serde form is stored, so it may only gain fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +29,11 @@ pub struct OperatorSettings {
     pub named_holds: Holds,
     #[serde(skip_serializing_if = "Resources::is_empty")]
     pub reserved: Resources,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<LabelKey, ArcStr>,
+    /// Sorted. An entry without a claim was set by hand.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<Claim>,
 }
 
 /// One change to [`OperatorSettings`].
@@ -34,6 +41,8 @@ pub struct OperatorSettings {
 pub enum Edit {
     SetLabel(LabelKey, LabelValue),
     RemoveLabel(LabelKey),
+    Annotate(LabelKey, ArcStr),
+    RemoveAnnotation(LabelKey),
     SetTaint(Taint),
     /// Without an effect, removes the key's taints of every effect.
     RemoveTaint(LabelKey, Option<Effect>),
@@ -54,8 +63,12 @@ pub enum EditError {
     NoSuchTaint(String),
     #[error("it has no resource {0}; `muster describe node` lists those it has")]
     NoSuchResource(LabelKey),
-    #[error("operators may set at most {MOST_ENTRIES} labels, taints and reservations on a node")]
+    #[error(
+        "operators may set at most {MOST_ENTRIES} labels, annotations, taints and reservations on a node"
+    )]
     TooMany,
+    #[error("a node's annotations may take at most {} KiB together", MOST_ANNOTATION_BYTES >> 10)]
+    TooLarge,
 }
 
 fn how_to_remove(source: &Source) -> &'static str {
@@ -74,6 +87,19 @@ impl Edit {
             (Some((key, value)), _) => Ok(Self::SetLabel(key.parse()?, value.parse()?)),
             (None, Some(key)) => Ok(Self::RemoveLabel(key.parse()?)),
             _ => Err(Invalid::new("label", text, "write key=value to set it or key- to remove it")),
+        }
+    }
+
+    /// Reads `key=value` or `key-`.
+    pub fn annotation(text: &str) -> Result<Self, Invalid> {
+        match (text.split_once('='), text.strip_suffix('-')) {
+            (Some((key, value)), _) => Ok(Self::Annotate(key.parse()?, value.into())),
+            (None, Some(key)) => Ok(Self::RemoveAnnotation(key.parse()?)),
+            _ => Err(Invalid::new(
+                "annotation",
+                text,
+                "write key=value to set it or key- to remove it",
+            )),
         }
     }
 
@@ -108,6 +134,7 @@ impl Edit {
         for edit in edits {
             let (what, key, effect) = match edit {
                 Self::SetLabel(key, _) | Self::RemoveLabel(key) => ("label", key, None),
+                Self::Annotate(key, _) | Self::RemoveAnnotation(key) => ("annotation", key, None),
                 Self::SetTaint(taint) => ("taint", &taint.key, Some(taint.effect)),
                 Self::RemoveTaint(key, effect) => ("taint", key, *effect),
                 Self::Reserve(key, _) | Self::Unreserve(key) => ("reservation", key, None),
@@ -135,14 +162,29 @@ impl OperatorSettings {
         for edit in edits {
             settings.apply(edit, current, overwrite)?;
         }
-        if settings.labels.len() + settings.taints.len() + settings.reserved.len() > MOST_ENTRIES {
-            return Err(EditError::TooMany);
+        settings.note_edits_by_hand(self, edits.iter().filter_map(Slot::set_by));
+        settings.check_size().map(|()| settings)
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), EditError> {
+        let Self { labels, annotations, taints, reserved, .. } = self;
+        let bytes: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+        match labels.len() + annotations.len() + taints.len() + reserved.len() {
+            count if count > MOST_ENTRIES => Err(EditError::TooMany),
+            _ if bytes > MOST_ANNOTATION_BYTES => Err(EditError::TooLarge),
+            _ => Ok(()),
         }
-        Ok(settings)
+    }
+
+    pub(crate) fn set_taint(&mut self, taint: &Taint) {
+        match self.taints.iter_mut().find(|old| old.same_slot(taint)) {
+            Some(old) => *old = taint.clone(),
+            None => self.taints.push(taint.clone()),
+        }
     }
 
     fn apply(&mut self, edit: &Edit, current: &Derived, overwrite: bool) -> Result<(), EditError> {
-        let may_replace = |what: String, old: &LabelValue, origin: &Source, new: &LabelValue| {
+        let may_replace = |what: String, old: &str, origin: &Source, new: &str| {
             if overwrite || old == new {
                 return Ok(());
             }
@@ -166,9 +208,20 @@ impl OperatorSettings {
                     let what = format!("taint {}:{}", taint.key, taint.effect);
                     may_replace(what, &old.value.value, &old.source, &taint.value)?;
                 }
-                match self.taints.iter_mut().find(|old| old.same_slot(taint)) {
-                    Some(old) => *old = taint.clone(),
-                    None => self.taints.push(taint.clone()),
+                self.set_taint(taint);
+            }
+            Edit::Annotate(key, value) => {
+                if let Some(old) = current.annotations.get(key) {
+                    may_replace(format!("annotation {key}"), &old.value, &old.source, value)?;
+                }
+                self.annotations.insert(key.clone(), value.clone());
+            }
+            Edit::RemoveAnnotation(key) => {
+                if let (None, Some(old)) =
+                    (self.annotations.remove(key), current.annotations.get(key))
+                {
+                    let (what, origin) = (format!("annotation {key}"), old.source.clone());
+                    return Err(EditError::NotOperators { what, origin });
                 }
             }
             Edit::RemoveTaint(key, effect) => self.remove_taint(key, *effect, current)?,

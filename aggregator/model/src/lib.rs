@@ -2,9 +2,12 @@
 //!
 //! This crate does no I/O and reads no clock.
 
+mod claims;
+pub mod declared;
 mod derived;
 mod diff;
 mod edit;
+pub mod hints;
 mod hold;
 mod interned;
 mod invalid;
@@ -19,7 +22,8 @@ pub mod text;
 pub mod yaml;
 
 pub use arcstr::ArcStr;
-pub use derived::{Derived, Details, Problem, Source, Sourced};
+pub use claims::{Claim, Slot};
+pub use derived::{Derived, Details, Mismatch, Problem, Source, Sourced};
 pub use diff::{Change, diff_maps};
 pub use edit::{Edit, EditError, OperatorSettings};
 pub use hold::{DEFAULT_HOLD, Hold, Holds};

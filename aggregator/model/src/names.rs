@@ -93,6 +93,12 @@ checked_text!(
 );
 
 impl Name {
+    /// From a host's name as people and other systems write it, such as `WIN_01`.
+    pub fn of_host(text: &str) -> Result<Self, Invalid> {
+        let name = text.trim().trim_end_matches('.').to_ascii_lowercase().replace('_', "-");
+        name.parse().map_err(|error: Invalid| Invalid::new(error.what, text, error.why))
+    }
+
     /// The same text, and the same allocation, unless it is too long.
     pub fn as_label_value(&self) -> Option<LabelValue> {
         self.0.clone().try_into().ok()

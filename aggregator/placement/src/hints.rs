@@ -2,15 +2,36 @@
 
 use std::collections::BTreeSet;
 
+use muster_model::hints::{KnownLabels, MOST_HINTS, MOST_SPELLINGS, guess};
 use muster_model::text::{did_you_mean, quoted};
 use muster_model::{Requirement, Test};
 
 use crate::place::Query;
 use crate::{Index, Squad};
 
-const MOST_HINTS: usize = 8;
-/// Looking for a near spelling among more would cost more than the query.
-const MOST_SPELLINGS: usize = 2_000;
+impl KnownLabels for Index {
+    fn noun(&self) -> &str {
+        "node"
+    }
+
+    fn has(&self, key: &str, value: Option<&str>) -> bool {
+        self.labels
+            .values(key)
+            .is_some_and(|known| value.is_none_or(|value| known.get(value).is_some()))
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.labels.keys()
+    }
+
+    fn values(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.labels
+            .values(key)
+            .into_iter()
+            .flat_map(|known| known.keys())
+            .map(|value| value.as_str())
+    }
+}
 
 pub(crate) fn hints(query: &Query) -> Vec<String> {
     let Query { index, pod, .. } = *query;
@@ -22,13 +43,13 @@ pub(crate) fn hints(query: &Query) -> Vec<String> {
     let mut hints = Hints::default();
     let requirements = pod.node_selector.0.iter().chain(terms.clone().flat_map(|it| &it.labels.0));
     for Requirement { key, test } in requirements {
-        hints.add(|| key_hint(index, key));
+        hints.add(|| index.key_hint(key));
         if let Test::In(values) | Test::NotIn(values) = test {
-            values.iter().for_each(|value| hints.add(|| value_hint(index, key, value)));
+            values.iter().for_each(|value| hints.add(|| index.value_hint(key, value)));
         }
     }
-    pod.peer_terms.iter().for_each(|term| hints.add(|| key_hint(index, &term.topology_key)));
-    pod.spreads.iter().for_each(|spread| hints.add(|| key_hint(index, &spread.topology_key)));
+    pod.peer_terms.iter().for_each(|term| hints.add(|| index.key_hint(&term.topology_key)));
+    pod.spreads.iter().for_each(|spread| hints.add(|| index.key_hint(&spread.topology_key)));
     pod.requests.amounts.keys().for_each(|name| hints.add(|| resource_hint(index, name)));
     let tolerated = pod.tolerations.iter().filter_map(|toleration| toleration.key.as_ref());
     tolerated.for_each(|key| hints.add(|| toleration_hint(query, key)));
@@ -44,7 +65,7 @@ pub(crate) fn of_packs(index: &Index, squad: &Squad) -> Vec<String> {
         keys.extend(squad.pack.iter().map(|pack| &pack.key));
         squads.extend(&squad.inner);
     }
-    keys.into_iter().filter_map(|key| key_hint(index, key)).take(MOST_HINTS).collect()
+    keys.into_iter().filter_map(|key| index.key_hint(key)).take(MOST_HINTS).collect()
 }
 
 #[derive(Default)]
@@ -74,24 +95,6 @@ fn name_hint(index: &Index, name: &str) -> Option<String> {
     })
 }
 
-fn value_hint(index: &Index, key: &str, value: &str) -> Option<String> {
-    let known = index.labels.values(key).filter(|known| known.get(value).is_none())?;
-    let spellings = known.keys().take(MOST_SPELLINGS).map(|value| value.as_str());
-    let mut guess = did_you_mean(value, spellings.clone());
-    if guess.is_empty() && known.len() <= 8 {
-        let mut all: Vec<_> = spellings.map(quoted).collect();
-        all.sort();
-        guess = format!("; nodes have {}", all.join(", "));
-    }
-    Some(format!("no node has the label {key}={value}{guess}"))
-}
-
-fn key_hint(index: &Index, key: &str) -> Option<String> {
-    let guess = || guess(key, index.labels.keys().take(MOST_SPELLINGS).collect());
-    let is_unknown = index.labels.values(key).is_none();
-    is_unknown.then(|| format!("no node has a label {}{}", quoted(key), guess()))
-}
-
 /// A manifest tolerates much just in case, so there it takes a like taint to make that a slip.
 fn toleration_hint(Query { index, pod, .. }: &Query, key: &str) -> Option<String> {
     let taints = index.taints.keys().take(MOST_SPELLINGS);
@@ -110,13 +113,4 @@ fn resource_hint(index: &Index, resource: &str) -> Option<String> {
     let guess = || guess(resource, index.usage.names().take(MOST_SPELLINGS).collect());
     let is_unknown = index.usage.names().all(|name| name != resource);
     is_unknown.then(|| format!("no node has the resource {}{}", quoted(resource), guess()))
-}
-
-/// Offers a key that differs only in its prefix, or else one that is spelled nearly alike.
-fn guess(typed: &str, keys: Vec<&str>) -> String {
-    let same_name = |key: &&&str| key.rsplit('/').next() == typed.rsplit('/').next();
-    match keys.iter().filter(same_name).min() {
-        Some(key) => format!("; did you mean {key:?}?"),
-        None => did_you_mean(typed, keys),
-    }
 }

@@ -12,6 +12,7 @@ pub enum Subject {
     Taint,
     Label,
     Resource,
+    Mismatch,
     Annotation,
     Group,
 }
@@ -24,6 +25,7 @@ impl Subject {
             Self::Resource => "resource",
             Self::Annotation => "annotation",
             Self::Group => "group",
+            Self::Mismatch => "mismatch",
         }
     }
 }
@@ -76,7 +78,9 @@ impl fmt::Display for Difference {
         let value = value.as_ref().map(shown).unwrap_or_default();
         match (self.subject, value.as_str(), name.rsplit_once(':')) {
             (Subject::Label, "true", _) => write!(f, "{sign}{name}"),
-            (Subject::Taint | Subject::Group, "", _) => write!(f, "{sign}{name}"),
+            (Subject::Taint | Subject::Group | Subject::Mismatch, "", _) => {
+                write!(f, "{sign}{name}")
+            }
             (Subject::Taint, _, Some((key, effect))) => write!(f, "{sign}{key}={value}:{effect}"),
             _ => write!(f, "{sign}{name}={value}"),
         }
@@ -97,6 +101,9 @@ pub(crate) fn differences(before: &Derived, after: &Derived) -> Vec<Difference> 
     let [old_groups, new_groups]: [BTreeMap<_, _>; 2] =
         [before, after].map(|node| node.groups.iter().map(|name| (name, "")).collect());
 
+    let [old_mismatches, new_mismatches]: [BTreeMap<_, _>; 2] =
+        [before, after].map(|node| node.shortfalls().map(|it| (it.title(), "")).collect());
+    let mismatches = diff_maps(&old_mismatches, &new_mismatches).into_iter();
     let taints = values(diff_maps(&old_taints, &new_taints));
     let annotations = values(diff_maps(&before.annotations, &after.annotations));
     let resources = diff_maps(&before.capacity, &after.capacity).into_iter();
@@ -105,6 +112,7 @@ pub(crate) fn differences(before: &Derived, after: &Derived) -> Vec<Difference> 
         .chain(taints.map(|it| Difference::new(Subject::Taint, false, it)))
         .chain(annotations.map(|it| Difference::new(Subject::Annotation, true, it)))
         .chain(resources.map(|it| Difference::new(Subject::Resource, it.old < it.new, it)))
+        .chain(mismatches.map(|it| Difference::new(Subject::Mismatch, true, it)))
         .chain(groups.map(|it| Difference::new(Subject::Group, true, it)))
         .collect()
 }

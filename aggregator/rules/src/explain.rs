@@ -6,7 +6,7 @@ use muster_model::text::{did_you_mean, printable, quoted};
 use muster_model::{Derived, Name, OperatorSettings, Source};
 use muster_template::Budget;
 
-use crate::derive::{Outcome, run_rules, with_operator};
+use crate::derive::{Outcome, derive_without_specs, judge, run_rules, with_operator};
 use crate::facts::{NodeView, catalog};
 use crate::language::{Rule, Term, TermReport};
 use crate::outputs::Entry;
@@ -54,6 +54,10 @@ pub fn explain(
     operator: &OperatorSettings,
     key: &str,
 ) -> Explanation {
+    let verdict =
+        judge(name, sections, rules, &derive_without_specs(name, sections, rules, operator));
+    let sections =
+        &Vec::from_iter(sections.iter().copied().chain(verdict.iter().flat_map(|it| &it.facts)));
     let as_typed = explain_exactly(name, sections, rules, operator, key);
     let is_operators_or_kubernetes = !as_typed.holdings.is_empty();
     match prefixed(key) {

@@ -14,11 +14,13 @@ mod preview;
 mod rule_set;
 mod settings;
 
-pub use derive::derive;
+pub use derive::{derive, derive_without_specs};
 pub use difference::{Difference, Subject};
 pub use explain::{Explanation, Holding, RuleReport, explain};
 pub use facts::SectionFacts;
-pub use language::{Finding, HardwareMatcher, Kind, Loaded, Miss, RuleObject, TermReport};
+pub use language::{
+    Finding, HardwareMatcher, Kind, Loaded, Miss, RuleObject, TermReport, is_older_firmware,
+};
 pub use preview::{Nodes, Preview};
 pub use rule_set::RuleSet;
 pub use settings::LabelSettings;

@@ -6,7 +6,7 @@ use std::fmt;
 use muster_model::{Derived, Name, OperatorSettings, Problem, Source};
 use rustc_hash::FxHashSet;
 
-use crate::derive::{recall_or_run, with_operator};
+use crate::derive::{recall_or_run, with_operator, with_specs};
 use crate::difference::{Difference, differences};
 use crate::{RuleSet, SectionFacts};
 
@@ -70,6 +70,14 @@ impl Preview {
         before: &Derived,
         rules: &RuleSet,
     ) -> Derived {
+        let after = with_specs(name, sections, rules, &mut |sections| {
+            with_operator(self.run(name, sections, rules), operator)
+        });
+        self.compare(name, before, &after);
+        after
+    }
+
+    fn run(&mut self, name: &Name, sections: &[&SectionFacts], rules: &RuleSet) -> Derived {
         let mut has_run = false;
         let after = recall_or_run(name, sections, rules, &mut |rule, _, outcome| {
             has_run = true;
@@ -83,9 +91,12 @@ impl Preview {
             }
             self.results.push_back(after.clone());
         }
-        let after = with_operator(after, operator);
+        after
+    }
+
+    fn compare(&mut self, name: &Name, before: &Derived, after: &Derived) {
         self.nodes += 1;
-        let differences = differences(before, &after);
+        let differences = differences(before, after);
         if !differences.is_empty() {
             self.changed.add(name);
         }
@@ -101,7 +112,6 @@ impl Preview {
         {
             self.truncated |= !count(&mut self.problems, key, name);
         }
-        after
     }
 
     /// Whether this rule matched any node so far.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use muster_model::{Sourced, Taint};
 
-use crate::derive::Memo;
+use crate::derive::{Memo, Verdicts};
 use crate::settings::LabelFilter;
-use crate::{LabelSettings, RuleObject};
+use crate::{Kind, LabelSettings, RuleObject};
 
 /// Every rule object in running order, with the settings. Cheap to clone.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,7 @@ pub struct RuleSet {
     objects: Arc<[Arc<RuleObject>]>,
     pub(crate) filter: Arc<LabelFilter>,
     pub(crate) memo: Arc<Memo>,
+    pub(crate) verdicts: Arc<Verdicts>,
 }
 
 impl RuleSet {
@@ -24,10 +25,15 @@ impl RuleSet {
         let mut objects: Vec<_> = objects.into_iter().collect();
         objects.sort_by(|a, b| (a.kind(), a.name()).cmp(&(b.kind(), b.name())));
         let filter = LabelFilter::new(settings).into();
-        Self { objects: objects.into(), filter, memo: Arc::default() }
+        Self { objects: objects.into(), filter, memo: Arc::default(), verdicts: Arc::default() }
     }
 
-    /// Rule objects by name, then groups by name.
+    pub fn of_kind(&self, kind: Kind) -> &[Arc<RuleObject>] {
+        let rest = &self.objects[self.objects.partition_point(|object| object.kind() < kind)..];
+        &rest[..rest.partition_point(|object| object.kind() == kind)]
+    }
+
+    /// By kind, then by name.
     pub fn objects(&self) -> &[Arc<RuleObject>] {
         &self.objects
     }

@@ -20,7 +20,7 @@ use crate::alerting::{self, Endpoint};
 use crate::liveness::Liveness;
 use crate::store::Store;
 use crate::trust::{self, KeyKeeper, OwnCertificate, Trust};
-use crate::upkeep::{drift, holds, janitor, leases, rollout};
+use crate::upkeep::{drift, holds, janitor, leases, promises, rollout};
 use crate::view::View;
 use crate::writer::Writer;
 use crate::{Config, StartError, api, monitoring, settings, site};
@@ -112,6 +112,7 @@ impl Aggregator {
             sections,
             liveness: liveness.clone(),
             quotas: api::Quotas::default(),
+            part_index: Default::default(),
             trust: trust.clone(),
             alarms: alarms.clone(),
             stopping: CancellationToken::new(),
@@ -121,6 +122,7 @@ impl Aggregator {
         background.spawn(api::report_health(view.clone(), health));
         background.spawn(rollout::run(view.clone(), writer.clone()));
         background.spawn(leases::run(view.clone(), writer.clone()));
+        background.spawn(promises::run(view.clone(), writer.clone()));
         background.spawn(holds::run(view.clone(), writer.clone()));
         background.spawn(drift::confirm_losses(view.clone(), writer.clone()));
         background.spawn(async move { keeper.keep_current().await });

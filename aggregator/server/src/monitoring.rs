@@ -37,7 +37,7 @@ const STATES: [NodeTest; 3] = [
     ("unreachable", |node| node.unreachable),
 ];
 
-const TROUBLES: [NodeTest; 11] = [
+const TROUBLES: [NodeTest; 12] = [
     ("unreachable_without_hold", |node| node.unreachable && !node.operator.unschedulable),
     ("drift", |node| node.baseline.has_losses()),
     ("critical_finding", |node| node.findings.counts()[0] > 0),
@@ -46,6 +46,7 @@ const TROUBLES: [NodeTest; 11] = [
     ("unhealthy_gpu", |node| {
         has_conditions(node, "gpu") || node.derived.unusable_gpus.values().any(Option::is_some)
     }),
+    ("spec_mismatch", |node| node.derived.shortfalls().next().is_some()),
     ("held_taint", |node| !node.derived.held_taints.is_empty()),
     ("rule_error", |node| node.derived.problems.iter().any(|problem| !problem.dropped)),
     ("dropped_entry", |node| node.derived.problems.iter().any(|problem| problem.dropped)),

@@ -40,7 +40,7 @@ impl Args {
         self.choice.check(&names)?;
         let request = AcceptHardwareRequest {
             names,
-            selector: self.choice.selector(),
+            selector: self.choice.node_selector(client)?,
             all: self.choice.all,
             reason: self.write.reason.clone(),
             validate_only: self.write.is_dry_run(),

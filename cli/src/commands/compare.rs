@@ -5,7 +5,7 @@ use muster_proto::v1::{CompareNodesRequest, CompareNodesResponse};
 
 use crate::client::Client;
 use crate::console;
-use crate::flags::Report;
+use crate::flags::Rows;
 use crate::output::Table;
 use crate::resources::node;
 
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(required = true, value_name = "NAME")]
     nodes: Vec<String>,
     #[command(flatten)]
-    report: Report,
+    report: Rows,
 }
 
 impl Args {
@@ -30,7 +30,13 @@ impl Args {
         let [first, second] = node::exactly(&self.nodes, "muster compare NODE NODE")?;
         let request = CompareNodesRequest { first, second };
         let answer = client.call(async |to| to.hardware().compare_nodes(request.clone()).await)?;
-        self.report.print(&answer, || print(&request, &answer))
+        let rows = answer
+            .differences
+            .iter()
+            .map(|it| [it.property.clone(), it.first.join(", "), it.second.join(", ")]);
+        self.report.print(&answer, ["PROPERTY", &request.first, &request.second], rows, || {
+            print(&request, &answer)
+        })
     }
 }
 

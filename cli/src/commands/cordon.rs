@@ -75,7 +75,7 @@ impl Command {
         choice.check(&names)?;
         let request = EditNodesRequest {
             names,
-            selector: choice.selector(),
+            selector: choice.node_selector(client)?,
             all: choice.all,
             unschedulable: Some(places),
             hold: hold.clone(),

@@ -30,6 +30,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let from_node = self.from.as_deref().map(bare_name).unwrap_or_default().to_owned();
+        crate::selector::check_on_nodes(client, &self.selector)?;
         let request = GetCpuBaselineRequest { selector: self.selector, from_node };
         let answer =
             client.call(async |to| to.hardware().get_cpu_baseline(request.clone()).await)?;

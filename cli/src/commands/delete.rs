@@ -21,7 +21,7 @@ Examples:
   muster delete deployment web
   muster delete -f manifests.yaml
 
-A node whose agent still runs comes back, without what operators had set on it.")]
+A node whose agent still runs comes back, without what operators had set on it by hand.")]
 pub struct Args {
     /// TYPE NAME..., or TYPE/NAME...
     #[arg(value_name = "TYPE NAME")]
@@ -55,6 +55,7 @@ impl Args {
         if self.choice.is_given() {
             let namespace = self.namespace.name().cloned().unwrap_or(Name::literal("default"));
             let within = (!self.all_namespaces).then_some(&namespace);
+            resource.check_selector(client, &self.choice.selector())?;
             names = resource.find(client, &self.choice.selector(), within)?;
             let count = names.len();
             let noun = if count == 1 { resource.singular() } else { resource.plural() };
@@ -71,7 +72,13 @@ impl Args {
         if !self.target.is_empty() || self.choice.is_given() {
             return Err(usage("-f says what to delete by itself; give no names, -l or --all"));
         }
-        let Manifests { rules, entries, .. } = Manifests::read(&self.files, self.namespace.name())?;
+        let Manifests { rules, nodes, entries, .. } =
+            Manifests::read(&self.files, self.namespace.name())?;
+        if !nodes.is_empty() {
+            console::note(
+                "skipped the nodes: take them out of the files and run `muster apply --prune`, or delete them by name",
+            );
+        }
         let (unknown, mut entries): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(Entry::is_of_unknown_kind);
         unknown.iter().for_each(Entry::note_if_skipped);

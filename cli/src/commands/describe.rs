@@ -55,6 +55,9 @@ impl Args {
     fn chosen(&self, client: &Client, within: Option<&Name>) -> Result<Target> {
         let (resource, mut names) = resources::parse(&self.target)?;
         if names.is_empty() {
+            self.selector
+                .iter()
+                .try_for_each(|selector| resource.check_selector(client, selector))?;
             names = resource.find(client, self.selector.as_deref().unwrap_or_default(), within)?;
         } else if self.selector.is_some() {
             return Err(usage("give names or -l, not both"));

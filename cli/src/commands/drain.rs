@@ -44,6 +44,7 @@ impl Args {
             names: node::names(&self.names, 1),
             selector: self.selector.unwrap_or_default(),
         };
+        crate::selector::check_on_nodes(client, &request.selector)?;
         if request.names.is_empty() && request.selector.trim().is_empty() {
             return Err(usage("say which nodes, by name or with -l"));
         }

@@ -1,4 +1,4 @@
-//! `label`, `taint` and `reserve`, which are one call with different changes.
+//! `label`, `annotate`, `taint` and `reserve`, which are one call with different changes.
 
 use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
@@ -25,6 +25,14 @@ Examples:
 
 KEY=VALUE or KEY= sets a label, and KEY- removes it.")]
     Label(Changes),
+    /// Set or remove notes on nodes, which may hold any text
+    #[command(after_help = "\
+Examples:
+  muster annotate node kube04 example.com/owner='Team ML <ml@example.com>'
+  muster annotate node kube04 example.com/owner-
+
+KEY=VALUE sets an annotation, and KEY- removes it.")]
+    Annotate(Changes),
     /// Keep workloads off nodes unless they tolerate it
     #[command(after_help = "\
 Examples:
@@ -63,14 +71,14 @@ pub struct Changes {
 struct Options {
     #[command(flatten)]
     choice: Choice,
-    /// Allow an existing label or taint to get another value
+    /// Allow an existing label, annotation or taint to get another value
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]
     write: Write,
 }
 
-/// What sets `label`, `taint` and `reserve` apart.
+/// What sets `label`, `annotate`, `taint` and `reserve` apart.
 struct Verb {
     parse: fn(&str) -> Result<Edit, Invalid>,
     list: fn(&mut EditNodesRequest) -> &mut Vec<String>,
@@ -83,6 +91,12 @@ const LABEL: Verb = Verb {
     list: |request| &mut request.labels,
     done: "labeled",
     example: "muster label node NAME size=Large",
+};
+const ANNOTATE: Verb = Verb {
+    parse: Edit::annotation,
+    list: |request| &mut request.annotations,
+    done: "annotated",
+    example: "muster annotate node NAME owner='Team ML'",
 };
 const TAINT: Verb = Verb {
     parse: Edit::taint,
@@ -101,6 +115,7 @@ impl Command {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         match self {
             Self::Label(changes) => changes.make(client, &LABEL, false),
+            Self::Annotate(changes) => changes.make(client, &ANNOTATE, false),
             Self::Taint { changes, yes } => {
                 changes.make(client, &TAINT, !yes && stdin().is_terminal())
             }
@@ -135,7 +150,7 @@ impl Changes {
         choice.check(&names)?;
         let mut request = EditNodesRequest {
             names,
-            selector: choice.selector(),
+            selector: choice.node_selector(client)?,
             all: choice.all,
             overwrite,
             reason: write.reason.clone(),
@@ -148,7 +163,19 @@ impl Changes {
             confirm_eviction(client, &request)?;
         }
         let answer = send(client, request)?;
-        let un = if changes.iter().all(|change| change.ends_with('-')) { "un" } else { "" };
+        let un = if edits.iter().all(|edit| {
+            matches!(
+                edit,
+                Edit::RemoveLabel(_)
+                    | Edit::RemoveAnnotation(_)
+                    | Edit::RemoveTaint(..)
+                    | Edit::Unreserve(_)
+            )
+        }) {
+            "un"
+        } else {
+            ""
+        };
         node::report(&write, &answer, &answer.nodes, |node| match node.changed {
             true => format!("{un}{}", verb.done),
             false => "unchanged".into(),

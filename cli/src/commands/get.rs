@@ -14,7 +14,7 @@ use crate::output::Format;
 use crate::resources::Target;
 use crate::{exit, moment, output, resources};
 
-/// List nodes, rules, bindings, violations, capacity, devices, findings and more
+/// List nodes, disks, GPUs, rules, bindings, capacity, findings and more
 #[derive(clap::Args)]
 #[command(override_usage = "muster get [OPTIONS] TYPE [NAME]...")]
 #[command(after_help = "\
@@ -27,6 +27,7 @@ Examples:
   muster get pods -l app=mysql -o wide
   muster get pod train-0 -o env
   muster get capacity --by rack
+  muster get disks -l rack=r7 -o csv
   muster get -f manifests.yaml
   muster get nodes -o jsonpath='{.items[*].metadata.name}'")]
 #[command(group = ArgGroup::new("watching").args(["watch", "watch_only"]).multiple(true))]
@@ -49,7 +50,7 @@ pub struct Args {
     /// With -w, also say whether each was ADDED, MODIFIED or DELETED
     #[arg(long, requires = "watching")]
     pub output_watch_events: bool,
-    /// Show the named nodes as they were, at an age such as 12h or a time (UTC unless it has an offset)
+    /// Show nodes or their parts as they were, at an age such as 12h or a time (UTC unless it has an offset)
     #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     pub at: Option<Timestamp>,
     /// Leave nodes' inventories out of a JSON or YAML list, which makes it much shorter
@@ -124,8 +125,13 @@ impl Args {
         if self.selector.is_some() && !names.is_empty() {
             return Err(usage("give names or -l, not both"));
         }
-        if self.at.is_some() && (names.is_empty() || resource.singular() != "node") {
-            return Err(usage("--at needs nodes by name, as in: muster get node kube04 --at 12h"));
+        if self.at.is_some() && !resource.has_past() {
+            return Err(usage(
+                "--at is for nodes and their parts, as in: muster get nodes --at 12h",
+            ));
+        }
+        if let Some(selector) = self.selector.as_ref().filter(|_| self.at.is_none()) {
+            resource.check_selector(client, selector)?;
         }
         resource.get(client, names, self)
     }

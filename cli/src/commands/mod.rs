@@ -11,9 +11,12 @@ mod cordon;
 mod cpu_baseline;
 pub mod delete;
 mod describe;
+mod diff;
 mod drain;
 mod edit;
 mod eval;
+mod export;
+mod find;
 pub mod get;
 mod handover;
 mod history;
@@ -23,6 +26,8 @@ mod place;
 mod revoke;
 mod rollback;
 mod settings;
+mod spec;
+mod sync;
 mod token;
 mod topology;
 mod up;
@@ -45,6 +50,7 @@ pub enum Command {
     Cordon(cordon::Command),
 
     Apply(apply::Args),
+    Diff(diff::Args),
     Rollback(rollback::Args),
     Why(why::Args),
     Eval(eval::Args),
@@ -54,6 +60,10 @@ pub enum Command {
     Topology(topology::Args),
 
     History(history::Args),
+    Find(find::Args),
+    Spec(spec::Args),
+    Export(export::Args),
+    Sync(sync::Args),
     Accept(accept::Args),
     Alarm(alarm::Args),
     Compare(compare::Args),
@@ -95,6 +105,11 @@ impl Command {
             Self::Topology(args) => args.run(client),
 
             Self::History(args) => args.run(client),
+            Self::Diff(args) => args.run(client),
+            Self::Find(args) => args.run(client),
+            Self::Spec(args) => args.run(client),
+            Self::Export(args) => args.run(client),
+            Self::Sync(args) => args.run(client),
             Self::Accept(args) => args.run(client),
             Self::Alarm(args) => args.run(client),
             Self::Compare(args) => args.run(client),

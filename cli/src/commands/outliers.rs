@@ -4,7 +4,7 @@ use anyhow::Result;
 use muster_proto::v1::{ListOutliersRequest, ListOutliersResponse};
 
 use crate::client::Client;
-use crate::flags::Report;
+use crate::flags::Rows;
 use crate::output::{Table, units};
 use crate::{console, pages};
 
@@ -20,11 +20,12 @@ pub struct Args {
     #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
     selector: String,
     #[command(flatten)]
-    report: Report,
+    report: Rows,
 }
 
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
+        crate::selector::check_on_nodes(client, &self.selector)?;
         let request =
             ListOutliersRequest { selector: self.selector, page_size: 5000, ..Default::default() };
         let (mut outliers, mut last) = (Vec::new(), ListOutliersResponse::default());
@@ -35,7 +36,21 @@ impl Args {
             Ok(last.next_page_token.clone())
         })?;
         let answer = ListOutliersResponse { outliers, ..last };
-        self.report.print(&answer, || print(&answer))
+        let rows = answer.outliers.iter().map(|it| {
+            let [usual_count, peer_count] =
+                [it.usual_count, it.peer_count].map(|count| count.to_string());
+            [
+                it.node.clone(),
+                it.property.clone(),
+                it.value.join(", "),
+                it.usual.join(", "),
+                usual_count,
+                peer_count,
+            ]
+        });
+        self.report.print(&answer, ["NODE", "PROPERTY", "HAS", "USUAL", "ON", "OF"], rows, || {
+            print(&answer)
+        })
     }
 }
 

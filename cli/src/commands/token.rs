@@ -49,8 +49,8 @@ Examples:
 struct Create {
     /// Recorded with each change that it makes [default: the role and a random suffix]
     name: Option<String>,
-    /// What it allows: to enrol machines, to read, also to bind work, or everything
-    #[arg(long, default_value = "join", value_parser = ["join", "viewer", "scheduler", "admin"])]
+    /// What it allows: to enrol machines, to report them by script, to read, also to bind work, or everything
+    #[arg(long, default_value = "join", value_parser = ["join", "reporter", "viewer", "scheduler", "admin"])]
     role: String,
     /// How long it lasts [default: 24h for a join token, and for ever for others]
     #[arg(long, value_name = "DURATION", value_parser = parse_ttl)]
@@ -67,6 +67,9 @@ struct Create {
     /// Let machines take over these nodes, with their history and labels, and join as no others
     #[arg(long, value_name = "NODE", value_delimiter = ',')]
     rejoin: Vec<String>,
+    /// For a reporter: the only nodes that it may report
+    #[arg(long = "node", value_name = "NODE", value_delimiter = ',')]
+    nodes: Vec<String>,
     /// Write the token to this file, which only you can read, instead of printing it
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     save: Option<PathBuf>,
@@ -115,6 +118,7 @@ impl Create {
             labels: self.labels,
             taints: self.taints,
             rejoin: self.rejoin.iter().map(|word| node::bare_name(word).into()).collect(),
+            nodes: self.nodes,
             secret: muster_trust::random::<20>().into(),
             reason: self.reason,
         };
@@ -132,10 +136,18 @@ impl Create {
                 let machines = machines.unwrap_or_else(|| "any number of machines".into());
                 (format!("enrols {machines}"), "muster-agent join")
             }
+            "reporter" => {
+                ("reports machines without an agent".into(), "Send-MusterReport.ps1 -Server")
+            }
             role => (format!("has the {role} role"), "muster login"),
         };
+        let flags = if token.role == "reporter" {
+            "-TokenFile FILE -CaFile FILE"
+        } else {
+            "--token-file FILE"
+        };
         console::note(format_args!(
-            "Token {} {allows} until {until}. Use it with:\n  {command} {} --token-file FILE",
+            "Token {} {allows} until {until}. Use it with:\n  {command} {} {flags}",
             token.name,
             output::words::join(",", client.servers()?),
         ));

@@ -15,6 +15,7 @@ pub enum Format {
     Wide,
     Name,
     Env,
+    Csv,
     Json,
     Yaml,
     JsonPath(Template),
@@ -33,6 +34,7 @@ impl FromStr for Format {
         Ok(match text.split_once('=').unwrap_or((text, "")) {
             ("wide", "") => Self::Wide,
             ("name", "") => Self::Name,
+            ("csv", "") => Self::Csv,
             ("env", "") => Self::Env,
             ("json", "") => Self::Json,
             ("yaml", "") => Self::Yaml,
@@ -42,7 +44,7 @@ impl FromStr for Format {
                 Self::Columns(columns.split(',').map(column).collect::<Result<_>>()?)
             }
             _ => bail!(
-                "use wide, name, json, yaml, env, jsonpath=TEMPLATE or custom-columns=COLUMNS"
+                "use wide, name, json, yaml, csv, env, jsonpath=TEMPLATE or custom-columns=COLUMNS"
             ),
         })
     }
@@ -51,7 +53,7 @@ impl FromStr for Format {
 #[derive(clap::Args)]
 #[group(id = "output-options")]
 pub struct Options {
-    /// wide, name, json, yaml, env (for pods), jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...
+    /// wide, name, json, yaml, csv, env (for pods), jsonpath=TEMPLATE or custom-columns=HEADING:PATH,...
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     /// Add a column with all labels

@@ -1,6 +1,7 @@
 //! Turns answers into text.
 
 mod arrange;
+mod csv;
 mod description;
 mod format;
 mod item;
@@ -10,6 +11,7 @@ mod table;
 pub mod units;
 pub mod words;
 
+pub use self::csv::csv_row;
 use anyhow::Result;
 pub use description::Description;
 pub use format::{Format, Options};

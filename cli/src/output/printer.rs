@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::arrange::SortKey;
 use super::item::{Item, path_view};
 use super::words::pairs;
-use super::{Format, Options, Table, json, yaml};
+use super::{Format, Options, Table, csv_row, json, yaml};
 use crate::{console, exit};
 
 /// Prints the items that `fetch` finds for `names`: one on its own, several as a list.
@@ -141,6 +141,7 @@ impl<'a, T: Item> Printer<'a, T> {
                 rest.insert("items".into(), self.values.into());
                 out!("{}", template.render(&rest.into_iter().collect())?);
             }
+            Format::Csv => self.start_csv(None)?,
             _ if self.count == 0 => console::note(format_args!("No {} found.", T::PLURAL)),
             _ => self.flush(),
         }
@@ -168,6 +169,10 @@ impl<'a, T: Item> Printer<'a, T> {
             (Format::JsonPath(template), _) => {
                 out!("{}", template.render(&in_event(path_view(item)?))?);
             }
+            (Format::Csv, _) => {
+                self.start_csv(event)?;
+                out!("{}", csv_row(event.map(String::from).into_iter().chain(self.cells(item)?))?);
+            }
             (Format::Env, _) => item.print_environment(self.is_for_one)?,
             (Format::Name, None) => outln!("{}", printable(&item.name())),
             (Format::Name, Some(event)) => outln!("{event} {}", printable(&item.name())),
@@ -183,10 +188,17 @@ impl<'a, T: Item> Printer<'a, T> {
         Ok(())
     }
 
+    fn start_csv(&self, event: Option<&str>) -> Result<()> {
+        if self.count == 0 && !self.options.no_headers {
+            out!("{}", csv_row(event.map(|_| "EVENT".into()).into_iter().chain(self.headings()))?);
+        }
+        Ok(())
+    }
+
     fn headings(&self) -> Vec<String> {
         let fixed = match self.options.format() {
             Format::Columns(columns) => columns.iter().map(|(name, _)| name.as_str()).collect(),
-            Format::Wide => [T::COLUMNS, T::WIDE_COLUMNS].concat(),
+            Format::Wide | Format::Csv => [T::COLUMNS, T::WIDE_COLUMNS].concat(),
             _ => T::COLUMNS.to_vec(),
         };
         let labels = self.options.label_columns.iter();
@@ -196,13 +208,15 @@ impl<'a, T: Item> Printer<'a, T> {
     }
 
     fn cells(&self, item: &T) -> Result<Vec<String>> {
-        let or_none = |cell: String| if cell.is_empty() { "<none>".into() } else { cell };
+        let is_csv = matches!(self.options.format(), Format::Csv);
+        let or_none =
+            |cell: String| if cell.is_empty() && !is_csv { "<none>".into() } else { cell };
         let fixed = match self.options.format() {
             Format::Columns(columns) => {
                 let value = path_view(item)?;
                 columns.iter().map(|(_, path)| path.render_cell(&value)).collect::<Result<_>>()?
             }
-            Format::Wide => [item.cells(), item.wide_cells()].concat(),
+            Format::Wide | Format::Csv => [item.cells(), item.wide_cells()].concat(),
             _ => item.cells(),
         };
         let mut cells: Vec<_> = fixed.into_iter().map(or_none).collect();

@@ -23,3 +23,8 @@ pub fn moment(time: Option<Timestamp>) -> String {
     time.map(|it| format!("{} ({} ago)", Timestamp { nanos: 0, ..it }, age(time)))
         .unwrap_or_default()
 }
+
+/// `2026-03-01T09:30:00Z`. Empty if it is unknown.
+pub fn time(time: Option<Timestamp>) -> String {
+    time.map(|it| Timestamp { nanos: 0, ..it }.to_string()).unwrap_or_default()
+}

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_proto::FieldMask;
 use muster_proto::v1::{Hold, ListNodesRequest, Node};
 
 use super::by_node::{self, OfNode};
@@ -29,7 +30,12 @@ impl Resource for Holds {
             if !name.is_empty() {
                 return Ok((vec![holds(node::fetch(client, &name)?)], String::new()));
             }
-            let request = ListNodesRequest { selector, page_token, ..Default::default() };
+            let request = ListNodesRequest {
+                selector,
+                page_token,
+                read_mask: FieldMask::of("holds,unschedulable"),
+                ..Default::default()
+            };
             let page = client.call(async |to| to.nodes().list_nodes(request.clone()).await)?;
             Ok((
                 page.nodes.into_iter().filter(|it| it.unschedulable).map(holds).collect(),

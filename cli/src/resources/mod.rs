@@ -1,6 +1,7 @@
 //! The types that `get`, `describe` and `delete` work on. A new one is a file and a line in `OWN`.
 
 mod alarm;
+pub mod awaited;
 pub mod binding;
 mod by_node;
 pub mod capacity;
@@ -13,6 +14,7 @@ mod finding;
 mod hold;
 mod lemon;
 pub mod node;
+mod part;
 pub mod rule;
 mod violation;
 mod watch;
@@ -30,8 +32,14 @@ use crate::habits;
 
 const OWN: &[&dyn Resource] = &[
     &node::Nodes,
+    &awaited::Awaited,
+    &part::DISKS,
+    &part::GPUS,
+    &part::NICS,
+    &part::DIMMS,
     &rule::RULES,
     &rule::GROUPS,
+    &rule::SPECS,
     &binding::BINDINGS,
     &violation::Violations,
     &binding::PODS,
@@ -72,6 +80,16 @@ pub trait Resource {
             "this takes no list of {0}; `muster get {0} -o yaml` shows them all",
             self.plural()
         )))
+    }
+
+    /// Warns of what in `selector` nothing has.
+    fn check_selector(&self, client: &Client, selector: &str) -> Result<()> {
+        crate::selector::check_on_nodes(client, selector)
+    }
+
+    /// Whether it takes `--at`.
+    fn has_past(&self) -> bool {
+        false
     }
 
     /// Whether these are on nodes, so that `--node` can choose among them.

@@ -23,6 +23,10 @@ impl Resource for Violations {
         &["violation", "violations"]
     }
 
+    fn check_selector(&self, client: &Client, selector: &str) -> Result<()> {
+        super::binding::PODS.check_selector(client, selector)
+    }
+
     fn is_bound(&self) -> bool {
         true
     }

@@ -30,6 +30,18 @@ pub fn bind_all(
 ) -> Result<Outcome> {
     (request.reason, request.validate_only) = (write.reason.clone(), write.is_dry_run());
     let mut outcome = Outcome::Done;
+    send_all(client, entries, request, |response| {
+        show(response, write).map(|shown| outcome = outcome.max(shown))
+    })?;
+    Ok(outcome)
+}
+
+pub fn send_all(
+    client: &Client,
+    entries: &[Entry],
+    mut request: BatchBindRequest,
+    mut visit: impl FnMut(&BindResponse) -> Result<()>,
+) -> Result<()> {
     // A workload may come before what it refers to, and in another request.
     let mut entries: Vec<_> = entries.iter().filter(|entry| !entry.json.is_empty()).collect();
     entries.sort_by_key(|entry| !matches!(entry.object, Object::Definition(_)));
@@ -44,16 +56,14 @@ pub fn bind_all(
         loop {
             request.request_id = request_id();
             let page = client.call(async |to| to.placement().batch_bind(request.clone()).await)?;
-            for response in &page.responses {
-                outcome = outcome.max(show(response, write)?);
-            }
+            page.responses.iter().try_for_each(&mut visit)?;
             request.page_token = page.next_page_token;
             if request.page_token.is_empty() {
                 break;
             }
         }
     }
-    Ok(outcome)
+    Ok(())
 }
 
 pub fn show(response: &BindResponse, write: &Write) -> Result<Outcome> {

@@ -117,7 +117,7 @@ impl Entry {
 
     pub fn note_if_skipped(&self) {
         if let Object::Other { kind, name, .. } = &self.object {
-            let is_rule = [Kind::Rule, Kind::Group].iter().any(|it| it.as_str() == kind);
+            let is_rule = kind == "Node" || Kind::from_name(kind).is_some();
             let why = if is_rule {
                 "`muster apply` stores it"
             } else {

@@ -59,10 +59,10 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// Without privileges, as under the unit.
+    /// Without privileges, as under the unit. `-u` tells it from the checks, which are the same program.
     pub fn start_agent(&mut self, flags: &str) -> Result<()> {
         self.run(&format!(
-            "start-stop-daemon -S -c 999:999 -x /tools/muster-agent -- run --name {NODE} {flags}
+            "start-stop-daemon -S -u 999 -c 999:999 -x /tools/muster-agent -- run --name {NODE} {flags}
                 --aggregator {AGGREGATOR} --state-dir /state >/dev/console 2>&1 & echo $! >/tmp/agent"
         ))
     }

@@ -11,6 +11,7 @@ static NAMES: &str = include_str!("../../../data/amdgpu.ids");
 /// Adds what the driver shows, and returns the card's UUID.
 pub fn add_driver_facts(card: &Dir, device: &mut GpuDevice) -> String {
     device.product = card.parsed("product_name", line).unwrap_or_default();
+    device.vbios = card.detail("vbios_version");
     device.memory_bytes = card.number("mem_info_vram_total");
     if device.integrated {
         device.shared_memory_bytes = card.number("mem_info_gtt_total");

@@ -92,6 +92,7 @@ fn recall(before: &Inventory, device: &mut GpuDevice, uuid: &mut String) {
         (&mut device.product, Some(&old.product)),
         (&mut device.compute_capability, Some(&old.compute_capability)),
         (&mut device.nvlink_clique, Some(&old.nvlink_clique)),
+        (&mut device.vbios, Some(&old.vbios)),
         (uuid, old_uuid),
     ] {
         if let Some(then) = then.filter(|_| now.is_empty()) {
@@ -189,7 +190,7 @@ impl Card<'_> {
                 let path = format!("proc/driver/nvidia/gpus/{}/information", self.dir.name);
                 let told = root.parsed(&path, nvidia_information).unwrap_or_default();
                 let uuid;
-                (device.product, uuid, device.excluded) = told;
+                (device.product, device.vbios, uuid, device.excluded) = told;
                 uuid
             }
             Some(AMD) => amd::add_driver_facts(&self.dir, device),
@@ -209,12 +210,22 @@ fn nvidia_version(text: &str) -> Option<String> {
     text.lines().next()?.split_whitespace().find(is_version).and_then(word)
 }
 
-/// A card's model, its UUID and whether it is excluded. Until it has started a card, the driver
+/// A card's model, its VBIOS, its UUID and whether it is excluded. Until it has started a card, the driver
 /// writes "Unknown" and "GPU-???".
-fn nvidia_information(text: &str) -> Option<(String, String, bool)> {
+fn nvidia_information(text: &str) -> Option<(String, String, String, bool)> {
     let model = Some(field(text, "Model")?).filter(|model| *model != "Unknown");
     let uuid = field(text, "GPU UUID").filter(|uuid| !uuid.contains('?'));
+    // In capitals, as NVML has it.
+    let vbios = field(text, "Video BIOS")
+        .filter(|it| !it.contains('?'))
+        .unwrap_or_default()
+        .to_ascii_uppercase();
     let is_excluded =
         ["GPU Excluded", "Blacklisted"].iter().any(|it| field(text, it) == Some("Yes"));
-    Some((tidy(model.unwrap_or_default()), tidy(uuid.unwrap_or_default()), is_excluded))
+    Some((
+        tidy(model.unwrap_or_default()),
+        tidy(&vbios),
+        tidy(uuid.unwrap_or_default()),
+        is_excluded,
+    ))
 }

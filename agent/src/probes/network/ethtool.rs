@@ -1,4 +1,4 @@
-//! A port's top speed, which sysfs does not show. The request needs no privilege.
+//! A port's top speed and firmware, which sysfs does not show. The requests need no privilege.
 
 use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use nix::libc;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
+const GET_DRIVER_INFO: u32 = 0x03;
 const GET_LINK_SETTINGS: u32 = 0x4c;
 
 /// The speed of each of the kernel's `ETHTOOL_LINK_MODE_*` bits. Gaps are modes without a speed.
@@ -31,12 +32,40 @@ struct LinkSettings {
     masks: [u32; 3 * i8::MAX as usize],
 }
 
-pub fn max_speed(interface: &str) -> Option<u32> {
-    let flags = SockFlag::SOCK_CLOEXEC;
-    let socket = socket(AddressFamily::Inet, SockType::Datagram, flags, None).ok()?;
+/// `struct ethtool_drvinfo`.
+#[repr(C)]
+struct DriverInfo {
+    command: u32,
+    driver_and_version: [u8; 64],
+    firmware: [u8; 32],
+    rest: [u8; 96],
+}
+
+/// A structure that starts with a command, and has room for all that the kernel answers to it.
+trait Request {}
+impl Request for LinkSettings {}
+impl Request for DriverInfo {}
+
+pub fn open() -> Option<OwnedFd> {
+    socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None).ok()
+}
+
+pub fn firmware(socket: &OwnedFd, interface: &str) -> Option<String> {
+    let info = DriverInfo {
+        command: GET_DRIVER_INFO,
+        driver_and_version: [0; _],
+        firmware: [0; _],
+        rest: [0; _],
+    };
+    let bytes = ask(socket, interface, info)?.firmware;
+    let text = crate::host::tidy(&String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next()?));
+    Some(text).filter(|text| text != "N/A")
+}
+
+pub fn max_speed(socket: &OwnedFd, interface: &str) -> Option<u32> {
     // Asked for masks of the wrong length, the kernel answers with the right one, negated.
-    let words = request(&socket, interface, 0)?.mask_words.checked_neg()?;
-    let settings = request(&socket, interface, words)?;
+    let words = link_settings(socket, interface, 0)?.mask_words.checked_neg()?;
+    let settings = link_settings(socket, interface, words)?;
     fastest(settings.masks.get(..usize::try_from(words).ok()?)?)
 }
 
@@ -45,24 +74,28 @@ fn fastest(mask: &[u32]) -> Option<u32> {
     MODES.iter().filter(|(bits, _)| bits.clone().any(is_set)).map(|(_, speed)| *speed).max()
 }
 
-#[allow(unsafe_code)]
-fn request(socket: &OwnedFd, interface: &str, mask_words: i8) -> Option<LinkSettings> {
-    let mut settings = LinkSettings {
+fn link_settings(socket: &OwnedFd, interface: &str, mask_words: i8) -> Option<LinkSettings> {
+    let settings = LinkSettings {
         command: GET_LINK_SETTINGS,
         link: [0; _],
         mask_words,
         reserved: [0; _],
         masks: [0; _],
     };
+    ask(socket, interface, settings)
+}
+
+#[allow(unsafe_code)]
+fn ask<T: Request>(socket: &OwnedFd, interface: &str, mut data: T) -> Option<T> {
     let mut ifr_name = [0; libc::IFNAMSIZ];
     for (slot, byte) in ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(interface.bytes()) {
         *slot = byte as libc::c_char;
     }
-    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_data: (&raw mut settings).cast() };
+    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_data: (&raw mut data).cast() };
     let mut request = libc::ifreq { ifr_name, ifr_ifru };
-    // SAFETY: both structures outlive the call, and `masks` holds all that the kernel may write.
+    // SAFETY: both structures outlive the call, and a `Request` holds all that the kernel may write.
     let status = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &mut request) };
-    (status == 0).then_some(settings)
+    (status == 0).then_some(data)
 }
 
 #[cfg(test)]

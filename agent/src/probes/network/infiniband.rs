@@ -16,6 +16,7 @@ pub fn ports(look: &Look) -> Vec<InfinibandPort> {
         let device_file = function.as_ref().map(|it| {
             look.detail(|| pci::device_file(it, "infiniband_verbs", "uverbs", "infiniband"))
         });
+        let firmware = device.detail("fw_ver");
         for dir in device.children("ports", "") {
             let Ok(port) = dir.name.parse() else { continue };
             // Such as "4: ACTIVE".
@@ -24,6 +25,7 @@ pub fn ports(look: &Look) -> Vec<InfinibandPort> {
             ports.push(InfinibandPort {
                 device: device.name.clone(),
                 port,
+                firmware: firmware.clone(),
                 device_file: device_file.clone().unwrap_or_default(),
                 // A port that is down shows a default rate.
                 rate_mbps: (state == "ACTIVE").then(|| dir.parsed("rate", rate)).flatten(),

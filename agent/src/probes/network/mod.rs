@@ -47,7 +47,15 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
             *bridge = NetworkInterface { name, kind, ..NetworkInterface::default() };
         }
     }
-    let network = Network { interfaces, infiniband_ports: infiniband::ports(look) };
+    let infiniband_ports = infiniband::ports(look);
+    for port in interfaces
+        .iter_mut()
+        .filter(|it| it.physical && it.firmware.is_empty() && !it.pci_address.is_empty())
+    {
+        let same_card = infiniband_ports.iter().find(|other| other.pci_address == port.pci_address);
+        port.firmware = same_card.map(|it| it.firmware.clone()).unwrap_or_default();
+    }
+    let network = Network { interfaces, infiniband_ports };
     let mut inventory =
         Inventory { network: Some(network), identity: Some(identity), ..Inventory::default() };
     muster_parts::complete(&mut inventory);
@@ -154,8 +162,9 @@ fn add_device(look: &Look, dir: &Dir, device: &Dir, interface: &mut NetworkInter
     } else {
         interface.physical = true;
         interface.usb_id = usb::id_above(look, device);
-        if look.host.root.is_live() {
-            interface.max_speed_mbps = ethtool::max_speed(&dir.name);
+        if let Some(socket) = look.host.root.is_live().then(ethtool::open).flatten() {
+            interface.max_speed_mbps = ethtool::max_speed(&socket, &dir.name);
+            interface.firmware = ethtool::firmware(&socket, &dir.name).unwrap_or_default();
         }
     }
 }

@@ -6,7 +6,7 @@ use muster_model::Name;
 
 use crate::Draft;
 use crate::error::{Error, Result};
-use crate::state::{Attachment, Claimant, Node};
+use crate::state::{Attachment, Claimant, Kind, Node};
 
 const MOST_CLAIMANTS: usize = 8;
 /// A claimant that keeps trying is recorded again only this often.
@@ -47,6 +47,7 @@ impl Claim {
             return Ok(Verdict::Refused);
         }
 
+        draft.remove(Kind::Promise, &self.name);
         let epoch = draft.next_revision();
         let refused = holder.map(|holder| holder.refused.clone()).unwrap_or_default();
         draft.put(&self.name, Attachment { epoch, refused, ..self.attachment.clone() });

@@ -59,9 +59,7 @@ impl Target {
             Self::Named(names) => {
                 names.iter().map(|name| state.node(name).cloned()).collect::<Result<_>>()?
             }
-            Self::Matching(selector) => {
-                state.nodes.values().filter(|node| node.matches(selector)).cloned().collect()
-            }
+            Self::Matching(selector) => state.select(selector, "").cloned().collect(),
         };
         if nodes.len() > MOST_NODES {
             return Err(Error::Precondition(format!(
@@ -80,6 +78,9 @@ pub fn delete(name: &Name, draft: &mut Draft<'_>) -> Result<()> {
     }
     draft.remove(Kind::Enrolment, name);
     draft.remove(Kind::Attachment, name);
+    draft.remove(Kind::Promise, name);
+    let node = draft.state().nodes.get(name).cloned();
     draft.remove(Kind::Node, name);
+    node.iter().for_each(|node| super::declare::await_again(node, draft));
     Ok(())
 }

@@ -98,14 +98,35 @@ pub fn edited_set(edits: &[RuleEdit], state: &State) -> Result<RuleSet> {
     Ok(set)
 }
 
+/// The deletions of the objects of `source` that are not among `edits`.
+pub fn pruned(edits: &[RuleEdit], source: &Name, state: &State) -> Vec<RuleEdit> {
+    let listed: std::collections::BTreeSet<_> = edits.iter().map(RuleEdit::key).collect();
+    let missing = state
+        .rules
+        .iter()
+        .filter(|(key, rule)| rule.source.as_ref() == Some(source) && !listed.contains(*key));
+    missing
+        .map(|(_, rule)| RuleEdit {
+            object: None,
+            ..RuleEdit::store(rule.object.clone(), String::new())
+        })
+        .collect()
+}
+
 /// Stores the edits that change something, and starts their rollout.
-pub fn commit(edits: &[RuleEdit], reason: &str, draft: &mut Draft<'_>) {
-    let start = draft.next_revision();
+pub fn commit(edits: &[RuleEdit], source: Option<&Name>, reason: &str, draft: &mut Draft<'_>) {
+    let mut has_changed = false;
     for edit in edits {
+        let key = edit.key();
+        let old = draft.state().rules.get(&key).cloned();
+        let source = source.or_else(|| old.as_ref()?.source.as_ref()).cloned();
         if !edit.changes(draft.state()) {
+            if let Some(old) = old.filter(|old| old.source != source) {
+                draft.put(&key, Rule { source, ..Arc::unwrap_or_clone(old) });
+            }
             continue;
         }
-        let key = edit.key();
+        has_changed = true;
         let past = draft.state().rule_histories.get(&key).cloned().unwrap_or_default();
         let mut history = Arc::unwrap_or_clone(past);
         let stamp = Stamp {
@@ -114,20 +135,19 @@ pub fn commit(edits: &[RuleEdit], reason: &str, draft: &mut Draft<'_>) {
             time: draft.now(),
             reason: reason.into(),
             // Editing one part of an object is no consent to the taints in another.
-            from_cluster: edit.from_cluster
-                || draft.state().rules.get(&key).is_some_and(|old| old.stamp.from_cluster),
+            from_cluster: edit.from_cluster || old.is_some_and(|old| old.stamp.from_cluster),
         };
         let manifest = edit.object.as_ref().map(|object| object.manifest().into());
         history.push(Version { stamp: stamp.clone(), manifest });
         match edit.object.clone() {
             Some(object) => {
-                draft.put(&key, Rule { object, revision: draft.next_revision(), stamp })
+                draft.put(&key, Rule { object, revision: draft.next_revision(), stamp, source })
             }
             None => draft.remove(Kind::Rule, &key),
         }
         draft.put(&key, history);
     }
-    if draft.next_revision() > start {
+    if has_changed {
         forget_oldest_deleted(draft);
         draft.start_rollout((*draft.state().rollout).clone());
     }
@@ -155,7 +175,7 @@ pub fn find<'a, T>(
     wanted.find_map(|kind| Some((kind, stored.get(&Rule::key(kind, name))?))).ok_or_else(|| {
         let names = stored.keys().filter_map(|key| key.rsplit('/').next());
         let hint = did_you_mean(name, names.filter(|other| *other != name.as_str()));
-        let noun = if kind == Some(muster_rules::Kind::Group) { "group" } else { "rule" };
+        let noun = kind.map_or("rule", muster_rules::Kind::noun);
         Error::NotFound(format!("{noun} {} not found{hint}", quoted(name)))
     })
 }

@@ -36,6 +36,7 @@ impl Report {
             return Ok(draft.state().revision);
         }
 
+        let is_first = old.is_none();
         let mut node = match &old {
             Some(old) => Node::clone(old),
             None => {
@@ -54,6 +55,9 @@ impl Report {
             node.baseline = old.baseline.advanced(&old.machine(), &node.machine(), draft.now());
         }
         node.findings = node.findings.advanced(&node.machine(), draft.now());
+        if self.sections.iter().any(|section| section.id.kind == "identity") || is_first {
+            super::declare::welcome(&mut node, draft);
+        }
         node.last_report = self.mark.unwrap_or_default();
         node.unreachable = false;
         draft.put_node(node);

@@ -35,7 +35,7 @@ pub fn by_group<'a>(
         };
         let (group, [all, all_free]) = groups.entry(values).or_default();
         let is_available =
-            !node.operator.unschedulable && !node.unreachable && !node.is_fenced(state.rule_set());
+            !node.operator.unschedulable && !node.unreachable && !node.derived.is_fenced;
         let requested = state.placement.index.requested_of_what_is_left(&node.name);
         let free = |resource: &str| {
             let free = node

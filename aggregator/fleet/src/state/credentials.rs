@@ -34,16 +34,18 @@ pub enum Role {
     Scheduler,
     Admin,
     Join,
+    Reporter,
 }
 
 impl Role {
-    const ALL: [Self; 4] = [Self::Viewer, Self::Scheduler, Self::Admin, Self::Join];
+    const ALL: [Self; 5] = [Self::Viewer, Self::Scheduler, Self::Admin, Self::Join, Self::Reporter];
 
     pub fn includes(self, other: Self) -> bool {
         self == other
             || matches!(
                 (self, other),
-                (Self::Admin, Self::Scheduler | Self::Viewer) | (Self::Scheduler, Self::Viewer)
+                (Self::Admin, Self::Scheduler | Self::Viewer | Self::Reporter)
+                    | (Self::Scheduler, Self::Viewer)
             )
     }
 }
@@ -55,6 +57,7 @@ impl fmt::Display for Role {
             Self::Scheduler => "scheduler",
             Self::Admin => "admin",
             Self::Join => "join",
+            Self::Reporter => "reporter",
         })
     }
 }
@@ -64,7 +67,10 @@ impl FromStr for Role {
 
     fn from_str(text: &str) -> Result<Self, String> {
         Self::ALL.into_iter().find(|role| role.to_string() == text).ok_or_else(|| {
-            format!("{} is not a role; there are viewer, scheduler, admin and join", quoted(text))
+            format!(
+                "{} is not a role; there are viewer, scheduler, admin, reporter and join",
+                quoted(text)
+            )
         })
     }
 }
@@ -114,7 +120,7 @@ impl SignOuts {
     }
 }
 
-/// What a join token offers. It is empty for other roles.
+/// What a join token or a reporter's offers. It is empty for other roles.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JoinTerms {
@@ -122,6 +128,9 @@ pub struct JoinTerms {
     pub settings: OperatorSettings,
     /// If not empty, the only names that may be joined as, and consent to take them over.
     pub rejoin: Vec<Name>,
+    /// If not empty, the only nodes that a reporter may report.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<Name>,
 }
 
 /// One machine's right to speak for a node. Every certificate that carries its id is good until it

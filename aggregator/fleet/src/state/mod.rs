@@ -3,6 +3,7 @@
 //! Its maps are persistent, so a clone is a snapshot that costs next to nothing, and shares all that
 //! later changes leave alone.
 
+mod awaited;
 mod binding;
 mod breaker;
 mod change;
@@ -15,6 +16,7 @@ mod records;
 mod restraint;
 mod rule;
 mod section;
+mod selection;
 mod settings;
 mod story;
 
@@ -27,13 +29,14 @@ use muster_proto::Timestamp;
 use muster_rules::RuleSet;
 use rustc_hash::FxBuildHasher;
 
+pub use awaited::{Awaited, AwaitedMachines};
 pub use binding::{Binding, Lease, Namespace, Placement};
 pub use breaker::{Breaker, alarm_name};
 pub use change::{Cause, Change, NodeDiff, Origin};
 pub use credentials::{Authority, Enrolment, JoinTerms, Role, SiteSession, Token};
 pub use node::{Claimant, Node, ReportMark};
 pub use object::{Key, Kind, Object};
-pub use records::{Attachment, Progress, Receipt, Rollout};
+pub use records::{Attachment, Progress, Promise, Receipt, Rollout};
 pub use restraint::Restraint;
 pub use rule::{Rule, RuleHistory, Stamp, Version};
 pub use section::{Digest, Section, SectionCache, SectionId};
@@ -54,6 +57,10 @@ pub struct State {
     pub enrolments: OrdMap<Name, Arc<Enrolment>>,
     authorities: OrdMap<Name, Arc<Authority>>,
     pub attachments: OrdMap<Name, Arc<Attachment>>,
+    pub awaited: AwaitedMachines,
+    pub promises: OrdMap<Name, Arc<Promise>>,
+    /// Those promises, the first that is due first.
+    pub due_reports: OrdSet<(Timestamp, ArcStr)>,
     /// By [`Rule::key`], as are the histories.
     pub rules: OrdMap<ArcStr, Arc<Rule>>,
     pub rule_histories: OrdMap<ArcStr, Arc<RuleHistory>>,
@@ -108,6 +115,19 @@ impl State {
                 let new = object.and_then(|object| object.try_into().ok());
                 self.placement.index.define(&key.name, new).map(Into::into)
             }
+            Kind::Awaited => {
+                let new = object.and_then(|object| object.try_into().ok());
+                self.awaited.set(&key.name, new).map(Into::into)
+            }
+            Kind::Promise => {
+                let due = |state: &Self| {
+                    Some((state.promises.get(key.name.as_str())?.due, key.name.clone()))
+                };
+                due(self).inspect(|entry| _ = self.due_reports.remove(entry));
+                let old = replace(&mut self.promises, key, object);
+                self.due_reports.extend(due(self));
+                old
+            }
             Kind::Authority => replace(&mut self.authorities, key, object),
             Kind::Token => replace(&mut self.tokens, key, object),
             Kind::Enrolment => replace(&mut self.enrolments, key, object),
@@ -138,6 +158,13 @@ impl State {
             let names = self.nodes.keys().take(MOST_NAMES_SEARCHED).map(Name::as_str);
             Error::NotFound(format!("node {name:?} not found{}", did_you_mean(name, names)))
         })
+    }
+
+    /// Whether nothing would tell of this node's death.
+    pub fn is_unmonitored(&self, name: &Name) -> bool {
+        self.nodes.contains_key(name)
+            && !self.attachments.contains_key(name)
+            && !self.promises.contains_key(name)
     }
 
     /// A node or a binding.

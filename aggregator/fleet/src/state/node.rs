@@ -106,12 +106,19 @@ impl Node {
     pub fn derive(&self, rules: &RuleSet) -> Derived {
         let mut derived = self.derive_unrestrained(rules);
         self.restraint.iter().for_each(|restraint| restraint.impose(self, rules, &mut derived));
+        if !self.taints_for_faults(&derived, rules).is_empty() {
+            derived.is_fenced = true;
+        }
         derived.shared()
     }
 
     /// What `rules` alone make of it.
     pub fn derive_unrestrained(&self, rules: &RuleSet) -> Derived {
-        let mut derived = muster_rules::derive(&self.name, &self.facts(), rules, &self.operator);
+        self.completed(muster_rules::derive(&self.name, &self.facts(), rules, &self.operator))
+    }
+
+    /// Adds what no rule decides.
+    pub(super) fn completed(&self, mut derived: Derived) -> Derived {
         if let Some(joint) = self.joint.of(self) {
             joint.add_to(&mut derived);
         }
@@ -152,6 +159,14 @@ impl Node {
         let mut inventory = Inventory::default();
         self.sections.iter().for_each(|section| inventory.overlay(section.inventory()));
         inventory
+    }
+
+    /// Equal for as long as its identity section is.
+    pub(crate) fn identity_number(&self) -> Option<u64> {
+        self.sections
+            .iter()
+            .find(|section| section.id.kind == "identity")
+            .map(|section| section.number)
     }
 
     pub fn matches(&self, selector: &Selector) -> bool {

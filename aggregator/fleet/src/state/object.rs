@@ -7,8 +7,8 @@ use muster_placement::definition::Definition;
 use serde::Serialize;
 
 use super::{
-    Attachment, Authority, Binding, Enrolment, Namespace, Node, Receipt, Rollout, Rule,
-    RuleHistory, Settings, Token,
+    Attachment, Authority, Awaited, Binding, Enrolment, Namespace, Node, Promise, Receipt, Rollout,
+    Rule, RuleHistory, Settings, Token,
 };
 
 macro_rules! objects {
@@ -94,6 +94,8 @@ objects! {
     Binding = "binding",
     Namespace = "namespace",
     Definition = "definition",
+    Awaited = "awaited",
+    Promise = "promise",
 }
 
 impl Object {

@@ -44,6 +44,14 @@ impl Attachment {
     }
 }
 
+/// A script's word that it will report a node again. It is kept apart from the node, so that a report
+/// which changes nothing else wakes no watcher.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Promise {
+    pub seconds: u32,
+    pub due: Timestamp,
+}
+
 /// What nodes are derived with, and how far the fleet has been brought up to it. There is one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

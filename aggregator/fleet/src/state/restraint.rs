@@ -6,7 +6,7 @@
 use muster_hardware::{CLASS_LABEL, LossKind};
 use muster_model::{Derived, Effect, LabelValue, Sourced, Taint};
 use muster_proto::Timestamp;
-use muster_rules::RuleSet;
+use muster_rules::{Kind, RuleSet, derive_without_specs};
 use serde::{Deserialize, Serialize};
 
 use super::{Node, State};
@@ -52,13 +52,18 @@ impl Restraint {
         let mut new_sections = Node::sections_not_in(Some(new), Some(old));
         let may_lose_gpus = !old.derived.taints.is_empty()
             && new_sections.any(|it| matches!(&*it.id.kind, "gpu" | "pci"));
-        if !new.is_unwell() && !may_lose_gpus && own == Self::default() {
+        let may_fall_short = !state.rule_set().of_kind(Kind::Spec).is_empty();
+        if !new.is_unwell() && !may_lose_gpus && !may_fall_short && own == Self::default() {
             return None;
         }
 
         // By today's rules, so that a rollout which has yet to come by is not taken for a fault.
         let rules = state.rule_set();
-        let [before, after] = [old, new].map(|node| node.derive_unrestrained(rules));
+        // What follows from an operator's edit, such as falling under a spec, has had a person's word.
+        let edited = (old.operator != new.operator)
+            .then(|| Node { operator: new.operator.clone(), ..old.clone() });
+        let [before, after] =
+            [edited.as_ref().unwrap_or(old), new].map(|node| node.derive_unrestrained(rules));
         let for_faults = new.taints_for_faults(&after, rules);
         own.held.retain(|held| for_faults.iter().any(|it| it.value.same_slot(held)));
         let fresh = for_faults.iter().map(|it| &it.value).filter(|it| !before.has_taint_like(it));
@@ -104,22 +109,24 @@ impl Node {
         former.or_else(|| self.derived.label(CLASS_LABEL)).cloned().unwrap_or_default()
     }
 
-    /// Whether a loss or a finding keeps work off it.
-    pub fn is_fenced(&self, rules: &RuleSet) -> bool {
-        !self.taints_for_faults(&self.derived, rules).is_empty()
-    }
-
     pub fn taints_held_since(&self) -> Option<Timestamp> {
         self.restraint.as_ref()?.held_since
     }
 
-    /// The taints in `derived` that keep work away, and that it would not have without its losses and findings.
-    fn taints_for_faults(&self, derived: &Derived, rules: &RuleSet) -> Vec<Sourced<Taint>> {
-        if !self.is_unwell() || derived.taints.is_empty() {
+    /// The taints in `derived` that keep work away, and that it would not have without its losses,
+    /// findings and mismatches.
+    pub(super) fn taints_for_faults(
+        &self,
+        derived: &Derived,
+        rules: &RuleSet,
+    ) -> Vec<Sourced<Taint>> {
+        if derived.taints.is_empty() || !self.is_unwell() && derived.shortfalls().next().is_none() {
             return Vec::new();
         }
         let (baseline, findings) = Default::default();
-        let if_well = Self { baseline, findings, ..self.clone() }.derive_unrestrained(rules);
+        let well = Self { baseline, findings, ..self.clone() };
+        let if_well =
+            well.completed(derive_without_specs(&well.name, &well.facts(), rules, &well.operator));
         let repels =
             derived.taints.iter().filter(|taint| taint.value.effect != Effect::PreferNoSchedule);
         repels.filter(|taint| !if_well.has_taint_like(&taint.value)).cloned().collect()

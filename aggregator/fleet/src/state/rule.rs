@@ -13,7 +13,7 @@ const MOST_VERSIONS: usize = 20;
 /// Every change logs the whole history, so large objects keep fewer versions.
 const MOST_HISTORY_BYTES: usize = 3 << 20;
 
-/// A `NodeFeatureRule` or `NodeFeatureGroup`.
+/// A `NodeFeatureRule`, `NodeFeatureGroup` or `HardwareSpec`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rule {
     #[serde(rename = "manifest", with = "as_manifest")]
@@ -21,6 +21,9 @@ pub struct Rule {
     /// The revision of its last change.
     pub revision: u64,
     pub stamp: Stamp,
+    /// Whose files last held it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Name>,
 }
 
 impl Rule {
@@ -28,7 +31,7 @@ impl Rule {
     pub fn key(kind: Kind, name: &Name) -> ArcStr {
         match kind {
             Kind::Rule => name.as_str().into(),
-            Kind::Group => format!("group/{name}").into(),
+            _ => format!("{}/{name}", kind.noun()).into(),
         }
     }
 

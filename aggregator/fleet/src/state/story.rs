@@ -2,43 +2,112 @@
 
 use std::collections::BTreeSet;
 
-use muster_hardware::finding_in_words;
-use muster_model::{Change, DEFAULT_HOLD, Hold, LabelValue, diff_maps};
+use muster_hardware::{event, finding_in_words};
+use muster_model::text::quoted;
+use muster_model::{ArcStr, Change, DEFAULT_HOLD, Hold, LabelKey, LabelValue, Mismatch, diff_maps};
 use muster_proto::Timestamp;
-use muster_proto::v1::{Finding, NodeEvent};
+use muster_proto::v1::{Finding, HardwareLoss, NodeEvent};
 
 use super::{Cause, Claimant, Node, Origin};
 
+const RAISED: &str = "raised";
+const ENDED: &str = "ended";
+const ACCEPTED: &str = "accepted";
+
 pub fn events(old: Option<&Node>, new: Option<&Node>, origin: &Origin) -> Vec<NodeEvent> {
-    let of_node = |description| NodeEvent { subject: "node".into(), description };
-    let of_finding = |description| NodeEvent { subject: "finding".into(), description };
     let (old, new) = match (old, new) {
         (Some(old), Some(new)) => (old, new),
-        (None, new) => {
-            let first = new.into_iter().flat_map(|node| node.findings.standing());
-            let first =
-                first.map(|it| of_finding(format!("{}: {}", it.severity, finding_in_words(&it))));
-            return [of_node("registered".into())].into_iter().chain(first).collect();
+        (None, Some(new)) => {
+            let findings = new.findings.standing().map(|it| of_finding(&it, RAISED, &it.severity));
+            let mismatches = new.derived.shortfalls().map(|it| of_mismatch(it, RAISED));
+            return [of_node("registered", "registered")]
+                .into_iter()
+                .chain(findings)
+                .chain(mismatches)
+                .collect();
         }
-        (_, None) => return vec![of_node("deleted".into())],
+        (_, None) => return vec![of_node("deleted", "deleted")],
     };
-    let mut events: Vec<_> = standing(old, new, origin).into_iter().map(of_node).collect();
+    let mut events = standing(old, new, origin);
     if Node::sections_not_in(Some(new), Some(old)).next().is_some() {
         events.extend(muster_hardware::events(&old.machine(), &new.machine()));
     }
-    let of_drift = |description| NodeEvent { subject: "drift".into(), description };
-    events.extend(drift(old, new, origin).into_iter().map(of_drift));
-    events.extend(findings(old, new, origin).into_iter().map(of_finding));
+    events.extend(drift(old, new, origin));
+    events.extend(findings(old, new, origin));
+    let [before, after] = [old, new].map(|node| node.derived.shortfalls());
+    let ended = before.clone().filter(|old| {
+        after.clone().all(|new| (&new.spec, &new.requirement) != (&old.spec, &old.requirement))
+    });
+    events.extend(ended.map(|it| of_mismatch(it, ENDED)));
+    events.extend(
+        after.filter(|new| before.clone().all(|old| old != *new)).map(|it| of_mismatch(it, RAISED)),
+    );
+    events.extend(
+        diff_maps(&old.operator.annotations, &new.operator.annotations)
+            .into_iter()
+            .map(of_annotation),
+    );
     events
 }
 
-fn standing(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
-    let mut sentences = Vec::new();
-    if old.unreachable != new.unreachable {
-        sentences.push(if new.unreachable { "unreachable" } else { "reachable again" }.into());
+fn of_node(action: &str, description: impl Into<String>) -> NodeEvent {
+    event("node", action, description.into())
+}
+
+fn of_finding(finding: &Finding, action: &str, opening: &str) -> NodeEvent {
+    let (device, serial) = (finding.device.clone(), finding.serial.clone());
+    let part = match finding.check.split(['-', '/']).next().unwrap_or_default() {
+        part @ ("gpu" | "disk" | "memory") => part,
+        "nvme" => "disk",
+        "pcie" => "pci",
+        "link" => "nic",
+        _ => "",
+    };
+    let description = format!("{opening}: {}", finding_in_words(finding));
+    NodeEvent { part: part.into(), device, serial, ..event("finding", action, description) }
+}
+
+fn of_loss(loss: &HardwareLoss, action: &str, opening: &str) -> NodeEvent {
+    let part = match &*loss.kind {
+        "link" => "nic",
+        "pcie" => "pci",
+        kind => kind,
+    };
+    let (part, device, serial) = (part.into(), loss.device.clone(), loss.serial.clone());
+    NodeEvent {
+        part,
+        device,
+        serial,
+        ..event("drift", action, format!("{opening}: {}", loss.message))
+    }
+}
+
+fn of_mismatch(mismatch: &Mismatch, action: &str) -> NodeEvent {
+    let description = match action {
+        RAISED => format!("falls short of {mismatch}"),
+        _ => format!("no longer falls short of {}", mismatch.title()),
+    };
+    NodeEvent { device: mismatch.title(), ..event("spec", action, description) }
+}
+
+fn of_annotation(Change { key, old, new }: Change<LabelKey, ArcStr>) -> NodeEvent {
+    let (action, description) = match (old.as_deref().map(quoted), new.as_deref().map(quoted)) {
+        (Some(was), Some(is)) => ("changed", format!("annotation {key}: {was} -> {is}")),
+        (None, Some(is)) => ("added", format!("annotation +{key}={is}")),
+        (_, None) => ("removed", format!("annotation -{key}")),
+    };
+    NodeEvent { device: key.to_string(), ..event("annotation", action, description) }
+}
+
+fn standing(old: &Node, new: &Node, origin: &Origin) -> Vec<NodeEvent> {
+    let (mut events, mut sentences) = (Vec::new(), Vec::new());
+    match (old.unreachable, new.unreachable) {
+        (false, true) => events.push(of_node("unreachable", "unreachable")),
+        (true, false) => events.push(of_node("reachable", "reachable again")),
+        _ => {}
     }
     if old.operator != new.operator {
-        sentences.extend(holds(old, new));
+        events.extend(holds(old, new));
     }
     let [were_held, held] = [old, new].map(|node| &node.derived.held_taints);
     let newly_held = held.iter().filter(|taint| !were_held.contains(taint));
@@ -67,10 +136,11 @@ fn standing(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
                 .push(format!("another machine, at {}, was refused this name", claimant.address));
         }
     }
-    sentences
+    events.extend(sentences.into_iter().map(|words| of_node("changed", words)));
+    events
 }
 
-fn drift(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
+fn drift(old: &Node, new: &Node, origin: &Origin) -> Vec<NodeEvent> {
     if old.baseline == new.baseline {
         return Vec::new();
     }
@@ -83,12 +153,13 @@ fn drift(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
     let ended = before.iter().filter(|loss| {
         !standing.contains(&(&loss.device, &loss.kind)) && !reworded.contains(&loss.since_time)
     });
-    let outcome = if origin.cause == Cause::OPERATOR { "accepted" } else { "repaired" };
-    let ended = ended.map(|loss| format!("{outcome}: {}", loss.message));
-    ended.chain(raised.map(|loss| format!("drift: {}", loss.message))).collect()
+    let (action, outcome) =
+        if origin.cause == Cause::OPERATOR { (ACCEPTED, ACCEPTED) } else { (ENDED, "repaired") };
+    let ended = ended.map(|loss| of_loss(loss, action, outcome));
+    ended.chain(raised.map(|loss| of_loss(loss, RAISED, "drift"))).collect()
 }
 
-fn holds(old: &Node, new: &Node) -> Vec<String> {
+fn holds(old: &Node, new: &Node) -> Vec<NodeEvent> {
     let sentence = |change: Change<LabelValue, Hold>| {
         let name = if change.key.as_str() == DEFAULT_HOLD {
             String::new()
@@ -96,20 +167,21 @@ fn holds(old: &Node, new: &Node) -> Vec<String> {
             format!(" (hold {})", change.key)
         };
         match change.new.map(|hold| hold.until) {
-            Some(Some(seconds)) => {
-                format!("cordoned{name} until {}", Timestamp { seconds, nanos: 0 })
-            }
-            Some(None) => format!("cordoned{name}"),
+            Some(Some(seconds)) => of_node(
+                "cordoned",
+                format!("cordoned{name} until {}", Timestamp { seconds, nanos: 0 }),
+            ),
+            Some(None) => of_node("cordoned", format!("cordoned{name}")),
             None if new.operator.unschedulable => {
-                format!("hold {} lifted; still cordoned", change.key)
+                of_node("changed", format!("hold {} lifted; still cordoned", change.key))
             }
-            None => format!("uncordoned{name}"),
+            None => of_node("uncordoned", format!("uncordoned{name}")),
         }
     };
     diff_maps(&old.operator.holds(), &new.operator.holds()).into_iter().map(sentence).collect()
 }
 
-fn findings(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
+fn findings(old: &Node, new: &Node, origin: &Origin) -> Vec<NodeEvent> {
     if old.findings == new.findings {
         return Vec::new();
     }
@@ -117,9 +189,9 @@ fn findings(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
     let goes_on = |a: &Finding, b: &Finding| {
         (&a.check, &a.device, a.since_time) == (&b.check, &b.device, b.since_time)
     };
-    let outcome = if origin.cause == Cause::OPERATOR { "accepted" } else { "ended" };
+    let outcome = if origin.cause == Cause::OPERATOR { ACCEPTED } else { ENDED };
     let ended = before.iter().filter(|old| !after.iter().any(|new| goes_on(old, new)));
-    let ended = ended.map(|finding| format!("{outcome}: {}", finding_in_words(finding)));
+    let ended = ended.map(|finding| of_finding(finding, outcome, outcome));
     let raised = after.iter().filter_map(|new| {
         let again = match before.iter().find(|old| goes_on(old, new)) {
             Some(old) if (&old.severity, &old.message) != (&new.severity, &new.message) => "",
@@ -127,7 +199,7 @@ fn findings(old: &Node, new: &Node, origin: &Origin) -> Vec<String> {
             Some(_) => return None,
             None => "",
         };
-        Some(format!("{}{again}: {}", new.severity, finding_in_words(new)))
+        Some(of_finding(new, RAISED, &format!("{}{again}", new.severity)))
     });
     ended.chain(raised).collect()
 }

@@ -239,6 +239,17 @@ impl Index {
         self.names.slot(name).filter(|slot| self.live.contains(*slot))
     }
 
+    /// The nodes that `selector` matches, in no order, unless there are more than `most`.
+    pub fn few_matching(
+        &self,
+        selector: &muster_model::Selector,
+        most: usize,
+    ) -> Option<Vec<&Name>> {
+        let mut nodes = self.all_nodes();
+        selector.0.iter().for_each(|required| self.labels.retain(&mut nodes, required));
+        (nodes.count_ones(..) <= most).then(|| nodes.ones().map(|slot| self.name(slot)).collect())
+    }
+
     pub(crate) fn slot_count(&self) -> usize {
         self.live.len()
     }

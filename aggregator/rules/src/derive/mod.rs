@@ -3,6 +3,7 @@
 mod gathered;
 mod memo;
 mod resources;
+mod specs;
 
 use muster_model::{Derived, Name, OperatorSettings, Source};
 use muster_template::{Budget, Failure};
@@ -12,6 +13,7 @@ use crate::language::{Expanded, Rule};
 use crate::{Kind, RuleSet, SectionFacts};
 use gathered::{Gathered, sourced};
 pub(crate) use memo::Memo;
+pub(crate) use specs::{Verdicts, judge};
 
 /// Derives a node. Precedence: built-in, then feature files, then rules, then the operator.
 pub fn derive(
@@ -20,7 +22,34 @@ pub fn derive(
     rules: &RuleSet,
     operator: &OperatorSettings,
 ) -> Derived {
+    with_specs(name, sections, rules, &mut |sections| {
+        derive_without_specs(name, sections, rules, operator)
+    })
+}
+
+/// The same, as if there were no specs.
+pub fn derive_without_specs(
+    name: &Name,
+    sections: &[&SectionFacts],
+    rules: &RuleSet,
+    operator: &OperatorSettings,
+) -> Derived {
     with_operator(recall_or_run(name, sections, rules, &mut |_, _, _| {}), operator)
+}
+
+/// Specs select by the labels that rules give, and rules see where a node falls short. So the
+/// few nodes that do are derived a second time.
+pub(crate) fn with_specs(
+    name: &Name,
+    sections: &[&SectionFacts],
+    rules: &RuleSet,
+    derive: &mut dyn FnMut(&[&SectionFacts]) -> Derived,
+) -> Derived {
+    let unjudged = derive(sections);
+    let Some(verdict) = judge(name, sections, rules, &unjudged) else { return unjudged };
+    verdict.record(
+        verdict.facts.as_ref().map_or(unjudged, |facts| derive(&[sections, &[facts]].concat())),
+    )
 }
 
 /// What a rule came to: `None` for a miss.
@@ -46,6 +75,9 @@ pub(crate) fn with_operator(mut derived: Derived, operator: &OperatorSettings) -
         derived.labels = derived.labels.edited(labels);
     }
     operator.taints.iter().for_each(|taint| derived.set_taint(taint.clone(), Source::Operator));
+    for (key, value) in &operator.annotations {
+        derived.annotations.insert(key.clone(), sourced(value.clone(), &Source::Operator));
+    }
     for (resource, amount) in &operator.reserved {
         resources::reserve(&mut derived.allocatable, resource, *amount);
     }
@@ -68,14 +100,13 @@ pub(crate) fn run_rules<'a>(
         node.remember(expanded.iter().flat_map(|expanded| rule.back_references(expanded)));
         expanded
     };
-    let of_kind = |kind| rules.objects().iter().filter(move |object| object.kind() == kind);
-    for rule in of_kind(Kind::Rule).flat_map(|object| &object.rules) {
+    for rule in rules.of_kind(Kind::Rule).iter().flat_map(|object| &object.rules) {
         if let Some(expanded) = run(rule, node, &mut gathered) {
             gathered.add_rule(rule, expanded);
         }
     }
     gathered.settle(node, &rules.filter);
-    for group in of_kind(Kind::Group) {
+    for group in rules.of_kind(Kind::Group) {
         node.forget();
         let matches = group.rules.iter().filter_map(|rule| run(rule, node, &mut gathered));
         if matches.count() > 0 {

@@ -33,12 +33,13 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
         "gpu.device",
         "address class vendor device vendor_name product family driver driver_version \
          compute_capability memory_bytes memory_mib memory_gib numa_node usable integrated \
-         shared_memory_bytes shared_memory_gib compute_partition memory_partition",
+         shared_memory_bytes shared_memory_gib compute_partition memory_partition vbios",
     ),
     ("gpu.info", "count present_count"),
     ("hardware.drift", "cpu memory gpu nic disk link pcie"),
     ("hardware.finding", "check device severity message"),
     ("hardware.info", "class drift"),
+    ("hardware.mismatch", "spec requirement"),
     ("kernel.config", OPEN),
     ("kernel.enabledmodule", OPEN),
     ("kernel.kvm", "enabled"),
@@ -58,9 +59,9 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
     (
         "network.interface",
         "name kind physical operstate speed_mbps max_speed_mbps duplex mtu driver pci_address \
-         numa_node master parent vlan_id bond_mode role",
+         numa_node master parent vlan_id bond_mode role firmware",
     ),
-    ("network.rdma", "device port state link_layer rate_mbps pci_address"),
+    ("network.rdma", "device port state link_layer rate_mbps pci_address firmware"),
     ("network.virtual", "name operstate speed mtu"),
     (
         "pci.device",
@@ -80,6 +81,7 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
          path_count numa_node",
     ),
     ("storage.info", "disk_count total_bytes"),
+    ("system.bmc", "firmware"),
     ("system.dmiid", DMI_FIELDS),
     ("system.name", "nodename"),
     ("system.osrelease", OPEN),

@@ -54,6 +54,12 @@ pub(super) fn features(inventory: &Inventory) -> Vec<Feature> {
         let disks = storage.disks.iter().filter(holds_data);
         all.push(Feature::of_devices("storage.disk", disks.map(disk)));
     }
+    if let Some(bmc) = &inventory.bmc {
+        all.push(Feature::of_attributes(
+            "system.bmc",
+            Fields::default().text("firmware", &bmc.firmware),
+        ));
+    }
     if let Some(health) = &inventory.health {
         all.push(Feature::of_devices(
             super::hardware::FINDING,
@@ -142,6 +148,7 @@ fn gpu_device(gpu: &GpuDevice) -> Fields {
         .known("shared_memory_gib", gpu.shared_memory_bytes.map(nearest_gib))
         .text("compute_partition", &gpu.compute_partition)
         .text("memory_partition", &gpu.memory_partition)
+        .text("vbios", &gpu.vbios)
 }
 
 /// Cards report a little less than their nominal size, which is what people compare with.
@@ -167,6 +174,7 @@ fn interface(interface: &NetworkInterface) -> Fields {
         .known("vlan_id", interface.vlan_id)
         .text("bond_mode", &interface.bond_mode)
         .text("role", role::shown(&interface.role))
+        .text("firmware", &interface.firmware)
 }
 
 fn rdma(port: &InfinibandPort) -> Fields {
@@ -177,6 +185,7 @@ fn rdma(port: &InfinibandPort) -> Fields {
         .text("link_layer", &port.link_layer)
         .known("rate_mbps", port.rate_mbps)
         .text("pci_address", &port.pci_address)
+        .text("firmware", &port.firmware)
 }
 
 fn disk(disk: &Disk) -> Fields {

@@ -1,9 +1,9 @@
-//! A node's hardware class, drift and findings, which belong to no one section.
+//! A node's hardware class, drift, findings and mismatches, which belong to no one section.
 
 use std::sync::{LazyLock, OnceLock};
 
-use muster_hardware::{DRIFT_LABEL, LossKind, class_of};
-use muster_model::{LabelKey, LabelValue, label_value};
+use muster_hardware::{DRIFT_LABEL, LossKind, MISMATCH_LABEL, class_of};
+use muster_model::{LabelKey, LabelValue, Mismatch, label_value};
 
 use super::{Feature, Fields, NodeView, SectionFacts};
 use crate::builtin::BuiltIns;
@@ -12,11 +12,29 @@ pub(super) const INFO: &str = "hardware.info";
 pub(super) const DRIFT: &str = "hardware.drift";
 pub(super) const FINDING: &str = "hardware.finding";
 
+pub(super) const MISMATCH: &str = "hardware.mismatch";
+pub(super) static NO_MISMATCH: LazyLock<Feature> =
+    LazyLock::new(|| Feature::of_devices(MISMATCH, []));
 pub(super) static NO_FINDING: LazyLock<Feature> =
     LazyLock::new(|| Feature::of_devices(FINDING, []));
 pub(super) static NO_DRIFT: LazyLock<Feature> = LazyLock::new(|| Feature::of_flags(DRIFT, []));
 
 impl SectionFacts {
+    /// What to add to the sections of a node that falls short of a spec, if it does.
+    pub(crate) fn of_mismatches(mismatches: &[Mismatch]) -> Option<Self> {
+        let describe = |it: &Mismatch| {
+            Fields::default().set("spec", &it.spec).set("requirement", &it.requirement)
+        };
+        let feature =
+            Feature::of_devices(MISMATCH, mismatches.iter().filter(|it| !it.unknown).map(describe));
+        let machine = vec![(LabelKey::literal(MISMATCH_LABEL), label_value("true"))];
+        (!feature.devices.is_empty()).then(|| Self {
+            features: [feature].into(),
+            built_ins: Some(BuiltIns { machine, ..BuiltIns::default() }.into()),
+            ..Self::default()
+        })
+    }
+
     /// What to add to the sections of a node that has these losses, if it has any.
     pub fn of_drift(losses: impl Iterator<Item = LossKind>) -> Option<&'static Self> {
         const SETS: usize = 1 << LossKind::ALL.len();

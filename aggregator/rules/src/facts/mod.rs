@@ -163,6 +163,7 @@ impl<'a> NodeView<'a> {
             hardware::INFO => Some(self.hardware_info.get_or_init(|| self.describe_hardware())),
             hardware::DRIFT => reported().or(Some(&hardware::NO_DRIFT)),
             hardware::FINDING => reported().or(Some(&hardware::NO_FINDING)),
+            hardware::MISMATCH => reported().or(Some(&hardware::NO_MISMATCH)),
             _ => reported(),
         }
     }

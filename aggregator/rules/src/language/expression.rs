@@ -119,6 +119,28 @@ impl Expression {
         })
     }
 
+    /// Such as `at least 8`, for a spec's report.
+    pub fn in_words(&self) -> String {
+        let value = |separator| {
+            self.value.iter().take(8).map(String::as_str).collect::<Vec<_>>().join(separator)
+        };
+        match self.op {
+            In => value(" or "),
+            NotIn => format!("not {}", value(" or ")),
+            InRegexp => format!("like {}", value(" or ")),
+            Exists => "present".into(),
+            DoesNotExist => "absent".into(),
+            IsTrue => "true".into(),
+            IsFalse => "false".into(),
+            Gt => format!("over {}", value("")),
+            Ge => format!("at least {}", value("")),
+            Lt => format!("under {}", value("")),
+            Le => format!("at most {}", value("")),
+            GtLt => format!("between {}", value(" and ")),
+            GeLe => format!("from {}", value(" to ")),
+        }
+    }
+
     pub fn wants_absence(&self) -> bool {
         self.op == DoesNotExist
     }
@@ -162,10 +184,11 @@ fn comparison(op: Operator, values: &[String], value_type: &str) -> Result<Test,
         "" => Scale::Integer,
         "version" => Scale::Version,
         "quantity" => Scale::Quantity,
+        "firmware" => Scale::Firmware,
         _ => {
             let typed = quoted(value_type);
             return Err(format!(
-                "unknown type {typed}; use version, quantity, or none for integers"
+                "unknown type {typed}; use version, firmware, quantity, or none for integers"
             ));
         }
     };
@@ -182,13 +205,13 @@ fn comparison(op: Operator, values: &[String], value_type: &str) -> Result<Test,
     };
     let bounds = values.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     let edge = if matches!(op, Ge | Le | GeLe) { Bound::Included } else { Bound::Excluded };
-    let range = match bounds[..] {
+    let range = match &bounds[..] {
         [low, high] if low >= high && scale != Scale::Version => {
             return Err(format!("the first value of {op} must be less than the second"));
         }
-        [low, high] => (edge(low), edge(high)),
-        [low] if matches!(op, Gt | Ge) => (edge(low), Bound::Unbounded),
-        [high] => (Bound::Unbounded, edge(high)),
+        [low, high] => (edge(low.clone()), edge(high.clone())),
+        [low] if matches!(op, Gt | Ge) => (edge(low.clone()), Bound::Unbounded),
+        [high] => (Bound::Unbounded, edge(high.clone())),
         _ => return Err(format!("{op} has the wrong number of values")),
     };
     Ok(Test::Within(scale, range))

@@ -11,6 +11,7 @@ mod rule;
 mod run;
 mod scale;
 mod selections;
+mod spec;
 mod term;
 
 pub use hardware::HardwareMatcher;
@@ -19,4 +20,5 @@ pub use reader::Finding;
 pub use report::{Miss, TermReport};
 pub(crate) use rule::Rule;
 pub(crate) use run::Expanded;
+pub use scale::is_older_firmware;
 pub(crate) use term::Term;

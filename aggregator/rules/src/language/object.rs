@@ -1,4 +1,4 @@
-//! `NodeFeatureRule` and `NodeFeatureGroup` objects.
+//! `NodeFeatureRule`, `NodeFeatureGroup` and `HardwareSpec` objects.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use muster_model::text::{did_you_mean, nearest, quoted};
 use muster_model::yaml::{self, Field};
-use muster_model::{Name, Source};
+use muster_model::{Name, Selector, Source};
 use serde::Serialize;
 
 use super::reader::{Finding, Reader};
 use super::rule::Rule;
+use super::spec::read_selector;
 use crate::LabelSettings;
 use crate::settings::LabelFilter;
 
@@ -29,11 +30,12 @@ const LARGEST_MANIFEST: usize = 1 << 20;
 pub enum Kind {
     Rule,
     Group,
+    Spec,
 }
 
 impl Kind {
     /// In running order.
-    pub const ALL: [Self; 2] = [Self::Rule, Self::Group];
+    pub const ALL: [Self; 3] = [Self::Rule, Self::Group, Self::Spec];
 
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.as_str() == name)
@@ -43,7 +45,22 @@ impl Kind {
         match self {
             Self::Rule => "NodeFeatureRule",
             Self::Group => "NodeFeatureGroup",
+            Self::Spec => "HardwareSpec",
         }
+    }
+
+    /// What people call it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Rule => "rule",
+            Self::Group => "group",
+            Self::Spec => "spec",
+        }
+    }
+
+    /// The first is the one that is stored.
+    pub fn api_versions(self) -> &'static [&'static str] {
+        if self == Self::Spec { &["muster/v1"] } else { &API_VERSIONS }
     }
 
     /// The kind of a Kubernetes object, which must be one of these.
@@ -51,9 +68,10 @@ impl Kind {
         let field = object.require("kind")?;
         let typed = field.text()?;
         Self::from_name(typed).ok_or_else(|| {
-            let [rule, group] = Self::ALL.map(Self::as_str);
-            let hint = did_you_mean(typed, [rule, group]);
-            field.error(format!("expected {rule} or {group}, found {}{hint}", quoted(typed)))
+            let [rule, group, spec] = Self::ALL.map(Self::as_str);
+            let hint = did_you_mean(typed, [rule, group, spec]);
+            field
+                .error(format!("expected {rule}, {group} or {spec}, found {}{hint}", quoted(typed)))
         })
     }
 
@@ -62,7 +80,7 @@ impl Kind {
     pub fn is_meant_by(object: &Field) -> bool {
         let text = |key| object.text_of(key).ok().flatten().unwrap_or_default();
         match text("kind") {
-            "" => API_VERSIONS.contains(&text("apiVersion")),
+            "" => Self::ALL.iter().any(|kind| kind.api_versions().contains(&text("apiVersion"))),
             kind => nearest(kind, Self::ALL.map(Self::as_str)).is_some(),
         }
     }
@@ -71,17 +89,20 @@ impl Kind {
         match self {
             Self::Rule => "rules",
             Self::Group => "featureGroupRules",
+            Self::Spec => "requirements",
         }
     }
 }
 
-/// One compiled `NodeFeatureRule` or `NodeFeatureGroup`.
+/// One compiled object.
 #[derive(Debug)]
 pub struct RuleObject {
     kind: Kind,
     name: Name,
     manifest: String,
     pub(crate) rules: Vec<Rule>,
+    /// For a spec, the nodes that must meet it.
+    pub(crate) selector: Selector,
 }
 
 /// An object as it was read from a file.
@@ -99,7 +120,15 @@ struct Manifest<'a> {
     api_version: &'a str,
     kind: &'a str,
     metadata: Metadata<'a>,
-    spec: BTreeMap<&'a str, &'a [Rule]>,
+    spec: Body<'a>,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    selector: Option<String>,
+    #[serde(flatten)]
+    rules: BTreeMap<&'a str, &'a [Rule]>,
 }
 
 #[derive(Serialize)]
@@ -179,35 +208,49 @@ impl RuleObject {
 fn read(object: &Field, filter: &LabelFilter) -> yaml::Result<Loaded> {
     let kind = Kind::read(object)?;
     let api_version = object.require("apiVersion")?;
-    if !API_VERSIONS.contains(&api_version.text()?) {
-        return Err(api_version.error(format!("must be {}", API_VERSIONS[0])));
+    if !kind.api_versions().contains(&api_version.text()?) {
+        return Err(api_version.error(format!("must be {}", kind.api_versions()[0])));
     }
     let (metadata, spec) = (object.require("metadata")?, object.require("spec")?);
     object.allow_only(&["apiVersion", "kind", "metadata", "spec", "status"])?;
     metadata.allow_only(&METADATA_FIELDS.split(' ').collect::<Vec<_>>())?;
     let name: Name = metadata.require("name")?.parse()?;
-    spec.allow_only(&[kind.list_field()])?;
+    let fields = [kind.list_field(), "selector"];
+    spec.allow_only(if kind == Kind::Spec { &fields } else { &fields[..1] })?;
+    let selector =
+        (kind == Kind::Spec).then(|| read_selector(&spec.require("selector")?)).transpose()?;
     let list = spec.require(kind.list_field())?;
     if list.items()?.len() > MOST_RULES {
         return Err(list.error(format!("an object may have at most {MOST_RULES} rules")));
     }
     let mut reader = Reader::new(filter);
+    // A slip in a rule costs a label. In a spec it would fault every machine.
+    reader.is_strict = kind == Kind::Spec;
     let rules = list.items()?.map(|rule| Rule::read(&rule, &name, kind, &mut reader));
     let rules = rules.collect::<yaml::Result<Vec<_>>>()?;
 
     let manifest = Manifest {
-        api_version: API_VERSIONS[0],
+        api_version: kind.api_versions()[0],
         kind: kind.as_str(),
         metadata: Metadata {
             name: &name,
             labels: texts(metadata.get("labels")?)?,
             annotations: texts(metadata.get("annotations")?)?,
         },
-        spec: [(kind.list_field(), rules.as_slice())].into(),
+        spec: Body {
+            selector: selector.as_ref().map(Selector::to_string),
+            rules: [(kind.list_field(), rules.as_slice())].into(),
+        },
     };
     let manifest = normalise(&manifest).map_err(|why| object.error(why))?;
     Ok(Loaded {
-        object: Arc::new(RuleObject { kind, name, manifest, rules }),
+        object: Arc::new(RuleObject {
+            kind,
+            name,
+            manifest,
+            rules,
+            selector: selector.unwrap_or_default(),
+        }),
         resource_version: metadata.text_of("resourceVersion")?.map(String::from),
         findings: reader.findings,
     })

@@ -25,12 +25,14 @@ pub struct Finding {
 pub(super) struct Reader<'a> {
     pub filter: &'a LabelFilter,
     pub findings: Vec<Finding>,
+    /// Whether what is suspect counts as fatal.
+    pub is_strict: bool,
     pattern_bytes: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(filter: &'a LabelFilter) -> Self {
-        Self { filter, findings: Vec::new(), pattern_bytes: 0 }
+        Self { filter, findings: Vec::new(), is_strict: false, pattern_bytes: 0 }
     }
 
     fn note(&mut self, at: &Field, message: impl Display, fatal: bool) {
@@ -45,7 +47,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn suspect(&mut self, at: &Field, message: impl Display) {
-        self.note(at, message, false);
+        self.note(at, message, self.is_strict);
     }
 
     /// Text that is compared or run as it stands, where a pasted character would go unnoticed.

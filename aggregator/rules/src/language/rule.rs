@@ -66,6 +66,7 @@ impl Rule {
         match kind {
             Kind::Rule => field.allow_only(&[GROUP_FIELDS, OUTPUT_FIELDS].concat())?,
             Kind::Group => field.allow_only(&GROUP_FIELDS)?,
+            Kind::Spec => field.allow_only(&["name", "matchFeatures", "matchAny"])?,
         }
         let name = field.require("name")?.text()?;
         let filter = reader.filter;

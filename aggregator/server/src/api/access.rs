@@ -1,6 +1,6 @@
 //! Who may call each method. One that is not listed is refused to everyone.
 
-use muster_fleet::state::Role::{self, Admin, Join, Scheduler, Viewer};
+use muster_fleet::state::Role::{self, Admin, Join, Reporter, Scheduler, Viewer};
 
 #[derive(Clone, Copy)]
 pub enum Access {
@@ -16,22 +16,26 @@ pub enum Access {
 
 use Access::{Known, Node, Public, Token};
 
-pub fn to(path: &str) -> Option<Access> {
+/// `role` is the caller's, if it is known yet.
+pub fn to(path: &str, role: Option<Role>) -> Option<Access> {
+    // A reporter's grpcurl must learn the shape of its call.
+    let reflection = Token(role.filter(|role| *role == Reporter).unwrap_or(Viewer));
     Some(match path.strip_prefix("/muster.v1.").unwrap_or(path) {
         "/grpc.health.v1.Health/Check" => Public,
         "/grpc.health.v1.Health/Watch" => Public,
-        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" => Token(Viewer),
-        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => Token(Viewer),
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" => reflection,
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => reflection,
 
         "AgentService/Attach" => Node,
         "AgentService/ReportSections" => Node,
         "AgentService/FetchSection" => Node,
-        "AgentService/ReportInventory" => Token(Admin),
+        "AgentService/ReportInventory" => Token(Reporter),
 
         "NodeService/ListNodes" => Token(Viewer),
         "NodeService/GetNode" => Token(Viewer),
         "NodeService/WatchNodes" => Token(Viewer),
         "NodeService/ListNodeChanges" => Token(Viewer),
+        "NodeService/ListAwaitedNodes" => Token(Viewer),
         "NodeService/EditNodes" => Token(Admin),
         "NodeService/DeleteNode" => Token(Admin),
         "NodeService/HandOverNode" => Token(Admin),
@@ -41,6 +45,7 @@ pub fn to(path: &str) -> Option<Access> {
         "HardwareService/CompareNodes" => Token(Viewer),
         "HardwareService/ListOutliers" => Token(Viewer),
         "HardwareService/GetCpuBaseline" => Token(Viewer),
+        "HardwareService/FindParts" => Token(Viewer),
         "HardwareService/AcceptHardware" => Token(Admin),
 
         "HealthService/ListFindings" => Token(Viewer),

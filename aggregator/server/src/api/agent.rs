@@ -1,9 +1,10 @@
 //! `AgentService`.
 
-use muster_fleet::Draft;
+use muster_fleet::commands::promises;
 use muster_fleet::commands::report::Report;
 use muster_fleet::error::Error;
 use muster_fleet::state::{Cause, Origin, ReportMark};
+use muster_fleet::{Caller, Draft};
 use muster_model::Name;
 use muster_proto::v1::agent_service_server::AgentService;
 use muster_proto::v1::{
@@ -71,8 +72,10 @@ impl AgentService for Api {
         request: Request<ReportInventoryRequest>,
     ) -> Answer<ReportInventoryResponse> {
         let origin = origin(&request, Cause::REPORT, "")?;
-        let ReportInventoryRequest { name, inventory } = request.into_inner();
-        let name: Name = parse("name", &name)?;
+        let caller = request.extensions().get::<Caller>().cloned();
+        let ReportInventoryRequest { name, inventory, next_report_seconds } = request.into_inner();
+        let name = Name::of_host(&name).map_err(|why| Error::invalid("name", why))?;
+        caller.iter().try_for_each(|caller| caller.may_report(&name, &self.0.view.read()))?;
         self.0.quotas.spend(&name, inventory.as_ref().map_or(0, Message::encoded_len))?;
         let sections =
             intake::accept(inventory.unwrap_or_default().into_sections(), &self.0.sections)?;
@@ -81,7 +84,11 @@ impl AgentService for Api {
             return Err(Error::invalid("inventory", message).into());
         }
         let report = Report { name: name.clone(), mark: None, sections };
-        let revision = self.0.writer.submit(origin, move |draft| report.decide(draft)).await?;
+        let command = move |draft: &mut Draft<'_>| {
+            promises::renew(&report.name, next_report_seconds, draft);
+            report.decide(draft)
+        };
+        let revision = self.0.writer.submit(origin, command).await?;
         self.0.liveness.last_seen.heard(&name);
         Ok(Response::new(ReportInventoryResponse { revision }))
     }

@@ -29,7 +29,7 @@ const ARRIVAL_TIME: Duration = Duration::from_millis(500);
 pub async fn authorize(backend: Arc<Backend>, request: Request, next: impl Inner) -> Response {
     let (mut head, body) = request.into_parts();
     let path = head.uri.path();
-    let Some(access) = access::to(path) else {
+    let Some(access) = access::to(path, None) else {
         return Status::unimplemented("there is no such method, or nobody may call it").into_http();
     };
     let is_from_machine = path.starts_with("/muster.v1.AgentService/") || path.ends_with("/Join");
@@ -72,7 +72,7 @@ async fn admit(
     let role = caller.confirm(&backend.view.read(), SystemTime::now().into())?.role;
 
     let (method, name) = (path.rsplit('/').next().unwrap_or(path), caller.name());
-    Err(Error::Denied(match (access, role) {
+    Err(Error::Denied(match (access::to(path, role).unwrap_or(access), role) {
         (Access::Public | Access::Known, _) | (Access::Node, None) => return Ok(caller),
         (Access::Token(needed), Some(role)) if role.includes(needed) => return Ok(caller),
         (Access::Token(Role::Join), Some(role)) => format!(

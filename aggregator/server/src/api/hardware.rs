@@ -9,9 +9,9 @@ use muster_model::Name;
 use muster_proto::v1::hardware_service_server::HardwareService;
 use muster_proto::v1::{
     AcceptHardwareRequest, AcceptHardwareResponse, CompareNodesRequest, CompareNodesResponse,
-    GetCpuBaselineRequest, GetCpuBaselineResponse, HardwareClass, ListDriftRequest,
-    ListDriftResponse, ListHardwareClassesRequest, ListHardwareClassesResponse,
-    ListOutliersRequest, ListOutliersResponse, NodeDrift,
+    FindPartsRequest, FindPartsResponse, GetCpuBaselineRequest, GetCpuBaselineResponse,
+    HardwareClass, ListDriftRequest, ListDriftResponse, ListHardwareClassesRequest,
+    ListHardwareClassesResponse, ListOutliersRequest, ListOutliersResponse, NodeDrift,
 };
 use tonic::{Request, Response};
 
@@ -38,6 +38,10 @@ impl HardwareService for Api {
         let search = Search { selector, page_size, page_token, name };
         let (nodes, next_page_token, revision) = search.run(self.0.view.read(), describe).await?;
         Ok(Response::new(ListDriftResponse { nodes, next_page_token, revision }))
+    }
+
+    async fn find_parts(&self, request: Request<FindPartsRequest>) -> Answer<FindPartsResponse> {
+        Ok(Response::new(super::find::find(&self.0, &request.get_ref().text).await?))
     }
 
     async fn accept_hardware(
@@ -158,7 +162,7 @@ impl Api {
     ) -> Answer<T> {
         let (selector, state) = (request::selector(selector)?, self.0.view.read());
         let survey = move || {
-            let nodes = state.nodes.values().filter(|node| node.matches(&selector));
+            let nodes = state.select(&selector, "");
             work(&nodes.cloned().collect::<Vec<_>>(), state.revision)
         };
         Ok(Response::new(SURVEYS.run(survey).await?))

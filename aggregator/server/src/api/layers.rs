@@ -66,7 +66,7 @@ impl<F: FnOnce(Request) -> Call, Call: Future<Output = Response>> Inner for F {
 async fn trace(request: Request, next: impl Inner) -> Response {
     let span = tracing::info_span!("call", method = request.uri().path());
     // Callers choose the path, so one that is no method must not become a metric.
-    let path = Some(request.uri().path()).filter(|path| access::to(path).is_some());
+    let path = Some(request.uri().path()).filter(|path| access::to(path, None).is_some());
     let method = path.and_then(|path| path.rsplit('/').next()).unwrap_or("unknown").to_owned();
     let start = Instant::now();
     let response = next(request).instrument(span.clone()).await;

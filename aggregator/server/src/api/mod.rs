@@ -4,12 +4,17 @@ mod access;
 mod agent;
 mod attach;
 mod authorize;
+mod awaited;
 mod bindings;
+mod changes;
+mod find;
 mod hardware;
 mod health;
 mod intake;
 mod layers;
+mod mask;
 mod node;
+mod node_list;
 mod node_message;
 mod paging;
 mod placement;
@@ -62,10 +67,22 @@ pub struct Backend {
     pub sections: Arc<SectionCache>,
     pub liveness: Arc<Liveness>,
     pub quotas: Quotas,
+    pub part_index: find::PartIndex,
     pub trust: Arc<Trust>,
     pub alarms: Arc<Alarms>,
     /// Ends every stream.
     pub stopping: CancellationToken,
+}
+
+impl Backend {
+    /// The demo's machines stand for ones with agents.
+    pub fn is_unmonitored(
+        &self,
+        state: &muster_fleet::state::State,
+        name: &muster_model::Name,
+    ) -> bool {
+        !self.is_demo && state.is_unmonitored(name)
+    }
 }
 
 /// Implements every service.

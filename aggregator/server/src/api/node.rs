@@ -1,6 +1,5 @@
 //! `NodeService`.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use muster_model::{DEFAULT_HOLD, Edit, Invalid, Name, Selector};
@@ -9,65 +8,40 @@ use muster_proto::v1::node_service_server::NodeService;
 use muster_proto::v1::{
     self, DeleteNodeRequest, DeleteNodeResponse, EditNodesRequest, EditNodesResponse,
     GetNodeRequest, GetNodeResponse, HandOverNodeRequest, HandOverNodeResponse,
-    ListNodeChangesRequest, ListNodeChangesResponse, ListNodesRequest, ListNodesResponse,
-    WatchNodesRequest, WatchNodesResponse,
+    ListAwaitedNodesRequest, ListAwaitedNodesResponse, ListNodeChangesRequest,
+    ListNodeChangesResponse, ListNodesRequest, ListNodesResponse, WatchNodesRequest,
+    WatchNodesResponse,
 };
 use tonic::{Request, Response};
 
-use super::paging::{bad_page_token, fill_page, page_size, read_name_token};
+use super::mask::Mask;
 use super::request::{self, origin, parse, read_target};
 use super::watch::{self, Watch, event_type};
-use super::{Answer, Api, Stream, node_message};
+use super::{Answer, Api, Stream, awaited, changes, node_list, node_message};
 use crate::api::Backend;
 use crate::background::SURVEYS;
 use crate::store::Past;
-use muster_fleet::commands::attach;
 use muster_fleet::commands::edit_nodes::{self, NodeEdits};
 use muster_fleet::commands::holds::HoldEdit;
+use muster_fleet::commands::{attach, declare};
 use muster_fleet::error::{Error, Result};
 use muster_fleet::state::{Cause, Change, Node, State};
 use muster_fleet::{Draft, RequestId};
-
-/// A page of no more nodes is made on the thread that serves the call.
-const LIGHT_PAGE: usize = 10;
 
 #[tonic::async_trait]
 impl NodeService for Api {
     type WatchNodesStream = Stream<WatchNodesResponse>;
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Answer<ListNodesResponse> {
-        let request = request.into_inner();
-        let selector = request::selector(&request.selector)?;
-        let after = read_name_token(&request.page_token)?;
-        let size = page_size(request.page_size, 500, 5000);
-        self.0.view.reach(request.min_revision).await?;
+        Ok(Response::new(node_list::list(&self.0, request.into_inner()).await?))
+    }
 
-        let (backend, state) = (self.0.clone(), self.0.view.read());
-        let (revision, is_light) = (state.revision, selector.0.is_empty() && size <= LIGHT_PAGE);
-        let list = move || {
-            let later = state.nodes.range::<_, str>((Bound::Excluded(&*after), Bound::Unbounded));
-            let matching = later.map(|(_, node)| node).filter(|node| node.matches(&selector));
-            let matching: Vec<_> = matching.take(size + 1).collect();
-            let message =
-                |node: &&Arc<Node>| describe(&backend, &state, node, request.include_inventory);
-            let nodes = fill_page(matching.iter().take(size).map(message));
-            let last = nodes.last().filter(|_| nodes.len() < matching.len());
-            let next_page_token = last.map(|node| hex::encode(&node.name)).unwrap_or_default();
-            Ok((nodes, next_page_token))
-        };
-        let (nodes, next_page_token) = if is_light { list()? } else { SURVEYS.run(list).await? };
-        let stale = self.0.view.status().stale;
-        let alarms =
-            self.0.alarms.list(&self.0.view.read()).into_iter().map(|it| it.message).collect();
-        let simulated = self.0.is_demo;
-        Ok(Response::new(ListNodesResponse {
-            nodes,
-            next_page_token,
-            revision,
-            stale,
-            alarms,
-            simulated,
-        }))
+    async fn list_awaited_nodes(
+        &self,
+        request: Request<ListAwaitedNodesRequest>,
+    ) -> Answer<ListAwaitedNodesResponse> {
+        let state = self.0.view.read();
+        Ok(Response::new(SURVEYS.run(move || awaited::list(&state, request.get_ref())).await?))
     }
 
     async fn get_node(&self, request: Request<GetNodeRequest>) -> Answer<GetNodeResponse> {
@@ -78,9 +52,8 @@ impl NodeService for Api {
             return Ok(Response::new(node_at(&self.0, &name, time).await?));
         }
         let (state, stale) = (self.0.view.read(), self.0.view.status().stale);
-        let (node, revision) =
-            (Some(describe(&self.0, &state, state.node(&name)?, true)), state.revision);
-        Ok(Response::new(GetNodeResponse { node, revision, stale }))
+        let node = node_message::node(state.node(&name)?, &state, &self.0, &Mask::whole(true));
+        Ok(Response::new(GetNodeResponse { node: Some(node), revision: state.revision, stale }))
     }
 
     async fn watch_nodes(
@@ -93,7 +66,7 @@ impl NodeService for Api {
             backend: self.0.clone(),
             selector: request::selector(&request.selector)?,
             name: name.map(|name| parse("name", name)).transpose()?,
-            include_inventory: request.include_inventory,
+            mask: Mask::read(&request.read_mask, request.include_inventory)?,
         };
         Ok(Response::new(watch::stream(self.0.clone(), request.after_revision, watch).await?))
     }
@@ -117,9 +90,13 @@ impl NodeService for Api {
         let origin = origin(&request, Cause::OPERATOR, &request.get_ref().reason)?;
         let request = request.into_inner();
         let id = RequestId::new(&request.request_id, &request)?;
-        let name: Name = parse("name", &request.name)?;
+        let name: Option<Name> =
+            (!request.awaited).then(|| parse("name", &request.name)).transpose()?;
         let command = move |draft: &mut Draft<'_>| {
-            edit_nodes::delete(&name, draft)?;
+            match &name {
+                Some(name) => edit_nodes::delete(name, draft)?,
+                None => declare::forget_awaited(&request.name, draft)?,
+            }
             if request.validate_only {
                 draft.discard();
             }
@@ -150,29 +127,8 @@ impl NodeService for Api {
         &self,
         request: Request<ListNodeChangesRequest>,
     ) -> Answer<ListNodeChangesResponse> {
-        let request = request.into_inner();
-        let name: Name = parse("name", &request.name)?;
-        let before = match request.page_token.as_str() {
-            "" => i64::MAX,
-            token => token.parse().map_err(|_| bad_page_token())?,
-        };
-        let size = page_size(request.page_size, 50, 500);
-        let (store, since) = (&self.0.store, request.since_time.unwrap_or_default());
-        let recorded =
-            store.node_changes(&name, before, since, size + 1).await.map_err(Error::from)?;
-        let horizon_time = store.horizon().await.map_err(Error::from)?;
-        let changes = fill_page(recorded.iter().take(size).map(|entry| {
-            node_message::change(entry.head.revision, entry.time, &entry.origin, &entry.diff)
-        }));
-        let last = changes.last().filter(|_| changes.len() < recorded.len());
-        let next_page_token = last.map(|change| change.revision.to_string()).unwrap_or_default();
-        Ok(Response::new(ListNodeChangesResponse { changes, next_page_token, horizon_time }))
+        Ok(Response::new(changes::list(&self.0, request.into_inner()).await?))
     }
-}
-
-fn describe(backend: &Backend, state: &State, node: &Node, include_inventory: bool) -> v1::Node {
-    let message = node_message::node(node, state, backend);
-    v1::Node { inventory: include_inventory.then(|| node.inventory()), ..message }
 }
 
 async fn node_at(backend: &Backend, name: &Name, time: Timestamp) -> Result<GetNodeResponse> {
@@ -183,9 +139,7 @@ async fn node_at(backend: &Backend, name: &Name, time: Timestamp) -> Result<GetN
         }
         Past::Forgotten(horizon) => return Err(Error::Forgotten(horizon)),
     };
-    // Nothing that the present state knows of the name is true of the past.
-    let message = node_message::node(&node, &State::default(), backend);
-    let message = v1::Node { inventory: Some(node.inventory()), last_seen_time: None, ..message };
+    let message = node_message::past_node(&node, backend, &Mask::whole(true));
     Ok(GetNodeResponse { node: Some(message), revision: node.revision, stale: false })
 }
 
@@ -195,6 +149,7 @@ fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
     let (mut edits, hold) = (Vec::new(), read_hold(request)?);
     for (field, texts, grammar) in [
         ("labels", &request.labels, Edit::label as Grammar),
+        ("annotations", &request.annotations, Edit::annotation),
         ("taints", &request.taints, Edit::taint),
         ("reserved", &request.reserved, Edit::reservation),
     ] {
@@ -206,7 +161,10 @@ fn read_edits(request: &EditNodesRequest) -> Result<NodeEdits> {
         Edit::check_distinct(&edits).map_err(|why| Error::invalid(field, why))?;
     }
     if edits.is_empty() && hold.is_none() {
-        return Err(Error::invalid("labels", "give labels, taints, reserved or unschedulable"));
+        return Err(Error::invalid(
+            "labels",
+            "give labels, annotations, taints, reserved or unschedulable",
+        ));
     }
     Ok(NodeEdits { target, edits, hold, overwrite: request.overwrite })
 }
@@ -228,12 +186,12 @@ struct NodeWatch {
     backend: Arc<Backend>,
     selector: Selector,
     name: Option<Name>,
-    include_inventory: bool,
+    mask: Mask,
 }
 
 impl NodeWatch {
     fn describe(&self, node: &Node) -> v1::Node {
-        describe(&self.backend, &self.backend.view.read(), node, self.include_inventory)
+        node_message::node(node, &self.backend.view.read(), &self.backend, &self.mask)
     }
 
     fn selects(&self, node: &Node) -> bool {
@@ -263,7 +221,13 @@ impl Watch for NodeWatch {
             r#type,
             node: Some(self.describe(new.or(old)?)),
             revision,
-            change: Some(node_message::change(revision, change.time, &change.origin, &diff)),
+            change: Some(node_message::change(
+                &change.key.name,
+                revision,
+                change.time,
+                &change.origin,
+                &diff,
+            )),
         })
     }
 

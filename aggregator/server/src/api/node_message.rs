@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use muster_hardware::finding_in_words;
-use muster_model::{Change, LabelValue, Sourced};
+use muster_model::{Change, LabelValue, Mismatch, Sourced};
 use muster_parts::health::is_critical;
 use muster_proto::{Timestamp, v1};
 
+use super::mask::Mask;
 use crate::api::Backend;
 use muster_fleet::commands::holds;
 use muster_fleet::placing::message::as_text;
 use muster_fleet::state::{Node, NodeDiff, Origin, State, alarm_name};
 
-pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
+pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::Node {
     let derived = &node.derived;
+    // These take most of the time, so they are not made only to be cleared.
+    let labels = |field| derived.labels.iter().take(if mask.has(field) { usize::MAX } else { 0 });
     let taint = |Sourced { value: taint, source }: &Sourced<muster_model::Taint>| v1::Taint {
         key: taint.key.to_string(),
         value: taint.value.to_string(),
@@ -31,11 +34,19 @@ pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
         dropped: problem.dropped,
     };
     let attachment = state.attachments.get(&node.name);
-    v1::Node {
+    let mismatch = |it: &Mismatch| v1::SpecMismatch {
+        spec: it.spec.to_string(),
+        requirement: it.requirement.clone(),
+        wanted: it.wanted.clone(),
+        found: it.found.clone(),
+        unknown: it.unknown,
+    };
+    let promise = state.promises.get(&node.name);
+    let message = v1::Node {
         name: node.name.to_string(),
         uid: node.uid.clone(),
-        labels: part_as_text(derived.labels.iter(), |label| &label.value),
-        label_sources: part_as_text(derived.labels.iter(), |label| &label.source),
+        labels: part_as_text(labels("labels"), |label| &label.value),
+        label_sources: part_as_text(labels("label_sources"), |label| &label.source),
         taints: derived.taints.iter().map(taint).collect(),
         inventory: None,
         annotations: part_as_text(derived.annotations.iter(), |annotation| &annotation.value),
@@ -43,7 +54,7 @@ pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
         holds: holds::describe(&node.operator),
         findings: node.findings.standing().collect(),
         ready: !node.unreachable,
-        conditions: conditions(node),
+        conditions: conditions(node, promise.is_some()),
         capacity: as_text(&derived.capacity),
         allocatable: as_text(&derived.allocatable),
         reserved: as_text(&node.operator.reserved),
@@ -55,7 +66,18 @@ pub fn node(node: &Node, state: &State, backend: &Backend) -> v1::Node {
         create_time: Some(node.created),
         last_seen_time: backend.liveness.last_seen.of(node),
         agent_version: attachment.map(|a| a.agent_version.clone()).unwrap_or_default(),
-    }
+        declared_by: node.operator.sources().iter().map(ToString::to_string).collect(),
+        specs: derived.specs.iter().map(ToString::to_string).collect(),
+        spec_mismatches: derived.mismatches.iter().map(mismatch).collect(),
+        unmonitored: backend.is_unmonitored(state, &node.name),
+        report_due_time: promise.map(|promise| promise.due),
+    };
+    mask.apply(message, node)
+}
+
+/// Nothing that the present state knows of the name is true of the past.
+pub fn past_node(node: &Node, backend: &Backend, mask: &Mask) -> v1::Node {
+    v1::Node { last_seen_time: None, ..self::node(node, &State::default(), backend, mask) }
 }
 
 fn part_as_text<'a, K: Display + 'a, V: 'a, T: Display>(
@@ -65,11 +87,14 @@ fn part_as_text<'a, K: Display + 'a, V: 'a, T: Display>(
     entries.map(|(key, value)| (key.to_string(), part(value).to_string())).collect()
 }
 
-fn conditions(node: &Node) -> Vec<v1::Condition> {
+fn conditions(node: &Node, has_promised: bool) -> Vec<v1::Condition> {
     let condition = |kind: &str, message| v1::Condition { r#type: kind.into(), message };
-    let unreachable = node.unreachable.then(|| {
-        condition("Unreachable", "its agent has been silent past the grace period".into())
-    });
+    let silence = match has_promised {
+        true => "the report that its script promised is overdue",
+        false => "its agent has been silent past the grace period",
+    };
+    let unreachable = node.unreachable.then(|| condition("Unreachable", silence.into()));
+    let mismatches = node.derived.shortfalls().map(|it| condition("SpecMismatch", it.to_string()));
     let conflicts = node.claimants.iter().map(|claimant| {
         let message = format!("another machine, at {}, was refused this name", claimant.address);
         condition("NameConflict", message)
@@ -87,11 +112,18 @@ fn conditions(node: &Node) -> Vec<v1::Condition> {
         condition("TaintHeld", format!("{} waits for `muster alarm confirm {alarm}`", taint.value))
     });
     let of_hardware = faults.chain(losses).chain(from_sections).chain(driverless).chain(held);
-    unreachable.into_iter().chain(conflicts).chain(of_hardware).collect()
+    unreachable.into_iter().chain(conflicts).chain(of_hardware).chain(mismatches).collect()
 }
 
-pub fn change(revision: u64, time: Timestamp, origin: &Origin, diff: &NodeDiff) -> v1::NodeChange {
+pub fn change(
+    node: &str,
+    revision: u64,
+    time: Timestamp,
+    origin: &Origin,
+    diff: &NodeDiff,
+) -> v1::NodeChange {
     v1::NodeChange {
+        node: node.into(),
         revision,
         time: Some(time),
         cause: origin.cause.clone(),

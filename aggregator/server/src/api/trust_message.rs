@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_model::{Edit, Name, OperatorSettings};
+use muster_model::{Edit, Invalid, Name, OperatorSettings};
 use muster_proto::v1::{self, CreateTokenRequest};
 use muster_trust::random;
 
@@ -14,7 +14,7 @@ use muster_fleet::state::{Enrolment, JoinTerms, Role, Token};
 
 const JOIN_TOKEN_TTL: Duration = Duration::from_secs(86_400);
 const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;
-const MOST_REJOINS: usize = 1000;
+const MOST_NAMES: usize = 1000;
 
 /// A whole token may be given by mistake, and must not be quoted back.
 pub fn token_name(text: &str) -> Result<Name> {
@@ -35,10 +35,15 @@ pub fn read_token(request: &CreateTokenRequest) -> Result<NewToken> {
         _ => return Err(Error::invalid("ttl_seconds", "a token lasts at most 100 years")),
     };
     let mut terms = read_terms(request)?;
-    if role == Role::Join {
+    if role != Role::Reporter && !terms.nodes.is_empty() {
+        return Err(Error::invalid("nodes", "only a reporter's token is for certain nodes"));
+    } else if role == Role::Join {
         let default = terms.rejoin.len().max(1) as u32;
         terms.max_uses = Some(request.max_uses.unwrap_or(default)).filter(|most| *most > 0);
-    } else if terms != JoinTerms::default() || request.max_uses.is_some() {
+    } else if terms.settings != OperatorSettings::default()
+        || !terms.rejoin.is_empty()
+        || request.max_uses.is_some()
+    {
         return Err(Error::invalid(
             "role",
             "only a join token has uses, labels, taints or names to rejoin",
@@ -63,21 +68,29 @@ fn read_terms(request: &CreateTokenRequest) -> Result<JoinTerms> {
     Edit::check_distinct(&edits).map_err(|why| Error::invalid("labels", why))?;
     let settings = OperatorSettings::default().edited(&edits, &Default::default(), true);
     let settings = settings.map_err(|why| Error::invalid("labels", why))?;
-    if request.rejoin.len() > MOST_REJOINS {
-        return Err(Error::invalid(
-            "rejoin",
-            format!("a token is for at most {MOST_REJOINS} names"),
-        ));
+    let rejoin = read_names("rejoin", &request.rejoin, str::parse)?;
+    Ok(JoinTerms {
+        max_uses: None,
+        settings,
+        rejoin,
+        nodes: read_names("nodes", &request.nodes, Name::of_host)?,
+    })
+}
+
+fn read_names(
+    field: &str,
+    texts: &[String],
+    read: fn(&str) -> Result<Name, Invalid>,
+) -> Result<Vec<Name>> {
+    if texts.len() > MOST_NAMES {
+        return Err(Error::invalid(field, format!("a token is for at most {MOST_NAMES} names")));
     }
-    let rejoin = request.rejoin.iter().map(|name| parse("rejoin", name));
-    let mut rejoin: Vec<Name> = rejoin.collect::<Result<_>>()?;
-    rejoin.sort();
-    rejoin.dedup();
-    Ok(JoinTerms { max_uses: None, settings, rejoin })
+    let names = texts.iter().map(|text| read(text).map_err(|why| Error::invalid(field, why)));
+    Ok(names.collect::<Result<std::collections::BTreeSet<_>>>()?.into_iter().collect())
 }
 
 pub fn token_message(name: &str, token: &Token) -> v1::Token {
-    let JoinTerms { max_uses, settings, rejoin } = &token.terms;
+    let JoinTerms { max_uses, settings, rejoin, nodes } = &token.terms;
     v1::Token {
         name: name.into(),
         role: token.role.to_string(),
@@ -88,6 +101,7 @@ pub fn token_message(name: &str, token: &Token) -> v1::Token {
         uses: token.uses,
         labels: as_text(&settings.labels),
         taints: settings.taints.iter().map(ToString::to_string).collect(),
+        nodes: nodes.iter().map(Name::to_string).collect(),
         rejoin: rejoin.iter().map(Name::to_string).collect(),
     }
 }

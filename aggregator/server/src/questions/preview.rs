@@ -1,14 +1,16 @@
 //! Evaluates proposed rules on a snapshot of the fleet, so that writes go on meanwhile.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use muster_model::Source;
 use muster_proto::v1::{BrokenBinding, NodeSample, RuleDifference, RulePreview, RuleProblemGroup};
-use muster_rules::{Difference, Nodes, Preview, RuleSet};
+use muster_rules::{Difference, Kind, Nodes, Preview, RuleSet};
 
 use crate::background::give_way;
 use crate::questions::violations::broken_by;
+use muster_fleet::commands::declare::{Step, Target};
 use muster_fleet::commands::edit_rules::RuleEdit;
 use muster_fleet::state::State;
 
@@ -21,6 +23,7 @@ const MOST_UNMATCHED: usize = 1000;
 pub fn preview(
     state: &State,
     edits: &[RuleEdit],
+    steps: &[Step],
     proposed: &RuleSet,
     confirm_above: u32,
 ) -> RulePreview {
@@ -28,15 +31,31 @@ pub fn preview(
     let rolling_out = state.rollout.progress.is_some();
     let deadline = Instant::now() + TIME_LIMIT;
     let (mut broken_bindings, mut broken_binding_count) = (Vec::new(), 0);
-    let mut preview = Preview::default();
-    for node in state.nodes.values().take_while(|_| Instant::now() < deadline) {
+    let (mut preview, mut selecting) = (Preview::default(), BTreeSet::new());
+    let declared = steps.iter().filter_map(|step| match step.target {
+        Target::Node(node) if node.operator != step.settings => {
+            Some((&node.name, (node, &step.settings)))
+        }
+        _ => None,
+    });
+    let declared: BTreeMap<_, _> = declared.collect();
+    let affected: Vec<_> = match (edits, steps) {
+        ([], [_, ..]) => declared.values().copied().collect(),
+        _ => state
+            .nodes
+            .values()
+            .map(|node| declared.get(&node.name).copied().unwrap_or((node, &node.operator)))
+            .collect(),
+    };
+    for &(node, operator) in affected.iter().take_while(|_| Instant::now() < deadline) {
         give_way(preview.nodes as usize);
         let before = match rolling_out || node.restraint.is_some() {
             true => Cow::Owned(node.derive_unrestrained(state.rule_set())),
             false => Cow::Borrowed(&node.derived),
         };
         let disrupted = preview.disrupted.count;
-        let after = preview.add(&node.name, &node.facts(), &node.operator, &before, proposed);
+        let after = preview.add(&node.name, &node.facts(), operator, &before, proposed);
+        selecting.extend(after.specs.iter().cloned());
         let has_bindings = !state.placement.keys_on(&node.name).is_empty();
         if has_bindings && (after.labels != before.labels || preview.disrupted.count > disrupted) {
             let broken = broken_by(state, node, &after);
@@ -57,19 +76,30 @@ pub fn preview(
             }
         }
     }
-    let skipped_node_count = (state.nodes.len() as u64 - preview.nodes) as u32;
-    let given = edits.iter().flat_map(|edit| &edit.object).flat_map(|object| object.sources());
+    let skipped_node_count = (affected.len() as u64 - preview.nodes) as u32;
+    let given = edits
+        .iter()
+        .flat_map(|edit| &edit.object)
+        .filter(|it| it.kind() != Kind::Spec)
+        .flat_map(|object| object.sources());
     let unmatched = given.filter(|rule| preview.nodes > 0 && !preview.has_matched(rule));
     let unmatched = unmatched.filter_map(Source::rule_names).take(MOST_UNMATCHED);
+    let specs = edits.iter().flat_map(|edit| &edit.object).filter(|it| it.kind() == Kind::Spec);
+    let idle_specs = specs
+        .map(|spec| spec.name())
+        .filter(|spec| preview.nodes > 0 && !selecting.contains(*spec));
     RulePreview {
-        node_count: preview.nodes as u32,
+        node_count: state.nodes.len() as u32 - skipped_node_count,
         changed: sample(&preview.changed),
         disrupted: sample(&preview.disrupted),
         needs_confirmation: preview.disrupted.count > confirm_above.into()
             || skipped_node_count > 0,
         differences: preview.differences.iter().map(|(d, nodes)| difference(d, nodes)).collect(),
         problems: preview.problems.iter().map(|((s, m), nodes)| problem(s, m, nodes)).collect(),
-        unmatched_rules: unmatched.map(|(object, rule)| format!("{object}/{rule}")).collect(),
+        unmatched_rules: unmatched
+            .map(|(object, rule)| format!("{object}/{rule}"))
+            .chain(idle_specs.map(|spec| format!("spec/{spec}")))
+            .collect(),
         truncated: preview.truncated,
         skipped_node_count,
         broken_bindings,

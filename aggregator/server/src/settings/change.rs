@@ -48,7 +48,7 @@ pub async fn plan(
         let relabel = move || {
             let state = view.read();
             let proposed = RuleSet::new(state.rule_set().objects().to_vec(), &new.labels);
-            Ok(preview::preview(&state, &[], &proposed, new.fleet.confirm_above))
+            Ok(preview::preview(&state, &[], &[], &proposed, new.fleet.confirm_above))
         };
         preview = Some(RULE_WORK.run(relabel).await?);
     }

@@ -120,6 +120,7 @@ pub fn statuses(node: &Node) -> impl Iterator<Item = &'static str> {
         ("Cordoned", node.operator.unschedulable),
         ("Tainted", !node.derived.taints.is_empty()),
         ("Drift", node.baseline.has_losses()),
+        ("Mismatch", node.derived.shortfalls().next().is_some()),
         ("Fault", node.findings.counts()[0] > 0),
     ];
     statuses.into_iter().filter_map(|(name, holds)| holds.then_some(name))

@@ -176,8 +176,8 @@ pub fn node_link(name: &str) -> Markup {
 pub fn badge(status: &str) -> Markup {
     let tone = match status {
         "Ready" => "good",
-        "Unreachable" | "Drift" | "Fault" => "bad",
-        "Cordoned" => "warn",
+        "Unreachable" | "Drift" | "Fault" | "Mismatch" => "bad",
+        "Cordoned" | "Unmonitored" => "warn",
         _ => "",
     };
     html! { span.badge.(tone) { (status) } " " }

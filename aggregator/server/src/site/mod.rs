@@ -1,6 +1,7 @@
 //! The read-only site. Its pages have no script, and ask the gRPC handlers for what they show.
 
 mod counts;
+mod discovery;
 mod facet;
 mod form;
 mod guard;
@@ -105,6 +106,7 @@ pub async fn serve(listener: TcpListener, backend: Arc<Backend>, tls_names: Vec<
         .route("/nodes", get(nodes::page))
         .route("/nodes/", get(nodes::page))
         .route("/nodes/{name}", get(node::page))
+        .route("/prometheus", get(discovery::targets))
         .route("/place", get(place::blank).post(place::explained))
         .fallback(async || Page::refusal(StatusCode::NOT_FOUND, "there is no such page"))
         .layer(from_fn_with_state(site.clone(), session::require_viewer))

@@ -94,6 +94,7 @@ fn heading(node: &Node, at_time: Option<Timestamp>) -> Markup {
             h1 { (node.name) }
             (badge(if node.ready { "Ready" } else { "Unreachable" }))
             @if node.unschedulable { (badge("Cordoned")) }
+            @if node.unmonitored { (badge("Unmonitored")) }
             span.muted {
                 @if let Some(time) = node.create_time { "Joined " (ago(time)) }
                 @if let Some(time) = node.last_seen_time { " · seen " (ago(time)) }

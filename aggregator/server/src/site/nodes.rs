@@ -6,15 +6,16 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use maud::{Markup, html};
 use muster_model::Selector;
+use muster_model::hints::KnownLabels;
 use muster_model::text::printable;
 use muster_units::binary;
 
 use super::facet::{Facet, Sorter, statuses};
 use super::form::{Form, link};
 use super::layout::{Page, alert, badge, node_link, table};
-use super::words::{count, number};
+use super::words::{ago, count, number};
 use super::{Answer, Context};
-use crate::api;
+use crate::api::{self, Backend};
 use muster_fleet::state::Node;
 
 const PAGE_SIZE: usize = 50;
@@ -58,10 +59,13 @@ pub async fn page(State(site): Context, uri: Uri) -> Answer {
     let (filter, page) = (Filter::read(&fields), fields.get("page").parse().unwrap_or(1));
     let search = search(&filter);
     let (status, result) = match api::selector(&filter.selector) {
-        Ok(selector) => (
-            StatusCode::OK,
-            site.survey(move |nodes| list(&nodes, &filter, &selector, page)).await?,
-        ),
+        Ok(selector) => {
+            let (backend, hints) =
+                (site.backend.clone(), site.backend.view.read().placement.index.hints(&selector));
+            let list =
+                site.survey(move |nodes| list(&backend, &nodes, &filter, &selector, page)).await?;
+            (StatusCode::OK, html! { @for hint in hints { p.notice { (hint) } } (list) })
+        }
         Err(error) => (StatusCode::BAD_REQUEST, alert(&error.to_string())),
     };
     let body = html! { h1 { "Nodes" } (search) (result) };
@@ -97,7 +101,13 @@ fn search(filter: &Filter) -> Markup {
     }
 }
 
-fn list(nodes: &[Arc<Node>], filter: &Filter, selector: &Selector, page: usize) -> Markup {
+fn list(
+    backend: &Backend,
+    nodes: &[Arc<Node>],
+    filter: &Filter,
+    selector: &Selector,
+    page: usize,
+) -> Markup {
     let mut sorter = Sorter::default();
     let found: Vec<_> =
         nodes.iter().filter(|it| filter.admits(it, selector, &mut sorter)).collect();
@@ -109,7 +119,7 @@ fn list(nodes: &[Arc<Node>], filter: &Filter, selector: &Selector, page: usize) 
     let before = (page - 1) * PAGE_SIZE;
     html! {
         div.card.flush {
-            (table("Nodes", &HEADINGS, html! { @for node in shown { (row(node, &mut sorter)) } }))
+            (table("Nodes", &HEADINGS, html! { @for node in shown { (row(backend, node, &mut sorter)) } }))
         }
         nav.pages aria-label="Pages" {
             span.muted {
@@ -121,13 +131,19 @@ fn list(nodes: &[Arc<Node>], filter: &Filter, selector: &Selector, page: usize) 
     }
 }
 
-fn row(node: &Node, sorter: &mut Sorter) -> Markup {
+fn row(backend: &Backend, node: &Node, sorter: &mut Sorter) -> Markup {
     let mut groups = |facet| sorter.groups(node, facet).into_owned();
     let memory = node.machine().joint_memory().and_then(muster_parts::memory::own_bytes);
     html! {
         tr {
             th scope="row" { (node_link(&node.name)) }
-            td.nowrap { @for status in statuses(node) { (badge(status)) } }
+            td.nowrap {
+                @for status in statuses(node) { (badge(status)) }
+                @if backend.is_unmonitored(&backend.view.read(), &node.name) {
+                    (badge("Unmonitored"))
+                    @if let Some(time) = backend.liveness.last_seen.of(node) { span.muted { "reported " (ago(time)) } }
+                }
+            }
             td { @for group in groups(Facet::Model) { (group.name) } }
             td {
                 @for group in groups(Facet::Cpu) {

@@ -38,7 +38,8 @@ const DELETE_OBJECTS: &str = "
 pub struct Rows {
     head: Head,
     write: Query<'static, Postgres, PgArguments>,
-    delete: Option<Query<'static, Postgres, PgArguments>>,
+    /// What few batches need.
+    others: Vec<Query<'static, Postgres, PgArguments>>,
 }
 
 impl Rows {
@@ -130,16 +131,20 @@ impl Rows {
             .map(|change| (Kind::as_str(change.key.kind), change.key.name.as_str()))
             .unzip();
         let delete = (!keys.is_empty()).then(|| sqlx::query(DELETE_OBJECTS).bind(kinds).bind(keys));
-        Self { head, write, delete }
+        Self {
+            head,
+            write,
+            others: delete.into_iter().chain(super::moves::insertion(changes)).collect(),
+        }
     }
 }
 
 impl Connection {
     /// The connection must hold the lock.
-    pub async fn commit(&mut self, Rows { head, write, delete }: Rows) -> Result<Head> {
+    pub async fn commit(&mut self, Rows { head, write, others }: Rows) -> Result<Head> {
         within(BULK_DEADLINE, write.execute(&mut self.0)).await?;
-        if let Some(delete) = delete {
-            within(BULK_DEADLINE, delete.execute(&mut self.0)).await?;
+        for statement in others {
+            within(BULK_DEADLINE, statement.execute(&mut self.0)).await?;
         }
         within(BULK_DEADLINE, sqlx::raw_sql("COMMIT").execute(&mut self.0)).await?;
         Ok(head)

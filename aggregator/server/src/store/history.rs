@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_model::{Change, StoredId};
+use muster_model::{Change, Name, StoredId};
 use muster_proto::Timestamp;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
@@ -64,6 +64,18 @@ const COLLECT_SECTIONS: &str = "
         LIMIT $1 FOR UPDATE SKIP LOCKED
     ))";
 
+/// Which changes of nodes to read.
+pub struct ChangeFilter {
+    /// Absent for all nodes.
+    pub names: Option<Vec<Name>>,
+    /// Revisions, neither included.
+    pub before: i64,
+    pub after: i64,
+    /// Applies only together with names.
+    pub since: Timestamp,
+    pub limit: usize,
+}
+
 /// One row of the log.
 pub struct RecordedChange {
     pub head: Head,
@@ -99,20 +111,32 @@ pub(super) fn to_micros(time: Timestamp) -> i64 {
 }
 
 impl Store {
-    /// Up to `limit` of a node's changes before a revision and since a time, newest first.
-    pub async fn node_changes(
-        &self,
-        name: &str,
-        before: i64,
-        since: Timestamp,
-        limit: usize,
-    ) -> Result<Vec<RecordedChange>> {
-        let query = sqlx::query(select_changes!(
-            "",
-            "kind = 'node' AND key = $1 AND revision < $2 AND changed_at >= $4::timestamptz
-             ORDER BY revision DESC LIMIT $3"
-        ));
-        let query = query.bind(name).bind(before).bind(limit as i64).bind(since.to_string());
+    /// Newest first.
+    pub async fn node_changes(&self, filter: &ChangeFilter) -> Result<Vec<RecordedChange>> {
+        let query = match &filter.names {
+            // Without the time, which would send it through the whole log once no more is that new.
+            None => sqlx::query(select_changes!(
+                "",
+                "kind = 'node' AND revision < $1 AND revision > $2 ORDER BY revision DESC LIMIT $3"
+            )),
+            Some(_) => sqlx::query(select_changes!(
+                "",
+                "revision = ANY (ARRAY(
+                    SELECT own.revision FROM unnest($4::text[]) AS wanted CROSS JOIN LATERAL (
+                        SELECT revision FROM muster_store.log
+                        WHERE kind = 'node' AND key = wanted AND revision < $1 AND revision > $2
+                            AND changed_at >= $5::timestamptz
+                        ORDER BY revision DESC LIMIT $3
+                    ) AS own ORDER BY 1 DESC LIMIT $3
+                )) ORDER BY revision DESC"
+            )),
+        };
+        let mut query = query.bind(filter.before).bind(filter.after).bind(filter.limit as i64);
+        if let Some(names) = &filter.names {
+            query = query
+                .bind(Vec::from_iter(names.iter().map(Name::as_str)))
+                .bind(filter.since.to_string());
+        }
         let read = async |db: &mut sqlx::PgConnection, rows: Vec<PgRow>| {
             let mut changes: Vec<_> = rows.iter().map(read_change).collect::<Result<_>>()?;
             let mut pieces = Pieces::default();
@@ -159,6 +183,8 @@ impl Store {
         let changes = self.execute(BULK_DEADLINE, log).await?;
         let sections = sqlx::query(COLLECT_SECTIONS).bind(step);
         let sections = self.execute(BULK_DEADLINE, sections).await?;
-        Ok(changes.max(sections) > COMPACTION_STEP / 2)
+        let moves =
+            self.execute(BULK_DEADLINE, sqlx::query(super::moves::COLLECT).bind(step)).await?;
+        Ok(changes.max(sections).max(moves) > COMPACTION_STEP / 2)
     }
 }

@@ -13,6 +13,7 @@ mod link;
 mod listing;
 mod load;
 mod lock;
+mod moves;
 mod past;
 mod pieces;
 mod pool;
@@ -33,6 +34,8 @@ use sqlx::{Connection as _, PgConnection, Postgres};
 
 pub use commit::Rows;
 pub use error::StoreError;
+pub use history::ChangeFilter;
+pub use moves::PartMove;
 pub use past::Past;
 pub use pieces::Vouched;
 pub use presence::LeaseUpdate;

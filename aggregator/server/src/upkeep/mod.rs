@@ -5,4 +5,5 @@ pub mod drift;
 pub mod holds;
 pub mod janitor;
 pub mod leases;
+pub mod promises;
 pub mod rollout;

@@ -75,8 +75,11 @@ async fn a_command_that_postgres_refuses_fails_alone() {
     let mut reports = JoinSet::new();
     for index in 0..30 {
         let (mut client, name) = (server.agents(), format!("n{index}"));
-        let request =
-            muster_proto::v1::ReportInventoryRequest { name, inventory: Some(machine(1)) };
+        let request = muster_proto::v1::ReportInventoryRequest {
+            name,
+            inventory: Some(machine(1)),
+            ..Default::default()
+        };
         reports.spawn(async move { client.report_inventory(request).await.err().map(|_| index) });
     }
     assert_eq!(reports.join_all().await.into_iter().flatten().collect::<Vec<_>>(), [7]);

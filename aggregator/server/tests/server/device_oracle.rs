@@ -120,7 +120,7 @@ impl Both {
         let feasible =
             std::collections::BTreeSet::from_iter(answer.candidates.iter().map(|it| &it.node));
         assert_eq!(json!(feasible), second["feasible"], "{query}");
-        for object in query["claims"].as_array().unwrap().iter().chain([&query["pod"]]) {
+        for object in [&query["pod"]].into_iter().chain(query["claims"].as_array().unwrap()) {
             let metadata = &object["metadata"];
             let target = json!({"kind": object["kind"], "name": metadata["name"], "namespace": metadata["namespace"]});
             self.server

@@ -74,7 +74,11 @@ impl Server {
 
     /// Registers a node as a script would, and returns the revision.
     pub async fn register(&self, name: &str, inventory: Inventory) -> Result<u64, Status> {
-        let request = ReportInventoryRequest { name: name.into(), inventory: Some(inventory) };
+        let request = ReportInventoryRequest {
+            name: name.into(),
+            inventory: Some(inventory),
+            ..Default::default()
+        };
         Ok(self.agents().report_inventory(request).await?.into_inner().revision)
     }
 

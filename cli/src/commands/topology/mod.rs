@@ -58,6 +58,7 @@ impl Args {
     }
 
     fn fleet(&self, client: &Client) -> Result<Tree> {
+        crate::selector::check_on_nodes(client, &self.selector)?;
         let mut keys = self.by.clone();
         for level in LEVELS.iter().filter(|_| self.by.is_empty()) {
             let groups = capacity::list(

@@ -99,6 +99,20 @@ impl Resource for Bindings {
         Ok(keys.into_iter().collect())
     }
 
+    fn check_selector(&self, client: &Client, selector: &str) -> Result<()> {
+        // One page, so that a large fleet's replicas are not all read for a hint.
+        let request = ListBindingsRequest::default();
+        let page = client.call(async |to| to.placement().list_bindings(request.clone()).await)?;
+        if page.next_page_token.is_empty() && !page.bindings.is_empty() {
+            crate::selector::check_on(
+                "pod",
+                page.bindings.into_iter().flat_map(|it| it.labels).collect(),
+                selector,
+            );
+        }
+        Ok(())
+    }
+
     fn is_bound(&self) -> bool {
         true
     }

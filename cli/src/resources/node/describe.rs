@@ -22,6 +22,14 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
     page.field("Created", units::moment(node.create_time));
     page.field("Last seen", units::moment(node.last_seen_time));
     page.field("Agent", &node.agent_version);
+    if node.report_due_time.is_some() {
+        page.field("Report due", node.report_due_time.map(|it| it.to_string()).unwrap_or_default());
+    }
+    for (title, names) in [("Declared by", &node.declared_by), ("Specs", &node.specs)] {
+        if !names.is_empty() {
+            page.field(title, names.join(", "));
+        }
+    }
     page.field("Groups", node.groups.join(", "));
 
     let conditions = node.conditions.iter().map(|it| [it.r#type.clone(), it.message.clone()]);
@@ -31,6 +39,12 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
             [finding.severity.clone(), units::age(finding.since_time), finding_in_words(finding)]
         });
         page.table("Findings", ["SEVERITY", "AGE", "FINDING"], findings);
+    }
+    for it in node.spec_mismatches.iter().filter(|it| it.unknown) {
+        page.field(
+            "Not judged",
+            format!("{}/{}: wanted {}, found {}", it.spec, it.requirement, it.wanted, it.found),
+        );
     }
     if !node.holds.is_empty() {
         page.table(

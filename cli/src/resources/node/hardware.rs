@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_parts::{disk, gpu, memory, port, role};
-use muster_proto::v1::{Cpu, Gpu, Inventory, Memory, Network, Storage, System};
+use muster_proto::v1::{Bmc, Cpu, Gpu, Identity, Inventory, Memory, Network, Storage, System};
 
 use crate::output::words::{cpu_level, join};
 use crate::output::{Description, units};
@@ -42,6 +42,11 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
     if let Some(system) = &inventory.system {
         describe_system(system, page);
     }
+    let identity = inventory.identity.clone().unwrap_or_default();
+    describe_identity(&identity, inventory.bmc.as_ref(), page);
+    let known = |ids: &BTreeMap<String, String>, device: &String| {
+        ids.get(device).cloned().unwrap_or_default()
+    };
     if let Some(kernel) = &inventory.kernel {
         page.field("Kernel", &kernel.release);
     }
@@ -50,6 +55,18 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
     }
     if let Some(memory) = &inventory.memory {
         page.field("Memory", describe_memory(memory));
+        if !memory.modules.is_empty() {
+            let rows = memory.modules.iter().map(|it| {
+                let size = it.size_bytes.map(units::binary).unwrap_or_default();
+                [
+                    it.locator.clone(),
+                    size,
+                    it.part_number.clone(),
+                    known(&identity.memory_serials, &it.locator),
+                ]
+            });
+            page.table("Modules", ["SLOT", "SIZE", "PART", "SERIAL"], rows);
+        }
     }
     if let Some(pci) = &inventory.pci {
         page.field("PCI functions", pci.devices.len().to_string());
@@ -65,12 +82,18 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
                 memory,
                 driver,
                 gpu::state(it),
+                it.vbios.clone(),
+                known(&identity.gpu_uuids, &it.address),
             ]
         });
-        page.table("GPUs", ["ADDRESS", "VENDOR", "PRODUCT", "MEMORY", "DRIVER", "STATE"], rows);
+        page.table(
+            "GPUs",
+            ["ADDRESS", "VENDOR", "PRODUCT", "MEMORY", "DRIVER", "STATE", "VBIOS", "UUID"],
+            rows,
+        );
     }
     if let Some(network) = &inventory.network {
-        describe_network(network, page);
+        describe_network(network, &identity, page);
     }
     if let Some(storage) = &inventory.storage {
         let rows = storage.disks.iter().map(|it| {
@@ -85,9 +108,15 @@ pub fn describe(inventory: &Inventory, page: &mut Description) {
                 spins,
                 it.model.clone(),
                 role::shown(&it.role).into(),
+                it.firmware.clone(),
+                known(&identity.disk_serials, &it.name),
             ]
         });
-        page.table("Disks", ["NAME", "SIZE", "TRANSPORT", "ROTATIONAL", "MODEL", "ROLE"], rows);
+        page.table(
+            "Disks",
+            ["NAME", "SIZE", "TRANSPORT", "ROTATIONAL", "MODEL", "ROLE", "FIRMWARE", "SERIAL"],
+            rows,
+        );
     }
     for note in inventory.probes.iter().flat_map(|probes| &probes.notes) {
         page.field("Note", note);
@@ -100,6 +129,25 @@ fn describe_system(system: &System, page: &mut Description) {
     let machine = join(" ", [&dmi(["sys_vendor", "product_name"]), &system.device_tree_model]);
     let bios = dmi(["bios_version", "bios_date"]);
     for (title, text) in [("Machine", &machine), ("BIOS", &bios), ("OS", name)] {
+        if !text.is_empty() {
+            page.field(title, text);
+        }
+    }
+}
+
+fn describe_identity(identity: &Identity, bmc: Option<&Bmc>, page: &mut Description) {
+    let dmi = |key| identity.dmi.get(key).cloned().unwrap_or_default();
+    let firmware = bmc.map(|bmc| format!("firmware {}", bmc.firmware)).unwrap_or_default();
+    let addresses =
+        identity.ip_addresses.iter().map(|(address, interface)| format!("{address} ({interface})"));
+    for (title, text) in [
+        ("Serial", dmi("product_serial")),
+        ("Board serial", dmi("board_serial")),
+        ("Chassis serial", dmi("chassis_serial")),
+        ("UUID", dmi("product_uuid")),
+        ("BMC", join(", ", [&identity.bmc_address, &identity.bmc_mac_address, &firmware])),
+        ("Addresses", join(", ", addresses)),
+    ] {
         if !text.is_empty() {
             page.field(title, text);
         }
@@ -130,18 +178,37 @@ fn describe_memory(memory: &Memory) -> String {
     join(", ", parts)
 }
 
-fn describe_network(network: &Network, page: &mut Description) {
+fn describe_network(network: &Network, identity: &Identity, page: &mut Description) {
     let rows = network.interfaces.iter().filter(|it| it.kind != "loopback").map(|it| {
         let speed = it.speed_mbps.map(units::link_speed).unwrap_or_default();
         let role = role::shown(&it.role).into();
-        [it.name.clone(), it.kind.clone(), it.operstate.clone(), speed, it.driver.clone(), role]
+        [
+            it.name.clone(),
+            it.kind.clone(),
+            it.operstate.clone(),
+            speed,
+            it.driver.clone(),
+            role,
+            it.firmware.clone(),
+            identity.mac_addresses.get(&it.name).cloned().unwrap_or_default(),
+        ]
     });
-    page.table("Network", ["NAME", "KIND", "STATE", "SPEED", "DRIVER", "ROLE"], rows);
+    page.table(
+        "Network",
+        ["NAME", "KIND", "STATE", "SPEED", "DRIVER", "ROLE", "FIRMWARE", "MAC"],
+        rows,
+    );
     if !network.infiniband_ports.is_empty() {
         let rows = network.infiniband_ports.iter().map(|it| {
             let rate = it.rate_mbps.map(units::link_speed).unwrap_or_default();
-            [format!("{}/{}", it.device, it.port), it.link_layer.clone(), it.state.clone(), rate]
+            [
+                format!("{}/{}", it.device, it.port),
+                it.link_layer.clone(),
+                it.state.clone(),
+                rate,
+                it.firmware.clone(),
+            ]
         });
-        page.table("RDMA", ["PORT", "LINK", "STATE", "RATE"], rows);
+        page.table("RDMA", ["PORT", "LINK", "STATE", "RATE", "FIRMWARE"], rows);
     }
 }

@@ -126,5 +126,7 @@ pub fn status(node: &Node) -> String {
     let faults = node.conditions.iter().map(|condition| condition.r#type.as_str());
     words.extend(faults.filter(|fault| *fault != "Unreachable"));
     words.dedup();
+    let unmonitored = format!("Unmonitored({})", units::age(node.last_seen_time));
+    words.extend(node.unmonitored.then_some(&*unmonitored));
     words.join(",")
 }

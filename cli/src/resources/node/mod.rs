@@ -9,11 +9,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_model::Name;
-use muster_proto::Timestamp;
 use muster_proto::v1::{
     DeleteNodeRequest, EditedNode, GetNodeRequest, ListNodesRequest, ListNodesResponse, Node,
     WatchNodesRequest,
 };
+use muster_proto::{FieldMask, Timestamp};
 pub use names::{bare_name, exactly, names};
 
 use super::{Resource, watch};
@@ -34,7 +34,7 @@ impl Resource for Nodes {
         let selector = args.selector.clone().unwrap_or_default();
         let include_inventory = match args.output.format() {
             Format::Json | Format::Yaml if !args.no_inventory => true,
-            Format::Wide => true,
+            Format::Wide | Format::Csv => true,
             _ => args.output.may_read("inventory") || args.output.may_read("nodeInfo"),
         };
         if args.watch {
@@ -44,7 +44,7 @@ impl Resource for Nodes {
                 _ => return Err(exit::usage("watch one node, or choose several with -l")),
             };
             let request =
-                WatchNodesRequest { name, selector, include_inventory, after_revision: None };
+                WatchNodesRequest { name, selector, include_inventory, ..Default::default() };
             return watch::run::<Node>(client, args, async |to, after_revision| {
                 to.nodes()
                     .watch_nodes(WatchNodesRequest { after_revision, ..request.clone() })
@@ -57,7 +57,12 @@ impl Resource for Nodes {
             });
         }
         let mut printer = Printer::new(&args.output);
-        let request = ListNodesRequest { selector, include_inventory, ..Default::default() };
+        let request = ListNodesRequest {
+            selector,
+            include_inventory,
+            at_time: args.at,
+            ..Default::default()
+        };
         let rest = list(client, request, |node| printer.add(&node))?;
         printer.finish(&rest)?;
         Ok(ExitCode::SUCCESS)
@@ -65,12 +70,20 @@ impl Resource for Nodes {
 
     fn find(&self, client: &Client, selector: &str, _: Option<&Name>) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        let request = ListNodesRequest { selector: selector.into(), ..Default::default() };
+        let request = ListNodesRequest {
+            selector: selector.into(),
+            read_mask: FieldMask::of("name"),
+            ..Default::default()
+        };
         list(client, request, |node| {
             names.push(node.name);
             Ok(())
         })?;
         Ok(names)
+    }
+
+    fn has_past(&self) -> bool {
+        true
     }
 
     fn describe(&self, client: &Client, name: &str, _: Option<&Name>) -> Result<String> {
@@ -84,6 +97,7 @@ impl Resource for Nodes {
                 reason: args.write.reason.clone(),
                 validate_only: args.write.is_dry_run(),
                 request_id: request_id(),
+                awaited: false,
             };
             client.call(async |to| to.nodes().delete_node(request.clone()).await).map(drop)
         })
@@ -109,15 +123,35 @@ pub fn fetch(client: &Client, name: &str) -> Result<Node> {
     fetch_at(client, name, None)
 }
 
-fn fetch_at(client: &Client, name: &str, at_time: Option<Timestamp>) -> Result<Node> {
+pub fn fetch_at(client: &Client, name: &str, at_time: Option<Timestamp>) -> Result<Node> {
     let request = GetNodeRequest { name: name.into(), at_time, ..Default::default() };
     let answer = client.call(async |to| to.nodes().get_node(request.clone()).await)?;
     console::warn_if_stale(answer.stale);
     Ok(answer.node.unwrap_or_default())
 }
 
+/// Visits the nodes that match `selector`, with only these `fields`. Returns whether that may be out of date.
+pub fn each(
+    client: &Client,
+    selector: &str,
+    fields: &str,
+    mut visit: impl FnMut(Node),
+) -> Result<bool> {
+    crate::selector::check_on_nodes(client, selector)?;
+    let request = ListNodesRequest {
+        selector: selector.into(),
+        read_mask: FieldMask::of(fields),
+        ..Default::default()
+    };
+    let rest = list(client, request, |node| {
+        visit(node);
+        Ok(())
+    })?;
+    Ok(rest.stale)
+}
+
 /// Visits the nodes of every page. Returns the rest of the answer, with the first page's revision.
-fn list(
+pub fn list(
     client: &Client,
     request: ListNodesRequest,
     mut visit: impl FnMut(Node) -> Result<()>,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use muster_model::text::printable;
 use muster_proto::v1::{
-    ChangedRule, GetRolloutRequest, GetRolloutResponse, NodeSample, RuleChange, RuleChangeOptions,
-    RulePreview,
+    ChangedNode, ChangedRule, GetRolloutRequest, GetRolloutResponse, NodeSample, RuleChange,
+    RuleChangeOptions, RulePreview,
 };
 use tonic::Code;
 
@@ -72,8 +72,26 @@ impl Change<'_> {
         action: impl Fn(&ChangedRule) -> String,
     ) -> Result<()> {
         let rules = change.rules.iter().map(|rule| (noun(&rule.kind), &*rule.name, action(rule)));
-        self.write.report(change, rules)?;
-        let is_news = change.rules.iter().any(|rule| rule.action != "unchanged");
+        let most = if self.write.is_dry_run() || !self.write.is_for_people() {
+            usize::MAX
+        } else {
+            MOST_SHOWN
+        };
+        let nodes = change
+            .nodes
+            .iter()
+            .take(most)
+            .map(|node| (node_noun(node), &*node.name, node.action.clone()));
+        self.write.report(change, rules.chain(nodes))?;
+        if change.node_counts.values().sum::<u32>() as usize > change.nodes.len().min(most)
+            && self.write.is_for_people()
+        {
+            let counts =
+                change.node_counts.iter().map(|(action, count)| format!("{count} {action}"));
+            outln!("and more nodes; in all, {}", crate::output::words::join(", ", counts));
+        }
+        let is_news = change.rules.iter().any(|rule| rule.action != "unchanged")
+            || change.nodes.iter().any(|node| node.action != "unchanged" && !node.awaited);
         if let Some(preview) =
             change.preview.as_ref().filter(|_| is_news || self.write.is_dry_run())
         {
@@ -86,6 +104,18 @@ impl Change<'_> {
             await_rollout(client, change.revision)?;
         }
         Ok(())
+    }
+}
+
+fn node_noun(node: &ChangedNode) -> &'static str {
+    if node.awaited && node.action != "awaited" { "awaited" } else { "node" }
+}
+
+pub fn node_name(node: &ChangedNode) -> String {
+    if node.name.contains('/') {
+        node.name.clone()
+    } else {
+        format!("{}/{}", node_noun(node), node.name)
     }
 }
 
@@ -106,7 +136,7 @@ pub fn show_effects(preview: &RulePreview, write: &Write) {
     warn_about(preview);
 }
 
-fn effects(preview: &RulePreview, most: usize) -> Vec<String> {
+pub fn effects(preview: &RulePreview, most: usize) -> Vec<String> {
     let differences = preview.differences.iter().take(most);
     let mut lines: Vec<_> =
         differences.map(|difference| format!("  {}", difference.summary)).collect();
@@ -125,7 +155,7 @@ fn effects(preview: &RulePreview, most: usize) -> Vec<String> {
     lines
 }
 
-fn warn_about(preview: &RulePreview) {
+pub fn warn_about(preview: &RulePreview) {
     for problem in preview.problems.iter().take(MOST_SHOWN) {
         console::warn(format_args!(
             "{} on {}: {}",

@@ -18,6 +18,7 @@ pub fn run(answer: GetRuleResponse) -> Result<String> {
     text.words("Labels", &labels);
     text.field("Version", status.version.to_string());
     text.field("Changed", format!("{} by {}", units::moment(status.update_time), status.author));
+    text.field("Source", &status.source);
     text.field("Nodes", nodes(&answer.nodes));
     if rule.kind == Kind::Rule.as_str() {
         let uses = answer.uses.into_iter().map(|it| [it.name, nodes(&it.nodes)]);

@@ -21,7 +21,7 @@ impl Serialize for Shown {
 impl Item for Shown {
     const PLURAL: &str = "rules";
     const COLUMNS: &[&str] = &["NAME", "KIND", "RULES", "NODES", "PROBLEMS", "VERSION", "CHANGED"];
-    const WIDE_COLUMNS: &[&str] = &["AUTHOR"];
+    const WIDE_COLUMNS: &[&str] = &["AUTHOR", "SOURCE"];
 
     fn name(&self) -> String {
         self.0.metadata.as_ref().map(|metadata| metadata.name.clone()).unwrap_or_default()
@@ -38,7 +38,11 @@ impl Item for Shown {
     }
 
     fn wide_cells(&self) -> Vec<String> {
-        self.0.status.iter().map(|status| status.author.clone()).collect()
+        self.0
+            .status
+            .iter()
+            .flat_map(|status| [status.author.clone(), status.source.clone()])
+            .collect()
     }
 
     fn labels(&self) -> Option<&BTreeMap<String, String>> {

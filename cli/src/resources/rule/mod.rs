@@ -1,4 +1,4 @@
-//! `get`, `describe` and `delete` for rules and groups.
+//! `get`, `describe` and `delete` for rules, groups and specs.
 
 pub mod change;
 mod describe;
@@ -23,7 +23,7 @@ use crate::exit::usage;
 use crate::output::{self, Item, Printer};
 use crate::pages;
 
-/// Rules and groups together or, with a kind, groups alone.
+/// Rules, groups and specs together or, with a kind, those alone.
 pub struct Rules {
     spellings: &'static [&'static str],
     kind: &'static str,
@@ -36,13 +36,16 @@ pub const GROUPS: Rules = Rules {
     kind: "NodeFeatureGroup",
 };
 
+pub const SPECS: Rules =
+    Rules { spellings: &["spec", "specs", "hardwarespec", "hardwarespecs"], kind: "HardwareSpec" };
+
 /// The `kind` of requests about `resource`, if it is rules or groups.
 pub fn kind_of(resource: &dyn Resource) -> Option<&'static str> {
-    [RULES, GROUPS].iter().find(|own| own.plural() == resource.plural()).map(|own| own.kind)
+    [RULES, GROUPS, SPECS].iter().find(|own| own.plural() == resource.plural()).map(|own| own.kind)
 }
 
 fn noun(kind: &str) -> &'static str {
-    if kind == Kind::Group.as_str() { GROUPS.singular() } else { RULES.singular() }
+    Kind::from_name(kind).unwrap_or(Kind::Rule).noun()
 }
 
 /// `rule/NAME` or `group/NAME`, since a rule and a group may share a name.
@@ -72,6 +75,16 @@ impl Resource for Rules {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn check_selector(&self, client: &Client, selector: &str) -> Result<()> {
+        let metadata = self.list(client, "")?.rules.into_iter().filter_map(|rule| rule.metadata);
+        crate::selector::check_on(
+            self.singular(),
+            metadata.flat_map(|it| it.labels).collect(),
+            selector,
+        );
+        Ok(())
+    }
+
     fn find(&self, client: &Client, selector: &str, _: Option<&Name>) -> Result<Vec<String>> {
         let rules = self.list(client, selector)?.rules.into_iter().map(Shown);
         Ok(rules.map(|rule| full_name(&rule.0.kind, &rule.name())).collect())
@@ -91,14 +104,14 @@ impl Resource for Rules {
 impl Rules {
     /// Reads a bare name, or a [`full_name`].
     fn reference(&self, name: &str) -> RuleReference {
-        let full = [Kind::Rule, Kind::Group].into_iter().find_map(|kind| {
+        let full = Kind::ALL.into_iter().find_map(|kind| {
             Some((kind.as_str(), name.strip_prefix(&full_name(kind.as_str(), ""))?))
         });
         let (kind, name) = full.unwrap_or((self.kind, name));
         RuleReference { name: name.into(), kind: kind.into(), etag: String::new() }
     }
 
-    fn fetch(&self, client: &Client, name: &str) -> Result<GetRuleResponse> {
+    pub fn fetch(&self, client: &Client, name: &str) -> Result<GetRuleResponse> {
         let RuleReference { name, kind, .. } = self.reference(name);
         let request = GetRuleRequest { name, kind, min_revision: 0 };
         client.call(async |to| to.rules().get_rule(request.clone()).await)

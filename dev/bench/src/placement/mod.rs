@@ -98,7 +98,11 @@ async fn register(channel: &Channel, count: usize, seed: u64) -> Result<Vec<Stri
                 .overlay(Inventory::from_section(&section.kind, &section.data).unwrap_or_default());
         }
         names.push(machine.name.clone());
-        let request = ReportInventoryRequest { name: machine.name, inventory: Some(inventory) };
+        let request = ReportInventoryRequest {
+            name: machine.name,
+            inventory: Some(inventory),
+            next_report_seconds: 0,
+        };
         let mut client = AgentServiceClient::new(channel.clone());
         async move { Ok(client.report_inventory(request).await.map(drop)?) }
     }))

@@ -68,6 +68,7 @@ pub struct Facts {
     uuid: String,
     compute_capability: String,
     nvlink_clique: String,
+    vbios: String,
     /// The card has yet to join its NVLink fabric.
     pub is_joining: bool,
     memory_bytes: Option<u64>,
@@ -79,6 +80,7 @@ impl Facts {
             (&mut device.product, &self.product),
             (&mut device.compute_capability, &self.compute_capability),
             (&mut device.nvlink_clique, &self.nvlink_clique),
+            (&mut device.vbios, &self.vbios),
             (uuid, &self.uuid),
         ] {
             if !told.is_empty() {
@@ -191,6 +193,11 @@ impl Library {
             card => Handle, buffer.as_mut_ptr() => *mut u8, size => c_uint
         ))? {
             facts.uuid = text(&buffer);
+        }
+        if let Ok(true) = call!(library, "nvmlDeviceGetVbiosVersion"(
+            card => Handle, buffer.as_mut_ptr() => *mut u8, size => c_uint
+        )) {
+            facts.vbios = text(&buffer);
         }
         let (mut major, mut minor) = (0, 0);
         // This one may need CUDA's library too, so its failure says nothing of the card.

@@ -54,6 +54,11 @@ int nvmlDeviceGetUUID(void *card, char *uuid, unsigned size) {
     return 0;
 }
 
+int nvmlDeviceGetVbiosVersion(void *card, char *version, unsigned size) {
+    snprintf(version, size, "96.00.74.00.0D");
+    return 0;
+}
+
 int nvmlDeviceGetCudaComputeCapability(void *card, int *major, int *minor) {
     *major = 9;
     *minor = 0;

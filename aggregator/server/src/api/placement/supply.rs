@@ -1,6 +1,5 @@
 //! Answers what the fleet has to give: devices, definitions, capacity, and room for a drain.
 
-use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 use muster_fleet::commands::edit_nodes::Target;
@@ -8,9 +7,9 @@ use muster_fleet::error::{Error, Result};
 use muster_fleet::placing::message::USUAL_BYTES;
 use muster_fleet::placing::source::optional_name;
 use muster_fleet::placing::{capacity, devices, drain};
-use muster_fleet::state::{Node, State};
+use muster_fleet::state::State;
+use muster_model::Name;
 use muster_model::text::quoted;
-use muster_model::{Name, Selector};
 use muster_placement::definition::KINDS;
 use muster_proto::v1::{
     ListCapacityRequest, ListCapacityResponse, ListDefinitionsRequest, ListDefinitionsResponse,
@@ -24,10 +23,6 @@ use crate::api::request::{parse, read_target, selector};
 const MOST_KEYS: usize = 4;
 const DRAIN_DEADLINE: Duration = Duration::from_secs(20);
 
-fn is_selected(selector: &Selector, node: &Node) -> bool {
-    selector.matches(|key| node.derived.label(key))
-}
-
 fn require(state: &State, name: &Name) -> Result<()> {
     state
         .nodes
@@ -40,15 +35,15 @@ pub fn devices(state: &State, request: &ListDevicesRequest) -> Result<ListDevice
     let (selector, after) = (selector(&request.selector)?, read_name_token(&request.page_token)?);
     let only = optional_name("node", &request.node)?;
     only.iter().try_for_each(|name| require(state, name))?;
-    let range = match only.as_deref() {
-        Some(name) => (Bound::Included(name), Bound::Included(name)),
-        None => (Bound::Excluded(&*after), Bound::Unbounded),
+    let nodes = match &only {
+        Some(name) => {
+            Box::new(state.nodes.get(name).into_iter().filter(|node| node.matches(&selector)))
+        }
+        None => state.select(&selector, &after),
     };
     let mut response = ListDevicesResponse { revision: state.revision, ..Default::default() };
     let (start, mut bytes) = (Instant::now(), 0);
-    for (name, _) in
-        state.nodes.range::<_, str>(range).filter(|(_, node)| is_selected(&selector, node))
-    {
+    for name in nodes.map(|node| &node.name) {
         let own = devices::of_node(state, name);
         bytes += own.iter().map(Message::encoded_len).sum::<usize>();
         response.devices.extend(own);
@@ -80,8 +75,7 @@ pub fn capacity(state: &State, request: &ListCapacityRequest) -> Result<ListCapa
     let keys =
         request.group_by.iter().map(|key| parse("group_by", key)).collect::<Result<Vec<_>>>()?;
     let selector = selector(&request.selector)?;
-    let nodes =
-        state.nodes.values().map(|node| &**node).filter(|node| is_selected(&selector, node));
+    let nodes = state.select(&selector, "").map(|node| &**node);
     let (groups, next_page_token) = Page::new(&request.page_token, u32::MAX)?
         .of(capacity::by_group(state, nodes, &keys), |it| it);
     Ok(ListCapacityResponse { groups, next_page_token, revision: state.revision })
@@ -94,12 +88,9 @@ pub fn drain(state: &State, request: &PreviewDrainRequest) -> Result<PreviewDrai
             return Err(Error::invalid("names", "give either names or a selector"));
         }
         Ok(Target::Named(names)) => names.into_iter().collect(),
-        Ok(Target::Matching(selector)) => state
-            .nodes
-            .values()
-            .filter(|node| is_selected(&selector, node))
-            .map(|node| node.name.clone())
-            .collect(),
+        Ok(Target::Matching(selector)) => {
+            state.select(&selector, "").map(|node| node.name.clone()).collect()
+        }
         Err(error) => return Err(error),
     };
     if nodes.is_empty() {

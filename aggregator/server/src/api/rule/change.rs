@@ -1,4 +1,4 @@
-//! The way of every change of the rules: preview, guard, commit.
+//! The way of every change of the rules and of declared nodes: preview, guard, commit.
 
 use std::sync::Arc;
 
@@ -10,14 +10,39 @@ use tonic::Request;
 use crate::api::Backend;
 use crate::api::request::origin;
 use crate::background::RULE_WORK;
+use crate::questions::declared;
 use crate::questions::preview::{disruption, list, preview};
+use muster_fleet::commands::declare::{Declarations, SerialOwners};
 use muster_fleet::commands::edit_rules::{self, RuleEdit};
 use muster_fleet::error::{Error, Result};
 use muster_fleet::state::{Cause, Origin};
 use muster_fleet::{Draft, RequestId};
+use muster_model::Name;
 
 /// How often a preview is redone because someone else changed the rules meanwhile.
 const MOST_TRIES: usize = 10;
+
+#[derive(Default)]
+pub struct Wanted {
+    pub edits: Vec<RuleEdit>,
+    /// Whose the objects are from now on.
+    pub source: Option<Name>,
+    pub declarations: Option<Declarations>,
+}
+
+impl From<Vec<RuleEdit>> for Wanted {
+    fn from(edits: Vec<RuleEdit>) -> Self {
+        Self { edits, ..Self::default() }
+    }
+}
+
+/// What a preview has worked out, for the commit.
+struct Plan {
+    change: RuleChange,
+    /// With the deletions of a pruning.
+    edits: Vec<RuleEdit>,
+    owners: SerialOwners,
+}
 
 pub struct Proposal {
     backend: Arc<Backend>,
@@ -46,14 +71,14 @@ impl Proposal {
         self.id.earlier_answer(&self.backend.view.read()).transpose()
     }
 
-    /// Makes `edits`. They are refused if the rules have left `basis`, the generation they rest on.
+    /// Makes what is `wanted`. It is refused if the rules have left `basis`, the generation it rests on.
     pub async fn make<T: Message + Default + 'static>(
         &self,
-        edits: Vec<RuleEdit>,
+        wanted: Wanted,
         basis: Option<u64>,
         respond: impl Fn(RuleChange) -> T + Clone + Send + Sync + 'static,
     ) -> Result<T> {
-        let edits: Arc<[RuleEdit]> = edits.into();
+        let wanted = Arc::new(wanted);
         // Each commit voids the previews in progress, so changes take turns.
         static TURN: Mutex<()> = Mutex::const_new(());
         let _turn = if self.options.validate_only { None } else { Some(TURN.lock().await) };
@@ -65,7 +90,7 @@ impl Proposal {
             if let Some(answer) = self.earlier_answer()? {
                 return Ok(answer);
             }
-            let planned = self.plan(edits.clone(), basis).await?;
+            let Plan { change: planned, edits, owners } = self.plan(wanted.clone(), basis).await?;
             if self.options.validate_only {
                 return Ok(respond(planned));
             }
@@ -75,7 +100,7 @@ impl Proposal {
                 return Err(refusal(preview));
             }
             let origin = self.origin.clone().because(self.log_reason(&planned.rules));
-            let (id, edits, respond) = (self.id.clone(), edits.clone(), respond.clone());
+            let (id, wanted, respond) = (self.id.clone(), wanted.clone(), respond.clone());
             let reason = self.options.reason.clone();
             let command = move |draft: &mut Draft<'_>| {
                 // The preview, and with it the guard, holds only for the rules that it saw.
@@ -83,7 +108,16 @@ impl Proposal {
                     return Ok(None);
                 }
                 let commit = |draft: &mut Draft<'_>| {
-                    edit_rules::commit(&edits, &reason, draft);
+                    edit_rules::commit(&edits, wanted.source.as_ref(), &reason, draft);
+                    if let Some(declarations) = &wanted.declarations {
+                        let origin =
+                            Origin { cause: Cause::OPERATOR.into(), ..draft.origin().clone() };
+                        draft.set_origin(origin.because(with_reason(
+                            format!("applied {}", declarations.source),
+                            &reason,
+                        )));
+                        declarations.commit(&owners, draft)?;
+                    }
                     let (generation, revision) =
                         (draft.state().rollout.generation, draft.state().revision);
                     Ok(respond(RuleChange { generation, revision, ..planned.clone() }))
@@ -97,7 +131,7 @@ impl Proposal {
         Err(Error::Aborted("others keep changing the rules; try again".into()))
     }
 
-    async fn plan(&self, edits: Arc<[RuleEdit]>, basis: Option<u64>) -> Result<RuleChange> {
+    async fn plan(&self, wanted: Arc<Wanted>, basis: Option<u64>) -> Result<Plan> {
         let (backend, expected) = (self.backend.clone(), [basis, self.options.expected_generation]);
         RULE_WORK
             .run(move || {
@@ -108,11 +142,35 @@ impl Proposal {
                         "the rules have just been changed; look again".into(),
                     ));
                 }
+                let (mut edits, mut owners, mut steps) =
+                    (wanted.edits.clone(), SerialOwners::default(), Vec::new());
+                if let Some(declarations) = &wanted.declarations {
+                    if declarations.prune {
+                        edits.extend(edit_rules::pruned(
+                            &wanted.edits,
+                            &declarations.source,
+                            &state,
+                        ));
+                    }
+                    owners = declarations.serial_owners(&state, &owners);
+                    steps = declarations.steps(&state, &owners)?;
+                }
                 let rules = edits.iter().map(|edit| edit.outcome(&state)).collect::<Result<_>>()?;
                 let proposed = edit_rules::edited_set(&edits, &state)?;
                 let preview =
-                    Some(preview(&state, &edits, &proposed, state.settings.confirm_above));
-                Ok(RuleChange { rules, preview, warnings: Vec::new(), generation, revision })
+                    Some(preview(&state, &edits, &steps, &proposed, state.settings.confirm_above));
+                let of_nodes = wanted
+                    .declarations
+                    .as_ref()
+                    .map(|it| declared::outcome(&state, &it.source, &steps));
+                let change = RuleChange {
+                    rules,
+                    preview,
+                    generation,
+                    revision,
+                    ..of_nodes.unwrap_or_default()
+                };
+                Ok(Plan { change, edits, owners })
             })
             .await
     }
@@ -121,12 +179,12 @@ impl Proposal {
     fn log_reason(&self, rules: &[ChangedRule]) -> String {
         let changed = rules.iter().filter(|rule| rule.action != "unchanged");
         let what = list(changed.map(|rule| format!("{} {}", rule.action, rule.name)), ", ");
-        if self.options.reason.is_empty() {
-            what
-        } else {
-            format!("{what}: {}", self.options.reason)
-        }
+        with_reason(what, &self.options.reason)
     }
+}
+
+fn with_reason(what: String, reason: &str) -> String {
+    if reason.is_empty() { what } else { format!("{what}: {reason}") }
 }
 
 fn refusal(preview: &RulePreview) -> Error {

@@ -1,12 +1,16 @@
-//! Compiles the objects of an `ApplyRules` request.
+//! Reads the objects and tables of an `ApplyRules` request.
 
 use std::collections::BTreeMap;
 
-use muster_model::yaml;
+use muster_fleet::commands::declare::{Declarations, MOST_DECLARED};
+use muster_model::declared::{is_node, is_table, read_node, read_table};
+use muster_model::{ArcStr, Name, yaml};
 use muster_proto::v1::ApplyRulesRequest;
 use muster_rules::{Kind, LabelSettings, RuleObject};
 use serde_json::Value;
 
+use super::change::Wanted;
+use crate::api::request::parse;
 use crate::questions::preview::list;
 use muster_fleet::commands::edit_rules::RuleEdit;
 use muster_fleet::error::{Error, Result};
@@ -32,21 +36,38 @@ impl Text<'_> {
     }
 }
 
-/// The edits, and warnings about them.
+/// What is asked for, and warnings about it.
 pub fn read(
     request: &ApplyRulesRequest,
     settings: &LabelSettings,
-) -> Result<(Vec<RuleEdit>, Vec<String>)> {
+) -> Result<(Wanted, Vec<String>)> {
+    let source = Some(&request.source)
+        .filter(|it| !it.is_empty())
+        .map(|it| parse::<Name>("source", it))
+        .transpose()?;
     let (mut edits, mut findings) = (Vec::<RuleEdit>::new(), Vec::new());
-    let mut places = BTreeMap::new();
+    let (mut places, mut entries, mut has_table) = (BTreeMap::new(), Vec::new(), false);
     let texts = texts(request);
     for text in &texts {
         let invalid = |error: yaml::Error| Error::invalid(&text.field, text.locate(&error));
+        let file = ArcStr::from(text.file.unwrap_or(&text.field));
+        if is_table(&file) {
+            has_table = true;
+            entries.extend(
+                read_table(&text.text).map_err(invalid)?.into_iter().map(|it| (file.clone(), it)),
+            );
+            continue;
+        }
         let documents = yaml::parse(&text.text).map_err(invalid)?;
         let mut objects = Vec::new();
         for document in &documents {
             objects.extend(RuleObject::objects_in(&document.root()).map_err(invalid)?);
         }
+        let mut warnings = Vec::new();
+        for node in objects.extract_if(.., |object| is_node(object)) {
+            entries.push((file.clone(), read_node(&node, &mut warnings).map_err(invalid)?));
+        }
+        findings.extend(warnings.iter().map(|warning| (text, text.locate(warning), false)));
         objects.retain(|object| !request.skip_other_kinds || Kind::is_meant_by(object));
         for loaded in RuleObject::load(&objects, settings).map_err(invalid)? {
             findings.extend(loaded.findings.iter().map(|f| (text, text.locate(&f.error), f.fatal)));
@@ -70,8 +91,18 @@ pub fn read(
             }
         }
     }
-    if edits.is_empty() {
-        return Err(Error::invalid("manifest", "there is no NodeFeatureRule or NodeFeatureGroup"));
+    if edits.is_empty() && entries.is_empty() && !has_table && !request.prune {
+        return Err(Error::invalid(
+            "manifest",
+            "there is no NodeFeatureRule, NodeFeatureGroup, HardwareSpec or Node",
+        ));
+    }
+    if entries.len() > MOST_DECLARED {
+        let message = format!(
+            "this lists {} nodes, and the limit is {MOST_DECLARED}; split it among sources",
+            entries.len()
+        );
+        return Err(Error::invalid("files", message));
     }
     let mut fatal = findings.iter().filter(|(.., fatal)| *fatal && !request.force).peekable();
     if let Some((text, ..)) = fatal.peek() {
@@ -81,7 +112,17 @@ pub fn read(
             "Such a rule can never work, so nothing was changed; --force stores it anyway.";
         return Err(Error::invalid(field, format!("{all}\n{advice}")));
     }
-    Ok((edits, findings.into_iter().take(MOST_WARNINGS).map(|(_, message, _)| message).collect()))
+    let declarations = Declarations {
+        source: source.clone().unwrap_or(Name::literal("default")),
+        entries,
+        prune: request.prune,
+    };
+    let wanted = Wanted {
+        edits,
+        source,
+        declarations: Some(declarations).filter(|it| it.prune || !it.entries.is_empty()),
+    };
+    Ok((wanted, findings.into_iter().take(MOST_WARNINGS).map(|(_, message, _)| message).collect()))
 }
 
 fn texts(request: &ApplyRulesRequest) -> Vec<Text<'_>> {

@@ -30,7 +30,7 @@ const LONGEST_KEY: usize = 1024;
 fn read_kind(text: &str) -> Result<Option<Kind>> {
     match Kind::from_name(text) {
         None if !text.is_empty() => {
-            Err(Error::invalid("kind", "use NodeFeatureRule or NodeFeatureGroup"))
+            Err(Error::invalid("kind", "use NodeFeatureRule, NodeFeatureGroup or HardwareSpec"))
         }
         kind => Ok(kind),
     }
@@ -68,12 +68,15 @@ impl RuleService for Api {
             return Ok(Response::new(response));
         }
         let settings = self.0.view.read().rollout.settings.clone();
-        let (edits, warnings) =
+        let (wanted, warnings) =
             RULE_WORK.run(move || load::read(request.get_ref(), &settings)).await?;
-        let respond = move |change| ApplyRulesResponse {
-            change: Some(RuleChange { warnings: warnings.clone(), ..change }),
+        let respond = move |change: RuleChange| ApplyRulesResponse {
+            change: Some(RuleChange {
+                warnings: [&warnings[..], &change.warnings].concat(),
+                ..change
+            }),
         };
-        Ok(Response::new(proposal.make(edits, None, respond).await?))
+        Ok(Response::new(proposal.make(wanted, None, respond).await?))
     }
 
     async fn delete_rules(
@@ -86,7 +89,7 @@ impl RuleService for Api {
         }
         let edits = deletions(request.get_ref(), &self.0.view.read())?;
         let respond = |change| DeleteRulesResponse { change: Some(change) };
-        Ok(Response::new(proposal.make(edits, None, respond).await?))
+        Ok(Response::new(proposal.make(edits.into(), None, respond).await?))
     }
 
     async fn rollback_rule(
@@ -111,7 +114,7 @@ impl RuleService for Api {
         let edit = RuleEdit { from_cluster: stamp.from_cluster, ..edit };
         let respond = move |change| RollbackRuleResponse { change: Some(change), restored_version };
         // "The version before" would mean another one after a concurrent change.
-        Ok(Response::new(proposal.make(vec![edit], Some(generation), respond).await?))
+        Ok(Response::new(proposal.make(vec![edit].into(), Some(generation), respond).await?))
     }
 
     async fn list_rules(&self, request: Request<ListRulesRequest>) -> Answer<ListRulesResponse> {

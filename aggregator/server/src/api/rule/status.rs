@@ -19,7 +19,7 @@ pub struct RuleEffects<'a> {
     nodes: &'a [Arc<Node>],
     by_rule: FxHashMap<&'a Source, Nodes>,
     by_object: FxHashMap<(Kind, &'a str), Nodes>,
-    troubled: FxHashMap<&'a str, Nodes>,
+    troubled: FxHashMap<(Kind, &'a str), Nodes>,
 }
 
 fn object_of(source: &Source) -> Option<&str> {
@@ -46,10 +46,18 @@ impl<'a> RuleEffects<'a> {
                 distinct(rules.iter().filter_map(|rule| Some((Kind::Rule, object_of(rule)?))));
             let groups = derived.groups.iter().map(|group| (Kind::Group, group.as_str()));
             rules.into_iter().for_each(|rule| effects.by_rule.entry(rule).or_default().add(name));
-            for object in objects.into_iter().chain(groups) {
+            for object in objects
+                .into_iter()
+                .chain(groups)
+                .chain(derived.specs.iter().map(|it| (Kind::Spec, it.as_str())))
+            {
                 effects.by_object.entry(object).or_default().add(name);
             }
-            for object in distinct(derived.problems.iter().filter_map(|p| object_of(&p.source))) {
+            let failing = derived.problems.iter().filter_map(|p| object_of(&p.source));
+            let failing = failing.flat_map(|object| [(Kind::Rule, object), (Kind::Group, object)]);
+            for object in distinct(
+                failing.chain(derived.mismatches.iter().map(|it| (Kind::Spec, it.spec.as_str()))),
+            ) {
                 effects.troubled.entry(object).or_default().add(name);
             }
         }
@@ -61,11 +69,12 @@ impl<'a> RuleEffects<'a> {
     }
 
     pub fn summary(&self, rule: &Rule) -> v1::Rule {
-        let troubled = self.troubled.get(rule.object.name().as_str());
+        let troubled = self.troubled.get(&(rule.object.kind(), rule.object.name().as_str()));
         let status = RuleStatus {
             version: rule.stamp.version,
             author: rule.stamp.author.clone(),
             update_time: Some(rule.stamp.time),
+            source: rule.source.as_deref().unwrap_or_default().into(),
             rule_count: rule.object.sources().len() as u32,
             node_count: self.nodes_of(&rule.object).count as u32,
             problem_node_count: troubled.map_or(0, |nodes| nodes.count as u32),

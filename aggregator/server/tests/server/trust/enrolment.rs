@@ -99,8 +99,11 @@ async fn a_node_speaks_only_for_itself() {
     assert_refused(joiner.join(unproven).await, InvalidArgument, "not a signature");
 
     let mut script = AgentServiceClient::new(fleet.link(Some(&fleet.admin), None).await);
-    let inventory =
-        |name: &str| ReportInventoryRequest { name: name.into(), inventory: Some(machine(10)) };
+    let inventory = |name: &str| ReportInventoryRequest {
+        name: name.into(),
+        inventory: Some(machine(10)),
+        ..Default::default()
+    };
     fleet.join("idle", &any).await.unwrap();
     assert_refused(script.report_inventory(inventory("idle")).await, AlreadyExists, "is enrolled");
     script.report_inventory(inventory("switch")).await.unwrap();

@@ -1,0 +1,115 @@
+//! Answers `ListNodes`, for the present and for the past.
+
+use std::sync::Arc;
+
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Node, State};
+use muster_model::Selector;
+use muster_model::hints::KnownLabels;
+use muster_proto::Timestamp;
+use muster_proto::v1::{self, ListNodesRequest, ListNodesResponse};
+
+use super::mask::Mask;
+use super::paging::{PAGE_TIME, fill_page, page_size, read_name_token};
+use super::{Backend, node_message, request};
+use crate::background::SURVEYS;
+
+/// A page of no more nodes is made on the thread that serves the call.
+const LIGHT_PAGE: usize = 10;
+
+struct Listing {
+    backend: Arc<Backend>,
+    state: Arc<State>,
+    selector: Selector,
+    mask: Mask,
+    after: String,
+    size: usize,
+}
+
+/// Nodes, and the name after which the next page starts.
+type Page = (Vec<v1::Node>, Option<String>);
+
+pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<ListNodesResponse> {
+    let (selector, after) =
+        (request::selector(&request.selector)?, read_name_token(&request.page_token)?);
+    let mask = Mask::read(&request.read_mask, request.include_inventory)?;
+    let size = page_size(request.page_size, 500, 5000);
+    backend.view.reach(request.min_revision).await?;
+    let state = backend.view.read();
+    let is_first = after.is_empty() && request.at_time.is_none();
+    let hints = if is_first && !state.nodes.is_empty() {
+        state.placement.index.hints(&selector)
+    } else {
+        Vec::new()
+    };
+    let (revision, is_light) = (state.revision, selector.0.is_empty() && size <= LIGHT_PAGE);
+    let listing = Listing { backend: backend.clone(), state, selector, mask, after, size };
+    let (nodes, last) = match request.at_time {
+        Some(time) => listing.past(time).await?,
+        None if is_light => listing.present(),
+        None => SURVEYS.run(move || Ok(listing.present())).await?,
+    };
+    Ok(ListNodesResponse {
+        nodes,
+        next_page_token: last.map(hex::encode).unwrap_or_default(),
+        revision,
+        stale: backend.view.status().stale,
+        alarms: backend
+            .alarms
+            .list(&backend.view.read())
+            .into_iter()
+            .map(|it| it.message)
+            .collect(),
+        simulated: backend.is_demo,
+        hints,
+    })
+}
+
+impl Listing {
+    fn present(&self) -> Page {
+        let matching: Vec<_> =
+            self.state.select(&self.selector, &self.after).take(self.size + 1).collect();
+        let message =
+            |node: &&Arc<Node>| node_message::node(node, &self.state, &self.backend, &self.mask);
+        let nodes = fill_page(matching.iter().take(self.size).map(message));
+        let last =
+            nodes.last().filter(|_| nodes.len() < matching.len()).map(|node| node.name.clone());
+        (nodes, last)
+    }
+
+    /// Only the nodes that have changed since are rebuilt. The others were as they are.
+    async fn past(self, time: Timestamp) -> Result<Page> {
+        let Backend { store, sections, .. } = &*self.backend;
+        let changed =
+            store.nodes_changed_since(time, &self.after, self.size, PAGE_TIME, sections).await?;
+        let changed = changed.map_err(Error::Forgotten)?;
+        let list = move || {
+            let end = changed
+                .nodes
+                .last_key_value()
+                .filter(|_| changed.has_more)
+                .map(|(name, _)| name.clone());
+            let present = self.state.select(&self.selector, &self.after).map(|node| &**node);
+            let present = present.take_while(|node| {
+                end.as_ref().is_none_or(|end| node.name.as_str() <= end.as_str())
+            });
+            let unchanged = present
+                .filter(|node| !changed.nodes.contains_key(node.name.as_str()))
+                .take(self.size + 1);
+            let rebuilt =
+                changed.nodes.values().flatten().filter(|node| node.matches(&self.selector));
+            let mut matching: Vec<_> = unchanged.chain(rebuilt).collect();
+            matching.sort_by_key(|node| &node.name);
+            let nodes = fill_page(
+                matching
+                    .iter()
+                    .take(self.size)
+                    .map(|it| node_message::past_node(it, &self.backend, &self.mask)),
+            );
+            let last =
+                nodes.last().filter(|_| nodes.len() < matching.len()).map(|node| node.name.clone());
+            Ok((nodes, last.or(end)))
+        };
+        SURVEYS.run(list).await
+    }
+}
