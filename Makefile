@@ -34,6 +34,6 @@ dist: build
 lint:
 	cargo fmt --all --check
 	cd proto && buf lint && buf breaking --against released.binpb
-	git ls-files -z '*.sh' .ci/run deploy/debian deploy/muster-database | xargs -0 shellcheck -x
+	.ci/lint-scripts.sh
 	cd deploy/prometheus && promtool check rules alerts.yaml kube-alerts.yaml && promtool test rules alerts.test.yaml
 	cargo clippy --locked --workspace --all-targets -- -D warnings

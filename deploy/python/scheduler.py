@@ -12,7 +12,7 @@ def schedule(muster: PlacementServiceStub, manifest: str) -> str:
         answer = muster.Place(PlaceRequest(manifest=manifest, limit=0), timeout=10)
         if not answer.candidates:
             sys.exit(answer.message)
-        node: str = min(answer.candidates, key=lambda it: it.scores["NodeResourcesFit"]).node
+        node: str = min(answer.candidates, key=lambda it: int(it.scores["NodeResourcesFit"])).node
         try:
             muster.Bind(BindRequest(manifest=manifest, node=node), timeout=10)
             return node

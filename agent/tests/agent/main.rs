@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod aggregator;
+mod audit;
 mod command_line;
 mod cpus;
 mod damage;

@@ -190,3 +190,21 @@ fn the_bmc_tells_of_power_supplies_and_fans() {
     sensors("Status | 63h | ok | 10.2 | Presence detected", "FAN2 | 42h | ok | 29.2 | 5400 RPM");
     wait_for(&aggregator, &[]);
 }
+
+#[test]
+fn the_bmc_s_firmware_and_address_are_reported() {
+    let machine = machine();
+    machine.write("dev/ipmi0", "");
+    let answers = "case $1 in mc) echo 'Firmware Revision : 7.10';; lan) printf '%s\\n' \
+        'IP Address Source : DHCP Address' 'IP Address : 10.9.0.4' 'MAC Address : 02:00:00:00:09:04'; exit 1;; esac";
+    script(&machine, "usr/bin/ipmitool", answers);
+    let (aggregator, _checks, _agent) = start_both(&machine);
+    let inventory = aggregator.inventory_when("the BMC", |it| {
+        it.bmc.is_some() && it.identity.as_ref().is_some_and(|it| !it.bmc_address.is_empty())
+    });
+    let identity = inventory.identity.unwrap();
+    assert_eq!(
+        [inventory.bmc.unwrap().firmware, identity.bmc_address, identity.bmc_mac_address],
+        ["7.10", "10.9.0.4", "02:00:00:00:09:04"]
+    );
+}

@@ -18,7 +18,7 @@ pub fn has_speed(speed: u32) -> impl Fn(&Inventory) -> bool {
 }
 
 fn kinds_when_well() -> Vec<&'static str> {
-    KINDS.iter().copied().filter(|kind| !["health", "cabling"].contains(kind)).collect()
+    KINDS.iter().copied().filter(|kind| !["health", "cabling", "bmc"].contains(kind)).collect()
 }
 
 #[test]

@@ -54,47 +54,55 @@ impl Args {
             !is_stale,
             "nothing was changed in Slurm, since a node may have sickened meanwhile"
         );
+        let is_due = |name: &str, given: &Option<String>| {
+            slurm::update(wanted.get(&name.to_lowercase())?.as_deref(), given.as_deref())
+        };
         // Read last, so that there is little time for someone else's drain to come between.
-        let listing = run(client, "sinfo", &["--all", "--noheader", "--Node", "--format=%N|%E"])?;
-        let given: BTreeMap<_, _> =
-            listing.lines().filter_map(|line| line.split_once('|')).collect();
+        let given = reasons(client)?;
         let mut updates = BTreeMap::<_, Vec<&str>>::new();
-        for (name, reason) in given {
-            let reason = Some(reason.trim()).filter(|it| *it != "none");
-            if let Some(update) = wanted
-                .get(&name.to_lowercase())
-                .and_then(|wanted| slurm::update(wanted.as_deref(), reason))
-            {
-                updates.entry(update).or_default().push(name);
-            }
+        for (name, reason) in &given {
+            is_due(name, reason)
+                .into_iter()
+                .for_each(|it| updates.entry(it).or_default().push(name));
         }
-        for (update, names) in updates
-            .iter()
-            .flat_map(|(update, names)| names.chunks(NODES_PER_UPDATE).map(move |it| (update, it)))
-        {
-            let nodes = format!("NodeName={}", names.join(","));
-            // Unlike RESUME, UNDRAIN leaves a node down if Slurm has found it so.
-            let (settings, outcome) = match update {
-                Update::Drain(reason) => (
-                    vec!["State=DRAIN".into(), format!("Reason={reason}")],
-                    format!("drained ({reason})"),
-                ),
-                Update::Resume => (vec!["State=UNDRAIN".into()], "resumed".into()),
+        for (update, names) in &updates {
+            let outcome = match update {
+                Update::Drain(reason) => format!("drained ({reason})"),
+                Update::Resume => "resumed".into(),
             };
-            if !dry_run {
-                run(
-                    client,
-                    "scontrol",
-                    &Vec::from_iter(
-                        ["update", &nodes].into_iter().chain(settings.iter().map(String::as_str)),
-                    ),
-                )?;
+            for names in names.chunks(NODES_PER_UPDATE) {
+                // Slurm resumes a node whose slurmd it has never heard from, and still reports an error.
+                if !dry_run && let Err(error) = send(client, update, names) {
+                    let given = reasons(client)?;
+                    let is_done =
+                        |name: &&str| given.get(*name).is_none_or(|it| is_due(name, it).is_none());
+                    ensure!(names.iter().all(is_done), error);
+                }
+                let note = if dry_run { " (dry run)" } else { "" };
+                names.iter().for_each(|name| outln!("node/{name} {outcome}{note}"));
             }
-            names.iter().for_each(|name| {
-                outln!("node/{name} {outcome}{}", if dry_run { " (dry run)" } else { "" })
-            });
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Slurm's nodes, each with why it is drained or down.
+fn reasons(client: &Client) -> Result<BTreeMap<String, Option<String>>> {
+    let listing = run(client, "sinfo", &["--all", "--noheader", "--Node", "--format=%N|%E"])?;
+    let rows = listing.lines().filter_map(|line| line.split_once('|'));
+    Ok(rows
+        .map(|(name, why)| (name.into(), Some(why.trim().into()).filter(|it| it != "none")))
+        .collect())
+}
+
+fn send(client: &Client, update: &Update, names: &[&str]) -> Result<String> {
+    let nodes = format!("NodeName={}", names.join(","));
+    match update {
+        Update::Drain(why) => {
+            run(client, "scontrol", &["update", &nodes, "State=DRAIN", &format!("Reason={why}")])
+        }
+        // A node that was rebooted while drained is down too, and UNDRAIN would leave it so.
+        Update::Resume => run(client, "scontrol", &["update", &nodes, "State=RESUME"]),
     }
 }
 

@@ -34,7 +34,7 @@ fn history_tells_of_a_faster_link_and_the_past_can_be_seen() {
     assert_eq!(then["labels"]["muster/nic-speed-mbps"], "1000");
     assert_eq!(then["inventory"]["network"]["interfaces"][0]["speedMbps"], 1000);
     fleet.muster("get node a --at 2001-01-01").fails(1, &["did not exist"]);
-    fleet.muster("get nodes --at 1h").fails(2, &["by name"]);
+    assert_eq!(fleet.muster("get nodes --at 1h -o name").ok(), "");
     fleet.muster("history a --since soon").fails(2, &["12h"]);
     fleet.muster("history ghost").fails(1, &["not found"]);
 }

@@ -14,6 +14,7 @@ fn rows(table: &str) -> Vec<Vec<&str>> {
 #[test]
 fn tables_follow_kubectl() {
     let fleet = Fleet::of(&["a", "b"]);
+    fleet.promise("a", 3600, &serde_json::json!({}));
     fleet.muster("label node a example.com/size=Large cores=32").ok();
 
     let table = fleet.muster("get nodes -L example.com/size").ok();

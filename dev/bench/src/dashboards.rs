@@ -90,7 +90,11 @@ async fn time<T>(what: &str, work: impl AsyncFn() -> Result<T>) -> Result<()> {
 }
 
 /// Each node registers and, for a history, is put in a rack and changes its link's speed.
-async fn populate(aggregator: &Aggregator, nodes: usize, has_history: bool) -> Result<Vec<Agent>> {
+pub(crate) async fn populate(
+    aggregator: &Aggregator,
+    nodes: usize,
+    has_history: bool,
+) -> Result<Vec<Agent>> {
     let (catalog, mut connection) = (Catalog::new(1), channel(aggregator.address));
     let reports = Arc::new(AtomicUsize::new(0));
     let counter = reports.clone();

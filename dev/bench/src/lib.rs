@@ -2,6 +2,7 @@
 //! public API, on loopback.
 
 pub mod dashboards;
+pub mod estate;
 pub mod faults;
 mod fleet;
 pub mod grafana;

@@ -1,5 +1,5 @@
 use clap::Parser;
-use muster_bench::{dashboards, faults, health, idle, placement, scale};
+use muster_bench::{dashboards, estate, faults, health, idle, placement, scale};
 
 /// The load shares its cores with what it measures, so it should be cheap.
 #[global_allocator]
@@ -15,6 +15,9 @@ enum Command {
     /// Times the questions of docs/sql.md, Grafana's panels, the surveys and the site's pages
     #[command(after_help = "Example:\n  muster-bench dashboards --nodes 100000 --no-sql")]
     Dashboards(dashboards::Options),
+    /// Times find, a page of each list and a table's apply, on a fleet and on one a tenth its size
+    #[command(after_help = "Example:\n  muster-bench estate --nodes 100000")]
+    Estate(estate::Options),
     /// Measures Place and Bind over loopback gRPC
     #[command(after_help = "Example:\n  muster-bench placement --nodes 5000")]
     Placement(placement::Options),
@@ -34,6 +37,7 @@ async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Scale(options) => scale::run(options).await,
         Command::Dashboards(options) => dashboards::run(options).await,
+        Command::Estate(options) => estate::run(options).await,
         Command::Placement(options) => placement::run(options).await,
         Command::Idle(options) => idle::run(options).await,
         Command::Health(options) => health::run(options).await,

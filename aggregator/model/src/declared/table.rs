@@ -188,3 +188,52 @@ fn damage(cell: &str) -> Option<&'static str> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "name,rack,spare\ngpu01,r1,true\ngpu02,r2,\n";
+
+    fn read(text: &str) -> Vec<Declaration> {
+        read_table(text).unwrap().into_iter().map(|it| Declaration { line: 0, ..it }).collect()
+    }
+
+    #[test]
+    fn a_table_as_spreadsheets_save_it_reads_as_the_clean_one() {
+        assert_eq!(
+            read(CLEAN).iter().map(|it| it.settings.labels.len()).collect::<Vec<_>>(),
+            [2, 1]
+        );
+        for saved in [
+            CLEAN.replace(',', ";"),
+            CLEAN.replace(',', "\t"),
+            CLEAN.replace(',', " , "),
+            CLEAN.replace('\n', "\r"),
+            CLEAN.replace('\n', ",,\r\n,,,,\r\n\r\n"),
+            CLEAN.replace("gpu", "GPU").replace("true", "TRUE").replace("name", "Node"),
+            format!("\u{feff}sep=;\n{}", CLEAN.replace(',', ";")),
+            format!("\"Racks; March, 2026\",,\n\n{CLEAN}# done\n"),
+            CLEAN.replace("gpu02", "\u{feff}name,rack,spare\n\"gpu02\""),
+        ] {
+            assert_eq!(read(&saved), read(CLEAN), "{saved:?}");
+        }
+    }
+
+    #[test]
+    fn damage_is_named_with_its_line() {
+        for (text, line, cause) in [
+            ("host,rack\na,r1\n", 1, "no row has the heading"),
+            ("name,Rack Unit\na,1\n", 1, "label's key"),
+            ("name,rack,rack\n", 1, "same heading"),
+            ("name,rack\r\n\r\na,r1,r2\r\n", 3, "under no heading"),
+            ("name,rack\n,r1\n", 2, "names no node"),
+            ("name,rack\na,\"r1\nb,r2\n", 2, "quote left open"),
+            ("serial;rack\n1,23E+11;r1\n", 2, "rounded"),
+            ("name,rack\na,#N/A\n", 2, "spreadsheet's error"),
+        ] {
+            let error = read_table(text).unwrap_err();
+            assert!(error.line == line && error.message.contains(cause), "{text:?}: {error:?}");
+        }
+    }
+}

@@ -84,3 +84,24 @@ fn firmware(text: &str) -> Option<Vec<Piece>> {
     });
     Some(pieces.collect()).filter(|_| !words.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn firmware_is_ordered_as_its_makers_count() {
+        for (older, newer) in [
+            ("2.9", "2.14"),
+            ("28.39.1002 (MT_0000000999)", "28.40.1000 (MT_0000000001)"),
+            ("96.00.74.00.09", "96.00.74.00.0D"),
+            ("96.00.9F.00.01", "96.00.A0.00.01"),
+            ("GDC5902Q", "GDC5A02Q"),
+            ("U46 v1.9 (12/01/2024)", "U46 v1.10 (01/01/2025)"),
+            ("v1.2", "1.3"),
+            ("1.4", "1.4a"),
+        ] {
+            assert!(is_older_firmware(older, newer) && !is_older_firmware(newer, older), "{older}");
+        }
+    }
+}

@@ -54,7 +54,10 @@ impl Mask {
                 ("inventory", Some(section)) => read.sections.push(known(section, KINDS)?),
                 (field, None) => fields.push(field),
                 (field, Some(_)) => {
-                    return Err(Error::invalid("read_mask", format!("{field} is given only whole")));
+                    return Err(Error::invalid(
+                        "read_mask",
+                        format!("{field} is given only whole"),
+                    ));
                 }
             }
             for list in [fields, &mut read.sections] {

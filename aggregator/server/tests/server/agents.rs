@@ -170,7 +170,7 @@ async fn deleting_a_node_ends_its_attachment() {
 async fn bad_reports_are_refused_whole() {
     let (_postgres, server) = start().await;
     let invalid = Code::InvalidArgument;
-    assert_refused(server.register("Big", machine(1)).await, invalid, "lower-case");
+    assert_refused(server.register("a b", machine(1)).await, invalid, "name");
     assert_refused(server.register("a", message(json!({}))).await, invalid, "empty");
     let crowd = json!({"pci": {"devices": vec![json!({}); 20_000]}});
     assert_refused(server.register("a", message(crowd)).await, invalid, "16384 devices");

@@ -46,7 +46,7 @@ async fn live_twice(server: &Server) -> Vec<(Timestamp, Option<Node>)> {
             _ => drop(server.register("a", network(2500)).await.unwrap()),
         }
         let node =
-            server.node_at("a", 0).await.ok().map(|node| Node { last_seen_time: None, ..node });
+            server.node_at("a", 0).await.ok().map(|node| Node { last_seen_time: None, unmonitored: false, ..node });
         states.push((changes(server, None).await.changes[0].time.unwrap(), node));
     }
     states
@@ -87,7 +87,8 @@ async fn changes_are_told_in_words_with_the_labels_that_followed() {
     let upgrade = &told.changes[3];
     assert_eq!(
         upgrade.events,
-        [message(json!({"subject": "network", "description": "eth0 1000 -> 2500 Mb/s"}))]
+        [message(json!({"subject": "network", "description": "eth0 1000 -> 2500 Mb/s",
+            "action": "changed", "part": "nic", "device": "eth0"}))]
     );
     assert_eq!(upgrade.labels[0].key, "muster/nic-speed-mbps");
 
@@ -147,7 +148,7 @@ async fn a_node_outlives_all_its_changes() {
     server.register("b", machine(1000)).await.unwrap();
     until("the log is compacted", async || changes(&server, None).await.changes.is_empty()).await;
     let horizon = changes(&server, None).await.horizon_time.unwrap();
-    let node = Node { last_seen_time: None, ..server.node("a").await };
+    let node = Node { last_seen_time: None, unmonitored: false, ..server.node("a").await };
     assert_eq!(node_then(&server, horizon).await.unwrap(), node);
     assert_eq!(periods(&postgres, "kubernetes.io/hostname", &[(horizon, None)]), "a|0||t b|||f");
 }

@@ -80,6 +80,8 @@ async fn each_documented_question_has_its_answer() {
         "kube04|eth0|1000|2500",
         "X1|550|6",
         "r1|3",
+        &format!("{}*|1", "*|0\n".repeat(30)),
+        "",
         "b|eth0 1000 -> 2500 Mb/s|report|*\nb|disk sda (D1, 1.1 TB) removed|report|*\n\
          b|BIOS 2.14 -> 2.19|report|*\nb|drift: disk sda (D1, 1.1 TB) is missing|report|*\n\
          a|eth0 1000 -> 2500 Mb/s|report|*\nb|cordoned|operator|*\na|warning: fan F2: it is unwell|report|*\n\
@@ -118,7 +120,7 @@ async fn each_documented_question_has_its_answer() {
             "{query}{answer}"
         );
     }
-    let just_now = postgres.sql(&queries[7].replace("1 hour", "0 s")).unwrap();
+    let just_now = postgres.sql(&queries[9].replace("1 hour", "0 s")).unwrap();
     assert_eq!(just_now.lines().count(), server.node("kube04").await.labels.len());
 }
 

@@ -15,7 +15,7 @@ async fn next_whole(events: &mut Streaming<WatchNodesResponse>) -> WatchNodesRes
     loop {
         let mut event = events.message().await.unwrap().unwrap();
         if let Some(node) = &mut event.node {
-            node.last_seen_time = None;
+            (node.last_seen_time, node.unmonitored) = (None, false);
             return event;
         }
     }

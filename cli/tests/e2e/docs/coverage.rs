@@ -2,8 +2,11 @@
 
 use crate::harness::manual::{NOT_RUN, Page, top};
 
-const TESTS: &str =
-    concat!(include_str!("pages.rs"), include_str!("../../../../bridge/tests/bridge/manual.rs"));
+const TESTS: &str = concat!(
+    include_str!("pages.rs"),
+    include_str!("../delivery.rs"),
+    include_str!("../../../../bridge/tests/bridge/manual.rs")
+);
 const PRODUCTION: &str = include_str!("../../../../deploy/test/production.sh");
 /// Output, settings and sketches of code.
 const NO_COMMANDS: [&str; 3] = ["text", "ini", "rust"];

@@ -61,6 +61,23 @@ fn the_page_on_the_fleet() {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let [_, outliers] = exactly(examples("docs/fleet.md", "text"));
     assert!(words(&printed).contains(&words(&outliers)), "{printed}");
+    assert!(printed.contains("gpu GPU-5d1c7e02 moved from kube04 to kube05"), "{printed}");
+}
+
+#[test]
+fn the_page_on_the_estate() {
+    let (up, desk) = demo("");
+    let [nodes, spec] = exactly(examples("docs/estate.md", "yaml"));
+    desk.write("racks.csv", &exactly::<1>(examples("docs/estate.md", "csv"))[0]);
+    desk.write("nodes.yaml", &nodes);
+    let printed = follow(&up, &desk, &examples("docs/estate.md", "sh"));
+    assert!(printed.contains("gpu09") && printed.contains("4 machines: 4 met"), "{printed}");
+
+    up.muster_with("apply -f - --yes", &spec).ok();
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let report = up.muster("spec report hypervisor").exits(3).stdout;
+    let [shown] = exactly(examples("docs/estate.md", "text"));
+    assert!(words(&report).contains(&words(&shown)), "{report}");
 }
 
 #[test]

@@ -48,6 +48,11 @@ impl Fleet {
         start_aggregator(&self.postgres, address, &self.flags)
     }
 
+    /// Another on the same database, at any address, with its own flags.
+    pub fn start_other_aggregator(&self, flags: &str) -> Background {
+        start_aggregator(&self.postgres, &free_address(), flags)
+    }
+
     /// Starts an agent on `machine`, and waits until its node has an inventory.
     pub fn join(&self, name: &str, machine: &Machine) -> Agent {
         Agent { _machine: Some(machine.clone()), ..self.join_tree(name, machine.root()) }
@@ -103,14 +108,24 @@ impl Fleet {
 
     /// Registers nodes that run no agent, which is much quicker. `inventory` is as `scan` prints it.
     pub fn register(&self, names: impl IntoIterator<Item = impl Into<String>>, inventory: &Value) {
+        self.report(
+            names.into_iter().map(|name| json!({"name": name.into(), "inventory": inventory})),
+        );
+    }
+
+    /// Registers one that promises its next report within `seconds`.
+    pub fn promise(&self, name: &str, seconds: u32, inventory: &Value) {
+        self.report([json!({"name": name, "nextReportSeconds": seconds, "inventory": inventory})]);
+    }
+
+    fn report(&self, requests: impl IntoIterator<Item = Value>) {
         use muster_proto::v1::agent_service_client::AgentServiceClient;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
             let endpoint = tonic::transport::Endpoint::new(format!("http://{}", self.address));
             let client = AgentServiceClient::new(endpoint.unwrap().connect().await.unwrap());
             let mut calls = tokio::task::JoinSet::new();
-            for name in names {
-                let request = json!({"name": name.into(), "inventory": inventory});
+            for request in requests {
                 let request: muster_proto::v1::ReportInventoryRequest =
                     serde_json::from_value(request).unwrap();
                 let mut client = client.clone();
@@ -121,6 +136,15 @@ impl Fleet {
             }
             calls.join_all().await;
         });
+    }
+
+    /// Runs `muster ARGUMENTS` in a directory that holds just these files, each a name and a text.
+    pub fn muster_on(&self, files: &[(&str, &str)], arguments: &str) -> Outcome {
+        let directory = TempDir::new().unwrap();
+        for (name, text) in files {
+            std::fs::write(directory.path().join(name), text).unwrap();
+        }
+        run(self.command(arguments).current_dir(&directory), "")
     }
 
     /// A fleet of like nodes without agents, each with 4 CPUs and 8 GiB.

@@ -14,6 +14,7 @@ pub mod manual;
 mod process;
 mod programs;
 mod secured;
+mod slurm;
 mod up;
 
 use std::net::TcpListener;
@@ -27,6 +28,7 @@ pub use muster_testing::{peer, shared};
 pub use process::{Background, Outcome, run};
 pub use programs::{helps, is_built, on_terminal, program};
 pub use secured::Secured;
+pub use slurm::Slurm;
 pub use up::Up;
 
 /// Only a failing test waits this long.

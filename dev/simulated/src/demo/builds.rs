@@ -60,6 +60,7 @@ pub fn hypervisor() -> Machine {
         gpu: &L4,
         gpu_slots: Vec::new(),
         narrowed_slot: None,
+        moving_slot: None,
         flash: vec![1_920_000_000_000; 2],
         spinning: Vec::new(),
         first_disk_swaps: 0,

@@ -33,6 +33,8 @@ pub struct Machine {
     pub gpu_slots: Vec<usize>,
     /// The GPU whose link has lost lanes.
     pub narrowed_slot: Option<usize>,
+    /// The slot of the GPU that goes from one machine to another.
+    pub moving_slot: Option<usize>,
     /// Sizes of disks.
     pub flash: Vec<u64>,
     pub spinning: Vec<u64>,
@@ -127,10 +129,17 @@ impl Machine {
             (port, format!("02:00:00:{a:02x}:{b:02x}:{c:02x}"))
         });
         let modules = self.modules.iter().map(|slot| (format!("DIMM_{slot}"), serial(slot)));
+        let uuids = self.gpu_slots.iter().map(|slot| {
+            let own = || format!("GPU-{}", serial(&format!("gpu {slot}")));
+            (
+                gpu_address(*slot),
+                if self.moving_slot == Some(*slot) { "GPU-5d1c7e02".into() } else { own() },
+            )
+        });
         json!({
             "hostname": self.name,
             "dmi": {"product_serial": serial("chassis")},
-            "gpuUuids": BTreeMap::from_iter(self.gpu_slots.iter().map(|slot| (gpu_address(*slot), format!("GPU-{}", serial(&format!("gpu {slot}")))))),
+            "gpuUuids": BTreeMap::from_iter(uuids),
             "macAddresses": BTreeMap::from(addresses),
             "diskSerials": BTreeMap::from_iter(disks),
             "memorySerials": BTreeMap::from_iter(modules),

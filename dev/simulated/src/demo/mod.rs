@@ -84,7 +84,7 @@ pub fn story() -> Vec<Step> {
     });
     story.edit(6, json!({"names": ["hv12"], "labels": ["spare-"], "reason": "put to work"}));
     story.change(1, "kube04", |it| it.gpu_slots.truncate(1));
-    story.change(1, "kube05", |it| it.gpu_slots.push(0));
+    story.change(1, "kube05", |it| (it.gpu_slots, it.moving_slot) = (vec![0], Some(0)));
     story.steps.sort_by_key(|step| Reverse(step.age));
     story.steps
 }
@@ -125,7 +125,7 @@ impl Story {
             for name in &names {
                 self.machines.insert(name.clone(), Machine { name: name.clone(), ..build.clone() });
                 self.change(days * DAY, name, |it| match name.as_str() {
-                    "kube04" => it.gpu_slots = vec![0, 1],
+                    "kube04" => (it.gpu_slots, it.moving_slot) = (vec![0, 1], Some(1)),
                     "hv07" => it.bios = "2.09",
                     _ => {}
                 });

@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 
 use super::{Bearer, Link, start};
 
-const CALLERS: [&str; 7] = ["plain", "nobody", "join", "node", "viewer", "scheduler", "admin"];
+const CALLERS: [&str; 8] = ["plain", "nobody", "join", "node", "reporter", "viewer", "scheduler", "admin"];
 
 /// Stated apart from the aggregator's table, by what a method's name says that it does.
 fn allowed(service: &str, method: &str) -> &'static [&'static str] {
@@ -33,8 +33,9 @@ fn allowed(service: &str, method: &str) -> &'static [&'static str] {
         (_, "Attach" | "ReportSections" | "FetchSection" | "RenewCertificate") => &["node"],
         (_, "ListTokens") => &["admin"],
         (_, "Bind" | "BatchBind" | "Release" | "RenewLease") => &["scheduler", "admin"],
-        ("ServerReflection", _) => &CALLERS[4..],
-        _ if reads.iter().any(|verb| method.starts_with(verb)) => &CALLERS[4..],
+        (_, "ReportInventory") => &["reporter", "admin"],
+        ("ServerReflection", _) => &["viewer", "reporter", "scheduler", "admin"],
+        _ if reads.iter().any(|verb| method.starts_with(verb)) => &CALLERS[5..],
         _ => &["admin"],
     }
 }
