@@ -100,11 +100,11 @@ impl Files {
         self.files.iter().any(|path| path == "-")
     }
 
-    /// The first file's or directory's name, without an extension.
-    pub fn first_stem(&self) -> Option<String> {
+    /// The first file's or directory's name.
+    pub fn first_name(&self) -> Option<String> {
         let first = *split_list(self.files.first()?).first()?;
         let path = if first.is_dir() { first.canonicalize().ok()? } else { first.into() };
-        let name = if first.is_dir() { path.file_name() } else { path.file_stem() };
+        let name = path.file_name();
         // A pipe's name, as in /dev/fd/63, says nothing.
         name.filter(|_| {
             first != "-" && (first.is_dir() || first.is_file()) && !first.starts_with("/dev")
@@ -149,8 +149,11 @@ impl Files {
         for entry in entries {
             let path = entry.path();
             let extension = path.extension().unwrap_or_default();
-            // Editors' lock files, and macOS's `._` companions.
-            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            // Editors' and Excel's lock files, and macOS's `._` companions.
+            if [&b"."[..], b"~$"]
+                .iter()
+                .any(|it| entry.file_name().as_encoded_bytes().starts_with(it))
+            {
                 continue;
             } else if entry.file_type()?.is_dir() {
                 if self.recursive {

@@ -2,12 +2,12 @@
 //!
 //! An entry stays for as long as anyone wants it. Whoever gives it another value takes it over.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Edit, EditError, Effect, LabelKey, Name, OperatorSettings};
+use crate::{ArcStr, Edit, EditError, Effect, LabelKey, Name, OperatorSettings};
 
 /// Its serde form is stored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct Claim {
     pub slot: Slot,
     /// Absent for a person, whose claim is recorded only beside a source's.
     pub source: Option<Name>,
+    /// Given if the source knows the machine by this alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<ArcStr>,
 }
 
 impl Slot {
@@ -75,7 +78,12 @@ impl OperatorSettings {
     }
 
     /// The settings once `source` sets just `wanted`, and the other sources' claims that this ends.
-    pub fn declared(&self, source: &Name, wanted: &Self) -> Result<(Self, Vec<Claim>), EditError> {
+    pub fn declared(
+        &self,
+        source: &Name,
+        serial: Option<&ArcStr>,
+        wanted: &Self,
+    ) -> Result<(Self, Vec<Claim>), EditError> {
         let (mut new, mut displaced) = (self.clone(), Vec::new());
         let mut claims = BTreeSet::from_iter(std::mem::take(&mut new.claims));
         claims.retain(|claim| claim.source.as_ref() != Some(source));
@@ -84,9 +92,9 @@ impl OperatorSettings {
                 let others = self.claims_on(&slot).iter().filter(|claim| claims.remove(*claim));
                 displaced.extend(others.filter(|claim| claim.source.is_some()).cloned());
             } else if self.claims_on(&slot).is_empty() {
-                claims.insert(Claim { slot: slot.clone(), source: None });
+                claims.insert(Claim { slot: slot.clone(), source: None, serial: None });
             }
-            claims.insert(Claim { slot, source: Some(source.clone()) });
+            claims.insert(Claim { slot, source: Some(source.clone()), serial: serial.cloned() });
         }
         new.claims = claims.into_iter().collect();
         new.overlay(wanted);
@@ -110,21 +118,30 @@ impl OperatorSettings {
         self.drop_needless_claims();
     }
 
-    /// What sources have set, without what was set by hand.
-    pub fn declared_part(&self) -> Self {
-        let claims = self.claims.iter().filter(|claim| claim.source.is_some()).cloned().collect();
-        let mut part = Self { claims, ..Self::default() };
-        part.overlay(self);
-        for slot in self.slots().filter(|slot| self.claims_on(slot).is_empty()) {
-            part.clear(&slot);
+    /// What sources have set: apart for those that know the machine by name, and by each serial.
+    pub fn declared_parts(&self) -> BTreeMap<Option<&ArcStr>, Self> {
+        let mut parts = BTreeMap::<_, Self>::new();
+        for claim in self.claims.iter().filter(|claim| claim.source.is_some()) {
+            parts.entry(claim.serial.as_ref()).or_default().claims.push(claim.clone());
         }
-        part
+        for part in parts.values_mut() {
+            part.overlay(self);
+            for slot in self.slots() {
+                if part.claims_on(&slot).is_empty() {
+                    part.clear(&slot);
+                }
+            }
+        }
+        parts
     }
 
     /// After a person has turned `before` into these settings, setting the slots in `set`.
     pub(crate) fn note_edits_by_hand(&mut self, before: &Self, set: impl Iterator<Item = Slot>) {
         let kept = before.claims.iter().filter(|it| self.value(&it.slot) == before.value(&it.slot));
-        self.claims = kept.cloned().chain(set.map(|slot| Claim { slot, source: None })).collect();
+        self.claims = kept
+            .cloned()
+            .chain(set.map(|slot| Claim { slot, source: None, serial: None }))
+            .collect();
         self.drop_needless_claims();
     }
 

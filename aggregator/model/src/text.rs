@@ -4,6 +4,20 @@ use std::borrow::Cow;
 
 const LONGEST_QUOTE: usize = 100;
 
+/// Whether this is what makers leave in DMI in place of a name or a serial.
+pub fn is_placeholder(text: &str) -> bool {
+    const FILLERS: [&str; 7] = [
+        "",
+        "default string",
+        "not specified",
+        "system product name",
+        "system serial number",
+        "to be filled by o.e.m.",
+        "unknown",
+    ];
+    FILLERS.iter().any(|filler| filler.eq_ignore_ascii_case(text))
+}
+
 /// `text` in quotes, escaped and cut to a length that suits a message.
 pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(LONGEST_QUOTE) {

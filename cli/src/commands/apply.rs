@@ -74,11 +74,9 @@ impl Wanted {
 
     /// With one name for all, a second file about the same nodes would withdraw the first one's labels.
     fn default_source(&self) -> String {
-        let stem = self
-            .files
-            .first_stem()
-            .map(|stem| label_value(&stem).to_lowercase().replace(['_', '.'], "-"));
-        stem.filter(|name| name.parse::<Name>().is_ok()).unwrap_or("default".into())
+        let name =
+            self.files.first_name().map(|name| label_value(&name).to_lowercase().replace('_', "-"));
+        name.filter(|name| name.parse::<Name>().is_ok()).unwrap_or("default".into())
     }
 }
 

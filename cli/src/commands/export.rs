@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use muster_export::{Network, ansible, prometheus, slurm};
+use muster_export::{Network, address_in, ansible, prometheus, slurm};
+use muster_proto::v1::Node;
 
 use crate::client::Client;
 use crate::resources::node;
@@ -66,27 +67,46 @@ const SLURM_OPENING: &str = "# Written by `muster export slurm`.\n";
 impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let Self { tool, selector, network } = self;
+        let mut outside = Vec::new();
+        let mut each = |fields, add: &mut dyn FnMut(&Node)| {
+            node::each(client, &selector, fields, |node| {
+                add(&node);
+                if network.is_some() && address_in(&node, network).is_none() {
+                    outside.push(node.name);
+                }
+            })
+        };
         match tool {
             Tool::Ansible { group_by } => {
                 let mut inventory = ansible::Inventory::new(group_by, network);
-                node::each(client, &selector, ansible::FIELDS, |node| inventory.add(&node))?;
+                each(ansible::FIELDS, &mut |node| inventory.add(node))?;
                 outln!("{}", output::json(&inventory.into_json())?);
             }
             Tool::Prometheus { port } => {
                 let mut groups = Vec::new();
-                node::each(client, &selector, prometheus::FIELDS, |node| {
-                    groups.push(prometheus::group(&node, port, network))
+                each(prometheus::FIELDS, &mut |node| {
+                    groups.push(prometheus::group(node, port, network))
                 })?;
                 outln!("{}", output::json(&groups)?);
             }
             Tool::Slurm { file, directory, switch_by } => {
                 let mut configuration = slurm::Configuration::new(switch_by, network);
-                node::each(client, &selector, slurm::FIELDS, |node| configuration.add(&node))?;
+                each(slurm::FIELDS, &mut |node| configuration.add(node))?;
                 print_slurm(&configuration, &file, directory)?;
             }
         }
+        if let Some(names) = first_of(&outside) {
+            console::warn(format_args!(
+                "with no address in that network, these go by name: {names}"
+            ));
+        }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn first_of(names: &[String]) -> Option<String> {
+    let (first, rest) = names.split_first()?;
+    Some(if rest.is_empty() { first.clone() } else { format!("{first} and {} more", rest.len()) })
 }
 
 fn print_slurm(
@@ -94,11 +114,9 @@ fn print_slurm(
     file: &str,
     directory: Option<PathBuf>,
 ) -> Result<()> {
-    if let [first, rest @ ..] = &configuration.left_out[..] {
-        let others =
-            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    if let Some(names) = first_of(&configuration.left_out) {
         console::note(format_args!(
-            "Left out, for another system than Linux or no report of processors: {first}{others}."
+            "Left out, for another system than Linux or no report of processors: {names}."
         ));
     }
     let files = SLURM_FILES.into_iter().zip([

@@ -16,7 +16,7 @@ fn a_source_withdraws_only_what_it_alone_had_set() {
     fleet.muster("label node a own=1 shared=1").ok();
     apply(&fleet, "name,rack,row,shared\na,r1,x,1\nb,r2,y,\n", "");
     fleet.muster_on(&[("rows.csv", "node,row\na,x\n")], "apply -f rows.csv").ok();
-    assert_eq!(fleet.node("a")["declaredBy"], json!(["racks", "rows"]));
+    assert_eq!(fleet.node("a")["declaredBy"], json!(["racks.csv", "rows.csv"]));
 
     apply(&fleet, "name,pool\na,p\n", "--reason moved");
     assert_eq!(fleet.select("own=1,shared=1,row=x,pool=p,!rack"), "a");
@@ -111,4 +111,31 @@ fn an_awaited_machine_is_no_node_until_it_reports() {
     assert_eq!(fleet.muster("get awaited -o name").ok(), "new\n");
     fleet.register(["new"], &json!({"system": {"os": "linux"}}));
     assert_eq!(fleet.select("rack=r1"), "new");
+}
+
+#[test]
+fn a_deleted_machine_is_awaited_by_what_declared_it() {
+    let fleet = Fleet::start();
+    let with_serial = |serial: &str| json!({"identity": {"dmi": {"product_serial": serial}}});
+    fleet.register(["q1"], &with_serial("QQ1111"));
+    apply(&fleet, "serial,rack\nQQ1111,r2\n", "");
+    apply(&fleet, "name,role\nq1,head\n", "--source roles");
+    fleet.muster("delete node q1").ok();
+    fleet.register(["q1"], &with_serial("OTHER22"));
+    fleet.register(["renamed"], &with_serial("QQ1111"));
+    assert_eq!([fleet.select("rack"), fleet.select("role")], ["renamed", "q1"]);
+}
+
+#[test]
+fn a_likely_slip_in_a_table_gets_a_warning() {
+    let fleet = Fleet::of(&["a"]);
+    apply(&fleet, "name,rack\na,r1\n", "");
+    let table =
+        [("racks.csv", "name,Rack,kubernetes.io/arch\na,r1,arm64\n"), ("~$racks.csv", "locked")];
+    let warnings = [
+        "another than rack",
+        "kubernetes.io/arch hides",
+        "withdraws all that the source racks.csv",
+    ];
+    fleet.muster_on(&table, "diff -f . --source racks.csv").fails(1, &warnings);
 }

@@ -106,7 +106,7 @@ fn see_in_slurm(fleet: &Fleet, desk: &Desk) {
         node.contains("Gres=gpu:h100:7") && node.contains("rack_r1") && node.contains("CPUTot=4"),
         "{node}"
     );
-    assert!(slurm.ask("scontrol show topology r2").contains("gpu[21-40]"));
+    assert!(slurm.ask("scontrol show topology gpu21").starts_with("SwitchName=r2 "));
     assert!(!slurm.daemon.stderr().to_lowercase().contains("gres"), "{}", slurm.daemon.stderr());
 
     let drained = || {
@@ -169,8 +169,9 @@ fn schedule_from_python(fleet: &Fleet, desk: &Desk) {
             ["gpu"]
         );
     }
+    fleet.muster("delete node probe --ignore-not-found").ok();
     if peer("protoc").and(peer("grpc_python_plugin")).is_some() {
-        fleet.muster("bind busy --request cpu=2 --node gpu31").ok();
+        fleet.muster("bind --name busy --request cpu=2 --node gpu31").ok();
         assert_eq!(run(&mut desk.shell(&example("scheduler.py")), "").ok(), "gpu31\n");
         assert_eq!(fleet.sql("SELECT node FROM muster.bindings WHERE workload = 'web'"), "gpu31");
     }

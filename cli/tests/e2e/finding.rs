@@ -36,6 +36,19 @@ fn a_part_is_found_however_it_is_typed_and_wherever_it_has_been() {
     assert_eq!(fleet.sql(replaced), "a|sda|S4X9NE0M702113|SPARE\nb|sda|OTHER|S4X9NE0M702113");
     assert!(fleet.muster("describe node a").ok().contains("SPARE"));
 
+    // The upgrade reads the same moves from a log that has no table beside it.
+    let (moves, migration) = (
+        "SELECT * FROM muster.part_moves ORDER BY revision, id",
+        include_str!("../../../migrations/0015_estate.sql"),
+    );
+    let (recorded, backfill) =
+        (fleet.sql(moves), migration.split(";\n").find(|it| it.contains("WITH sides")).unwrap());
+    assert_eq!(
+        fleet.sql(&format!("TRUNCATE muster_store.part_moves; {backfill}; {moves}")),
+        recorded
+    );
+    assert_eq!(fleet.sql("SELECT * FROM muster.ip_addresses WHERE node = 'a'"), "a|10.0.0.12|eth0");
+
     fleet.muster("delete node b").ok();
     assert_eq!(nodes(&fleet, "S4X9NE0M702113"), "a b");
     fleet.restart_aggregator();
@@ -85,6 +98,8 @@ fn the_fleet_s_past_is_selected_and_followed() {
     fleet.muster("label node b seen=1").ok();
     watch.wait_for("seen=1");
     assert!(!watch.stdout().contains("unseen"));
+    fleet.muster("label node b pool=gone --overwrite").ok();
+    watch.wait_for("old -> gone");
 }
 
 #[test]
@@ -94,6 +109,8 @@ fn a_misspelt_selector_gets_a_hint_everywhere() {
     for command in [
         "get nodes",
         "get disks",
+        "get nodes --at 0s",
+        "spec from a",
         "describe nodes",
         "history",
         "outliers",

@@ -14,7 +14,7 @@ fn rows(table: &str) -> Vec<Vec<&str>> {
 #[test]
 fn tables_follow_kubectl() {
     let fleet = Fleet::of(&["a", "b"]);
-    fleet.promise("a", 3600, &serde_json::json!({}));
+    fleet.promise("a", 3600, &serde_json::json!({"system": {"os": "linux"}}));
     fleet.muster("label node a example.com/size=Large cores=32").ok();
 
     let table = fleet.muster("get nodes -L example.com/size").ok();
@@ -31,7 +31,10 @@ fn tables_follow_kubectl() {
     assert_eq!(rows(&columns), [["N", "C"], ["a", "32"], ["b", "<none>"]]);
 
     let nothing = fleet.muster("get nodes -l absent").exits(0);
-    assert_eq!((&*nothing.stdout, &*nothing.stderr), ("", "No nodes found.\n"));
+    assert_eq!(
+        (&*nothing.stdout, &*nothing.stderr),
+        ("", "warning: no node has a label \"absent\"\nNo nodes found.\n")
+    );
     let partly = fleet.muster("get nodes a ghost b -o name").exits(1);
     assert!(partly.stdout == "a\nb\n" && partly.stderr.contains("ghost"), "{partly:?}");
     fleet.muster("get nodes -l 'a in ('").fails(1, &["selector"]);

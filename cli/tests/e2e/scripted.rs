@@ -56,7 +56,7 @@ fn a_broken_promise_makes_a_node_unreachable_and_none_leaves_it_unmonitored() {
     assert!(fleet.muster("get node silent").ok().contains("Unmonitored("));
     assert_eq!(fleet.muster("place --request cpu=1 -o name").ok(), "silent\n");
 
-    fleet.promise("win-01", 3600, &json!({}));
+    fleet.promise("win-01", 3600, &json!({"system": {"os": "windows"}}));
     assert_eq!(
         fleet.sql("SELECT ready FROM muster.nodes UNION ALL SELECT false FROM muster.node_taints"),
         "t\nt"

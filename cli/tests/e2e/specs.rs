@@ -47,7 +47,7 @@ fn only_a_known_shortfall_taints_and_it_follows_labels_hardware_and_the_spec() {
     for shown in
         [report, fleet.muster("describe node old").ok(), fleet.sql("TABLE muster.spec_mismatches")]
     {
-        assert!(shown.contains(">= 28.39.1002") && shown.contains("28.4.9000"), "{shown}");
+        assert!(shown.contains("at least 28.39.1002") && shown.contains("28.4.9000"), "{shown}");
     }
 
     fleet.muster_with("apply -f -", &SPEC.replace("28.39.1002", "28.4.1")).ok();
@@ -85,4 +85,53 @@ fn a_mistake_in_a_spec_is_refused_with_its_line() {
             .muster_on(&[("spec.yaml", &SPEC.replace(right, wrong))], "apply -f spec.yaml")
             .fails(1, &["spec.yaml:", cause]);
     }
+}
+
+#[test]
+fn a_drafted_spec_misses_no_worse_part_and_blames_nothing_unread() {
+    let (fleet, good) = (Fleet::start(), muster_simulated::demo::gpu_server("good", "r1"));
+    fleet.register(["good"], &good);
+    let spec = fleet.muster("spec from good").ok();
+    fleet.muster_with("apply -f -", &format!("{spec}---\n{TAINT}")).ok();
+    let gpu = good["pci"]["devices"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .position(|it| it["classId"] == "0302")
+        .unwrap();
+    let cases = [
+        ("/network/interfaces/0/speedMbps", json!(1000), "short"),
+        (&format!("/pci/devices/{gpu}/linkWidth"), json!(4), "short"),
+        ("/storage/disks", json!([]), "short"),
+        ("/network/interfaces/0/speedMbps", Value::Null, "unknown"),
+        ("/memory/totalBytes", Value::Null, "unknown"),
+        ("/memory/modules", json!([]), "unknown"),
+        ("/storage/disks/0/model", json!(""), "unknown"),
+        ("/storage", Value::Null, "unknown"),
+        ("/pci", Value::Null, "unknown"),
+    ];
+    for (number, (path, value, result)) in cases.into_iter().enumerate() {
+        let mut inventory = good.clone();
+        *inventory.pointer_mut(path).unwrap() = value;
+        fleet.register([format!("n{number}")], &inventory);
+        assert_eq!(
+            fleet.sql(&format!("SELECT result FROM muster.node_specs WHERE node = 'n{number}'")),
+            result,
+            "{path}"
+        );
+    }
+    assert_eq!(tainted(&fleet), "n0 n1 n2");
+
+    fleet.muster("spec report -l kubernetes.io/hostname=good").ok();
+    fleet.register(
+        ["good"],
+        &json!({"health": {"findings": [{"check": "site/burn-in", "severity": "critical"}]}}),
+    );
+    assert!(
+        fleet
+            .muster("spec report -l kubernetes.io/hostname=good")
+            .exits(3)
+            .stdout
+            .contains("1 unwell")
+    );
 }

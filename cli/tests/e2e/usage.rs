@@ -1,4 +1,4 @@
-//! What SQL says is free and was used.
+//! What SQL says is there, is free and was used.
 
 use muster_model::Quantity;
 
@@ -9,8 +9,11 @@ fn the_view_of_what_is_free_agrees_with_the_command() {
     let up = Up::demo("");
     up.muster("reserve node gpu01 nvidia.com/gpu=1 cpu=1500m memory=3Gi").ok();
     up.muster("cordon gpu02").ok();
-    let answer = up.muster("get capacity -o json").json();
-    for resource in ["cpu", "memory", "nvidia.com/gpu"] {
+    let answer = up.muster("get capacity --by simulated -o json").json();
+    let gpus =
+        up.sql("SELECT sum(free) FROM muster.node_resources WHERE resource LIKE '%/gpu'").ok();
+    assert_eq!(gpus.trim(), answer["groups"][0]["freeGpus"].to_string());
+    for resource in ["cpu", "memory"] {
         let sum =
             format!("SELECT sum(free) FROM muster.node_resources WHERE resource = '{resource}'");
         let free: Quantity =
@@ -34,4 +37,12 @@ fn a_binding_has_a_period_for_each_of_its_sizes() {
     assert_eq!(fleet.sql(periods), "1000|f|\n2000|t|t");
     fleet.muster("delete pod web").ok();
     assert_eq!(fleet.sql(periods), "1000|f|\n2000|f|t");
+}
+
+#[test]
+fn an_rdma_port_is_a_row() {
+    let fleet = Fleet::start();
+    let port = serde_json::json!({"device": "mlx5_0", "port": 1, "state": "ACTIVE", "rateMbps": 400_000, "firmware": "28.39"});
+    fleet.register(["a"], &serde_json::json!({"network": {"infinibandPorts": [port]}}));
+    assert_eq!(fleet.sql("TABLE muster.rdma_ports"), "a|mlx5_0|1|ACTIVE||400000||28.39");
 }

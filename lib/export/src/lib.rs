@@ -48,6 +48,6 @@ fn addresses(node: &Node) -> impl Iterator<Item = IpAddr> {
         .filter_map(|address| address.parse().ok())
 }
 
-fn address_in(node: &Node, network: Option<Network>) -> Option<IpAddr> {
+pub fn address_in(node: &Node, network: Option<Network>) -> Option<IpAddr> {
     network.and_then(|network| addresses(node).find(|address| network.contains(address)))
 }

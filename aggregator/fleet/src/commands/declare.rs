@@ -111,7 +111,13 @@ impl Declarations {
                 (None, awaited) => awaited.map_or(Target::New, |it| Target::Awaited(it)),
             };
             let entries = declaration.as_ref().map_or(&nothing, |(_, it)| &it.settings);
-            let outcome = target.settings().unwrap_or(&nothing).declared(&self.source, entries);
+            let nameless = declaration.as_ref().filter(|(_, it)| it.name.is_none());
+            let serial = nameless.and_then(|(_, it)| it.serial.as_deref()).map(ArcStr::from);
+            let outcome = target.settings().unwrap_or(&nothing).declared(
+                &self.source,
+                serial.as_ref(),
+                entries,
+            );
             let (settings, displaced) =
                 outcome.map_err(|why| Error::invalid("files", format!("node {key}: {why}")))?;
             Ok(Step { key, target, settings, declaration, displaced })
@@ -233,14 +239,14 @@ pub(super) fn welcome(node: &mut Node, draft: &mut Draft<'_>) {
 
 /// Its files still list a deleted node, and a reinstalled machine must not come back without its rack.
 pub(super) fn await_again(node: &Node, draft: &mut Draft<'_>) {
-    let sources: std::collections::BTreeSet<_> =
-        node.operator.sources().into_iter().cloned().collect();
-    if !sources.is_empty() {
-        let (name, settings) = (Some(node.name.clone()), node.operator.declared_part());
-        draft.put(
-            &node.name,
-            Awaited { name, serial: None, settings, sources, created: draft.now() },
+    for (serial, settings) in node.operator.declared_parts() {
+        let (name, serial) =
+            (serial.is_none().then(|| node.name.clone()), serial.map(ToString::to_string));
+        let (key, sources) = (
+            Awaited::key(name.as_ref(), serial.as_deref()),
+            settings.sources().into_iter().cloned().collect(),
         );
+        draft.put(&key, Awaited { name, serial, settings, sources, created: draft.now() });
     }
 }
 

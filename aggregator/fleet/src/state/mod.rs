@@ -74,6 +74,8 @@ pub struct State {
     pub timed_holds: OrdSet<(Timestamp, Name)>,
     /// The nodes with a loss or a finding.
     pub unwell: OrdSet<Name>,
+    /// The nodes that have had one lately.
+    pub with_failures: OrdSet<Name>,
     pub breaker: Breaker,
     pub unreachable: OrdSet<Name>,
     /// Those of them that are not tainted.
@@ -209,6 +211,7 @@ impl State {
         track(&mut self.spared, Node::is_spared);
         track(&mut self.contested, |node| !node.claimants.is_empty());
         track(&mut self.unwell, Node::is_unwell);
+        track(&mut self.with_failures, |node| !node.failures.is_empty());
         let schedule = |times: &mut OrdSet<_>, time: fn(&Node) -> Option<Timestamp>| {
             old.and_then(time).inspect(|time| _ = times.remove(&(*time, name.clone())));
             times.extend(new.and_then(time).map(|time| (time, name.clone())));

@@ -6,7 +6,7 @@ mod table;
 pub use manifest::{SERIAL_ANNOTATION, is_node, read_node};
 pub use table::{is_table, read_table};
 
-use crate::text::quoted;
+use crate::text::{is_placeholder, quoted};
 use crate::{Name, OperatorSettings};
 
 const LONGEST_SERIAL: usize = 128;
@@ -47,6 +47,9 @@ impl Declaration {
 fn read_serial(text: &str) -> Result<String, String> {
     let is_plain = |c: char| c.is_ascii_graphic() || c == ' ';
     match text.trim() {
+        text if is_placeholder(text) => {
+            Err(format!("{} is what many machines have in place of a serial", quoted(text)))
+        }
         text if text.len() <= LONGEST_SERIAL
             && text.chars().all(is_plain)
             && text.contains(char::is_alphanumeric) =>

@@ -80,9 +80,17 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     });
     // A column of row numbers may be headed "#".
     let is_comment = |row: &Row| {
-        row.cells[0].starts_with('#') && !(&row.cells[0] == "#" && row.has(&NAME_HEADINGS))
+        row.cells[0].starts_with('#')
+            && !is_failed_formula(&row.cells[0])
+            && !(&row.cells[0] == "#" && row.has(&NAME_HEADINGS))
     };
     rows.filter(move |row| !row.cells.as_slice().is_empty() && !is_comment(row))
+}
+
+/// Such as `#N/A` or `#REF!`, in any language.
+fn is_failed_formula(cell: &str) -> bool {
+    let is_marked = cell.ends_with(['!', '?']) || ["#N/A", "#N/B", "#N/D", "#NV"].contains(&cell);
+    is_marked && !cell.contains(|c: char| c.is_lowercase() || c == ' ')
 }
 
 fn find_headings(text: &str) -> Result<(u8, Row)> {
@@ -145,6 +153,14 @@ fn read_row(row: &Row, columns: &[Column], headings: &StringRecord) -> Result<De
             return Err(refuse(format!("{} {cause}", quoted(cell))));
         }
         match columns.get(place).unwrap_or(&Column::Unnamed) {
+            Column::Name
+                if ["total", "totals", "sum"].iter().any(|it| cell.eq_ignore_ascii_case(it)) =>
+            {
+                return Err(refuse(
+                    "this is a row of totals; take it out, or declare a node of this name in YAML"
+                        .into(),
+                ));
+            }
             Column::Name => {
                 node.name = Some(Name::of_host(cell).map_err(|why| refuse(why.to_string()))?)
             }
@@ -230,6 +246,9 @@ mod tests {
             ("name,rack\n,r1\n", 2, "names no node"),
             ("name,rack\na,\"r1\nb,r2\n", 2, "quote left open"),
             ("serial;rack\n1,23E+11;r1\n", 2, "rounded"),
+            ("name,rack\n#REF!,r1\n", 2, "spreadsheet's error"),
+            ("name,unit\na,1\nTotal,1\n", 3, "totals"),
+            ("serial,rack\nDefault string,r1\n", 2, "many machines"),
             ("name,rack\na,#N/A\n", 2, "spreadsheet's error"),
         ] {
             let error = read_table(text).unwrap_err();

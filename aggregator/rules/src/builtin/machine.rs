@@ -12,16 +12,6 @@ use muster_proto::v1::{Inventory, System};
 use super::{Label, LabelList};
 use crate::facts::page_size_name;
 
-/// What makers leave in DMI when they do not name the product.
-const PLACEHOLDERS: [&str; 6] = [
-    "",
-    "default string",
-    "not specified",
-    "system product name",
-    "to be filled by o.e.m.",
-    "unknown",
-];
-
 pub(super) fn labels(inventory: &Inventory) -> Vec<Label> {
     let mut labels = LabelList::default();
     if let Some(cpu) = &inventory.cpu {
@@ -60,8 +50,7 @@ pub(crate) fn hostname_label(name: &Name) -> Label {
 fn instance_type(system: &System) -> &str {
     let [product, board] = ["product_name", "board_name"]
         .map(|key| system.dmi.get(key).map_or("", |name| name.trim()));
-    let is_name =
-        |name: &&str| !PLACEHOLDERS.iter().any(|filler| filler.eq_ignore_ascii_case(name));
+    let is_name = |name: &&str| !muster_model::text::is_placeholder(name);
     [product, board, &system.device_tree_model].into_iter().find(is_name).unwrap_or(product)
 }
 

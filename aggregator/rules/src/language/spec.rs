@@ -13,9 +13,31 @@ use super::matching::{input, passes_in_pool};
 use super::{Rule, Term};
 use crate::facts::{Device, Feature, NodeView};
 
-/// Versions that an agent may be unable to read. Their absence says nothing of the machine.
-const UNREADABLE: [&str; 5] =
-    ["firmware", "vbios", "bios_version", "microcode", "microcode_revision"];
+/// Every machine has each of these features' attributes, and some of their devices.
+const ALWAYS_WHOLE: [&str; 11] = [
+    "cpu.info",
+    "cpu.model",
+    "kernel.version",
+    "memory.info",
+    "memory.module",
+    "network.info",
+    "pci.device",
+    "pci.function",
+    "storage.info",
+    "system.bmc",
+    "system.dmiid",
+];
+/// A device may well have none of these.
+const OPTIONAL: [&str; 8] = [
+    "bond_mode",
+    "compute_partition",
+    "master",
+    "memory_partition",
+    "parent",
+    "sriov_numvfs",
+    "sriov_totalvfs",
+    "vlan_id",
+];
 const LONGEST_TEXT: usize = 400;
 const MOST_NAMED: usize = 3;
 
@@ -118,8 +140,13 @@ fn joined(misses: Vec<Miss>, separator: &str, is_certain: bool) -> Option<Miss> 
 
 type Tests<'a> = &'a [(ArcStr, Expression)];
 
-fn is_unread(name: &str, value: Option<&ArcStr>) -> bool {
-    value.is_none() && UNREADABLE.contains(&name)
+/// Whether a device lacks an attribute only because it could not be read, which says nothing of the machine.
+fn is_unread(device: &Device, name: &str) -> bool {
+    let is_down = device.get("operstate").is_some_and(|it| it.ends_with("down"))
+        || device.get("state").is_some_and(|it| it != "ACTIVE");
+    device.get(name).is_none()
+        && !OPTIONAL.contains(&name)
+        && !(is_down && ["speed_mbps", "rate_mbps"].contains(&name))
 }
 
 fn in_words<'a>(tests: impl Iterator<Item = &'a (ArcStr, Expression)>) -> String {
@@ -150,10 +177,11 @@ impl Term {
         Some(match (outcome, node.feature(&self.lower_case_feature)) {
             // A test that cannot be run is the spec's fault.
             (Err(why), _) => Miss { wanted, found: why, is_certain: false },
-            (_, None) => {
-                let is_certain =
-                    tests.is_empty() || !tests.iter().all(|(name, _)| is_unread(name, None));
-                Miss { wanted, found: "no report of it".into(), is_certain }
+            (_, None) => Miss { wanted, found: "no report of it".into(), is_certain: false },
+            (_, Some(Feature { flags: None, attributes: None, devices, .. }))
+                if devices.is_empty() && self.is_always_whole() =>
+            {
+                Miss { wanted, found: "no report of it".into(), is_certain: false }
             }
             (_, Some(feature)) if feature.flags.is_none() && feature.attributes.is_none() => {
                 Miss { wanted, ..self.miss_of_devices(tests, feature, budget)? }
@@ -166,7 +194,12 @@ impl Term {
         })
     }
 
+    fn is_always_whole(&self) -> bool {
+        ALWAYS_WHOLE.contains(&&*self.lower_case_feature)
+    }
+
     fn miss_of_pool(&self, tests: Tests, feature: &Feature) -> Option<Miss> {
+        let is_unread = |name: &str| self.is_always_whole() && feature.attribute(name).is_none();
         let fails = |(name, test): &&(ArcStr, Expression)| {
             passes_in_pool(name, test, feature, None) == Ok(false)
         };
@@ -174,17 +207,17 @@ impl Term {
         let found = failing.iter().map(|(name, _)| match feature.attribute(name) {
             Some(value) => format!("{name} {value}"),
             None if feature.has_flag(name) => format!("{name} present"),
-            None if is_unread(name, None) => format!("{name} not reported"),
+            None if is_unread(name) => format!("{name} not reported"),
             None => format!("no {name}"),
         });
         (!failing.is_empty()).then(|| Miss {
             wanted: format!("{} {}", self.feature, in_words(failing.iter().copied())),
             found: found.collect::<Vec<_>>().join(", "),
-            is_certain: failing.iter().any(|(name, _)| !is_unread(name, feature.attribute(name))),
+            is_certain: failing.iter().any(|(name, _)| !is_unread(name)),
         })
     }
 
-    /// `None` if the term holds, whatever the versions that have not been read may be.
+    /// `None` if the term holds, whatever the values that have not been read may be.
     fn miss_of_devices(
         &self,
         tests: Tests,
@@ -207,7 +240,7 @@ impl Term {
             .collect();
         let unread = others
             .iter()
-            .filter(|(device, names)| names.iter().all(|name| is_unread(name, device.get(name))));
+            .filter(|(device, names)| names.iter().all(|name| is_unread(device, name)));
         let selected = self.select(feature, budget).unwrap_or_default();
         let passes = |count: usize| {
             self.match_count

@@ -1,7 +1,9 @@
 //! Answers `ListNodeChanges`, for one node or for many.
 
+use std::collections::BTreeSet;
+
 use muster_fleet::error::{Error, Result};
-use muster_model::Name;
+use muster_model::{Name, Selector};
 use muster_proto::v1::{ListNodeChangesRequest, ListNodeChangesResponse};
 
 use super::paging::{bad_page_token, fill_page, page_size};
@@ -24,13 +26,12 @@ pub async fn list(
         "" => i64::MAX,
         token => token.parse().map_err(|_| bad_page_token())?,
     };
+    let passing = passing(backend, &selector, request.after_revision);
     let names = match (request.name.as_str(), selector.0.is_empty()) {
         ("", true) => None,
-        ("", false) => state
-            .placement
-            .index
-            .few_matching(&selector, MOST_LOOKED_UP)
-            .map(|names| names.into_iter().cloned().collect()),
+        ("", false) => state.placement.index.few_matching(&selector, MOST_LOOKED_UP).map(|names| {
+            BTreeSet::from_iter(names.into_iter().chain(&passing).cloned()).into_iter().collect()
+        }),
         (name, true) => Some(vec![parse::<Name>("name", name)?]),
         (_, false) => {
             return Err(Error::invalid("selector", "give a name or a selector, not both"));
@@ -44,7 +45,9 @@ pub async fn list(
     let horizon_time = backend.store.horizon().await?;
 
     let is_selected = |name: &str| {
-        selector.0.is_empty() || state.nodes.get(name).is_some_and(|node| node.matches(&selector))
+        selector.0.is_empty()
+            || passing.contains(name)
+            || state.nodes.get(name).is_some_and(|node| node.matches(&selector))
     };
     let read = &recorded[..recorded.len().min(size)];
     let wanted: Vec<_> =
@@ -68,4 +71,13 @@ pub async fn list(
     let revision = changes.first().map_or(0, |newest| newest.revision).max(state.revision);
     let next_page_token = last.map(|revision| revision.to_string()).unwrap_or_default();
     Ok(ListNodeChangesResponse { changes, next_page_token, horizon_time, revision })
+}
+
+/// For a follower: the nodes that have matched at some time since it last asked, so that it sees them leave.
+fn passing(backend: &Backend, selector: &Selector, after: u64) -> BTreeSet<Name> {
+    let is_follower = after > 0 && !selector.0.is_empty();
+    let changes = is_follower.then(|| backend.view.changes_after(after, usize::MAX).ok()).flatten();
+    let before =
+        changes.iter().flat_map(|(changes, _)| changes).filter_map(|change| change.old_node());
+    before.filter(|node| node.matches(selector)).map(|node| node.name.clone()).collect()
 }

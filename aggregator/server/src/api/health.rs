@@ -17,6 +17,7 @@ use super::paging::Page;
 use super::request::origin;
 use super::unwell::Search;
 use super::{Answer, Api};
+use crate::background::SURVEYS;
 
 #[tonic::async_trait]
 impl HealthService for Api {
@@ -39,13 +40,17 @@ impl HealthService for Api {
     async fn list_lemons(&self, request: Request<ListLemonsRequest>) -> Answer<ListLemonsResponse> {
         let request = request.into_inner();
         let page = Page::new(&request.page_token, request.page_size)?;
-        self.survey(&request.selector, move |nodes, revision| {
-            let records = nodes.iter().map(|node| (node.name.as_str(), &node.failures));
+        let (selector, state) = (super::request::selector(&request.selector)?, self.0.view.read());
+        let survey = move || {
+            let nodes = state.with_failures.iter().filter_map(|name| state.nodes.get(name));
+            let records = nodes
+                .filter(|node| node.matches(&selector))
+                .map(|node| (node.name.as_str(), &node.failures));
             let lemons = muster_hardware::lemons(records, SystemTime::now().into());
             let (lemons, next_page_token) = page.of(lemons, |lemon| lemon);
-            Ok(ListLemonsResponse { lemons, next_page_token, revision })
-        })
-        .await
+            Ok(ListLemonsResponse { lemons, next_page_token, revision: state.revision })
+        };
+        Ok(Response::new(SURVEYS.run(survey).await?))
     }
 
     async fn list_alarms(&self, _: Request<ListAlarmsRequest>) -> Answer<ListAlarmsResponse> {

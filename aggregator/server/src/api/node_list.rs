@@ -36,8 +36,7 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
     let size = page_size(request.page_size, 500, 5000);
     backend.view.reach(request.min_revision).await?;
     let state = backend.view.read();
-    let is_first = after.is_empty() && request.at_time.is_none();
-    let hints = if is_first && !state.nodes.is_empty() {
+    let mut hints = if after.is_empty() && !state.nodes.is_empty() {
         state.placement.index.hints(&selector)
     } else {
         Vec::new()
@@ -49,6 +48,10 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
         None if is_light => listing.present(),
         None => SURVEYS.run(move || Ok(listing.present())).await?,
     };
+    // The hints are of the present, which says nothing against a label that the past has.
+    if request.at_time.is_some() && !(nodes.is_empty() && last.is_none()) {
+        hints.clear();
+    }
     Ok(ListNodesResponse {
         nodes,
         next_page_token: last.map(hex::encode).unwrap_or_default(),

@@ -6,6 +6,7 @@ use std::ops::Bound;
 use muster_fleet::commands::declare::{Step, Target};
 use muster_fleet::state::State;
 use muster_hardware::identifiers::{of_machine_itself, search_key};
+use muster_model::hints::KnownLabels;
 use muster_model::text::quoted;
 use muster_model::{Name, OperatorSettings, Slot};
 use muster_proto::v1::{ChangedNode, RuleChange, ValueChange};
@@ -30,7 +31,9 @@ pub fn outcome(state: &State, source: &Name, steps: &[Step]) -> RuleChange {
         bytes += prost::Message::encoded_len(node);
         bytes < MOST_LISTED_BYTES
     }));
-    let mut warnings = steps.iter().flat_map(|step| warnings(state, source, step));
+    let of_each = steps.iter().flat_map(|step| warnings(state, source, step));
+    let mut warnings =
+        of_withdrawals(source, steps).into_iter().chain(of_keys(state, steps)).chain(of_each);
     change.warnings.extend(warnings.by_ref().take(MOST_WARNINGS));
     if let more @ 1.. = warnings.count() {
         change.warnings.push(format!("and {more} more about nodes"));
@@ -87,6 +90,48 @@ fn describe(step: &Step, action: &str) -> ChangedNode {
         list.push(ValueChange { key, old_value, new_value });
     }
     node
+}
+
+/// Two files may have come to share a source by their names.
+fn of_withdrawals(source: &Name, steps: &[Step]) -> Option<String> {
+    let is_replaced = |step: &&Step| {
+        let (Some(old), Some((_, new))) = (step.target.settings(), &step.declaration) else {
+            return false;
+        };
+        let mut own = old.claims.iter().filter(|it| it.source.as_ref() == Some(source)).peekable();
+        own.peek().is_some()
+            && new.settings.slots().next().is_some()
+            && own.all(|it| new.settings.value(&it.slot).is_none())
+    };
+    steps.iter().find(is_replaced).map(|step| {
+        format!("this withdraws all that the source {source} had set on {}; other files need a source of their own", step.key)
+    })
+}
+
+/// Keys that hide what is measured, or differ from the fleet's only in case.
+fn of_keys(state: &State, steps: &[Step]) -> Vec<String> {
+    let (mut seen, index) = (BTreeSet::new(), &state.placement.index);
+    let mut warnings = Vec::new();
+    for step in steps {
+        let Some((file, listed)) = &step.declaration else { continue };
+        for key in listed.settings.labels.keys().filter(|key| seen.insert(*key)) {
+            let (lower, at) = (key.to_lowercase(), format!("{file}:{}", listed.line));
+            if lower != **key && !index.has(key, None) && index.has(&lower, None) {
+                warnings.push(format!(
+                    "{at}: the label {key} is another than {lower}, which nodes have"
+                ));
+            } else if let Target::Node(node) = step.target
+                && node.derived.label(key).is_some()
+                && !node.operator.labels.contains_key(key)
+            {
+                warnings.push(format!(
+                    "{at}: {key} hides the label that {} has from its hardware or a rule",
+                    node.name
+                ));
+            }
+        }
+    }
+    warnings
 }
 
 fn warnings(state: &State, source: &Name, step: &Step) -> Vec<String> {

@@ -45,8 +45,11 @@ async fn live_twice(server: &Server) -> Vec<(Timestamp, Option<Node>)> {
             ),
             _ => drop(server.register("a", network(2500)).await.unwrap()),
         }
-        let node =
-            server.node_at("a", 0).await.ok().map(|node| Node { last_seen_time: None, unmonitored: false, ..node });
+        let node = server.node_at("a", 0).await.ok().map(|node| Node {
+            last_seen_time: None,
+            unmonitored: false,
+            ..node
+        });
         states.push((changes(server, None).await.changes[0].time.unwrap(), node));
     }
     states

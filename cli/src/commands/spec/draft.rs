@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use muster_model::{Name, Selector};
 use muster_parts::{disk, memory, port};
-use muster_proto::v1::{Inventory, Node};
+use muster_proto::v1::{Inventory, Node, PciDevice};
 use muster_rules::Kind;
 
 use crate::client::Client;
@@ -35,6 +35,7 @@ impl Args {
         let node = node::fetch(client, node::bare_name(&self.node))?;
         let selector =
             self.selector.map(|it| it.to_string()).map_or_else(|| same_model(&node), Ok)?;
+        crate::selector::check_on_nodes(client, &selector)?;
         if let Some(condition) = node.conditions.iter().find(|it| it.r#type != "SpecMismatch") {
             console::warn(format_args!(
                 "{} may not be a good machine: {}: {}",
@@ -74,48 +75,99 @@ fn text(value: &str) -> String {
     format!("\"{}\"", value.chars().map(escape).collect::<String>())
 }
 
-/// An element and its test; nothing if the value is unknown.
-type Test = Option<(&'static str, String)>;
-
-fn is(name: &'static str, value: &str) -> Test {
-    (!value.is_empty()).then(|| (name, format!("{{op: In, value: [{}]}}", text(value))))
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Wanted {
+    Is(String),
+    AtLeast(u64),
+    Below(u64),
+    FromVersion(String),
+    BeforeVersion(String),
 }
 
-fn at_least(name: &'static str, value: Option<impl ToString>) -> Test {
-    value.map(|value| (name, format!("{{op: Ge, value: [{}]}}", text(&value.to_string()))))
+impl Wanted {
+    fn in_yaml(&self) -> String {
+        let (operator, value, scale) = match self {
+            Self::Is(value) => ("In", value.clone(), ""),
+            Self::AtLeast(value) => ("Ge", value.to_string(), ""),
+            Self::Below(value) => ("Lt", value.to_string(), ""),
+            Self::FromVersion(value) => ("Ge", value.clone(), ", type: firmware"),
+            Self::BeforeVersion(value) => ("Lt", value.clone(), ", type: firmware"),
+        };
+        format!("{{op: {operator}, value: [{}]{scale}}}", text(&value))
+    }
+
+    fn implies(&self, other: &Self) -> bool {
+        self == other
+            || matches!((self, other), (Self::AtLeast(own), Self::AtLeast(least)) if own >= least)
+    }
+}
+
+/// An element and its test; nothing if the value is unknown.
+type Test = Option<(&'static str, Wanted)>;
+
+fn is(name: &'static str, value: &str) -> Test {
+    (!value.is_empty()).then(|| (name, Wanted::Is(value.into())))
+}
+
+fn at_least(name: &'static str, value: Option<impl Into<u64>>) -> Test {
+    value.map(|value| (name, Wanted::AtLeast(value.into())))
 }
 
 fn from_version(name: &'static str, version: &str) -> Test {
-    let test = || (name, format!("{{op: Ge, value: [{}], type: firmware}}", text(version)));
-    version
-        .split('(')
-        .next()
-        .is_some_and(|it| it.contains(|c: char| c.is_ascii_alphanumeric()))
-        .then(test)
+    let has_digit =
+        version.split('(').next().is_some_and(|it| it.contains(|c: char| c.is_ascii_digit()));
+    has_digit.then(|| (name, Wanted::FromVersion(version.into())))
 }
 
 fn term(feature: &str, tests: impl IntoIterator<Item = Test>) -> Option<String> {
-    let lines: String = tests
-        .into_iter()
-        .flatten()
-        .map(|(name, test)| format!("            {name}: {test}\n"))
-        .collect();
+    let line = |(name, test): (&str, Wanted)| format!("            {name}: {}\n", test.in_yaml());
+    let lines: String = tests.into_iter().flatten().map(line).collect();
     (!lines.is_empty())
         .then(|| format!("        - feature: {feature}\n          matchExpressions:\n{lines}"))
 }
 
-/// A term for each set of devices that are alike in their tests.
+/// A term for each set of devices that are alike in their tests. Better devices pass it too, so they
+/// are counted, or one could stand in for another that is missing.
 fn counted(feature: &str, devices: impl Iterator<Item = Vec<Test>>) -> Vec<String> {
-    let mut counts = BTreeMap::<_, usize>::new();
-    devices
-        .filter_map(|tests| term(feature, tests))
-        .for_each(|term| *counts.entry(term).or_default() += 1);
-    counts
-        .into_iter()
-        .map(|(term, count)| {
-            format!("{term}          matchCount: {{op: Ge, value: [\"{count}\"]}}\n")
+    let mut counts = BTreeMap::<Vec<Test>, usize>::new();
+    devices.for_each(|tests| *counts.entry(tests).or_default() += 1);
+    let passes = |device: &[Test], tests: &[Test]| {
+        tests.iter().flatten().all(|(name, test)| {
+            device.iter().flatten().any(|(own, it)| own == name && it.implies(test))
         })
-        .collect()
+    };
+    let with_count = |tests: &Vec<Test>| {
+        let count: usize =
+            counts.iter().filter(|(device, _)| passes(device, tests)).map(|it| it.1).sum();
+        Some(format!(
+            "{}          matchCount: {{op: Ge, value: [\"{count}\"]}}\n",
+            term(feature, tests.clone())?
+        ))
+    };
+    counts.keys().filter_map(with_count).collect()
+}
+
+fn none_with(feature: &str, tests: impl IntoIterator<Item = Test>) -> Option<String> {
+    term(feature, tests).map(|term| term + "          matchCount: {op: In, value: [\"0\"]}\n")
+}
+
+/// No GPU or network card may have fewer lanes than the narrowest of its model has here.
+fn none_narrower<'a>(functions: impl Iterator<Item = &'a PciDevice>) -> Vec<String> {
+    let mut narrowest = BTreeMap::new();
+    for card in
+        functions.filter(|it| ["02", "03", "12"].iter().any(|class| it.class_id.starts_with(class)))
+    {
+        let lanes = narrowest.entry((&card.vendor_id, &card.device_id)).or_insert(card.link_width);
+        *lanes = card.link_width.min(*lanes);
+    }
+    let terms = narrowest.into_iter().filter_map(|((vendor, device), lanes)| {
+        let fewer = Some(("link_width", Wanted::Below(lanes?.into())));
+        none_with(
+            "pci.function",
+            [is("vendor", vendor), is("device", device), is("virtual", "false"), fewer],
+        )
+    });
+    terms.collect()
 }
 
 /// No device of a make may be older than this machine's. That holds however many there are, so a
@@ -132,12 +184,11 @@ fn none_older<'a>(
             *known = version;
         }
     }
-    let older = |version: &str| {
-        Some((name, format!("{{op: Lt, value: [{}], type: firmware}}", text(version))))
-    };
-    let terms =
-        oldest.into_iter().filter_map(|(make, version)| term(feature, [make, older(version)]));
-    terms.map(|term| term + "          matchCount: {op: In, value: [\"0\"]}\n").collect()
+    let older = |version: &String| Some((name, Wanted::BeforeVersion(version.clone())));
+    oldest
+        .into_iter()
+        .filter_map(|(make, version)| none_with(feature, [make, older(version)]))
+        .collect()
 }
 
 fn requirements(inventory: &Inventory) -> Vec<(&'static str, Vec<String>)> {
@@ -156,7 +207,7 @@ fn requirements(inventory: &Inventory) -> Vec<(&'static str, Vec<String>)> {
         .iter()
         .flat_map(|pci| &pci.devices)
         .filter(|it| muster_parts::pci::is_own(it));
-    let is_card = |it: &&muster_proto::v1::PciDevice| it.class_id.starts_with("02");
+    let is_card = |it: &&PciDevice| it.class_id.starts_with("02");
     let own = || is("role", "own");
     let one = |feature, tests: Vec<Test>| Vec::from_iter(term(feature, tests));
     let all = [
@@ -195,7 +246,7 @@ fn requirements(inventory: &Inventory) -> Vec<(&'static str, Vec<String>)> {
             "network-cards",
             counted(
                 "pci.function",
-                functions.filter(is_card).map(|it| {
+                functions.clone().filter(is_card).map(|it| {
                     vec![
                         is("vendor", &it.vendor_id),
                         is("device", &it.device_id),
@@ -239,6 +290,7 @@ fn requirements(inventory: &Inventory) -> Vec<(&'static str, Vec<String>)> {
                 }),
             ),
         ),
+        ("pcie-lanes", none_narrower(functions)),
         ("bios", one("system.dmiid", vec![bios.and_then(|it| from_version("bios_version", it))])),
         (
             "bmc-firmware",

@@ -17,6 +17,8 @@ use crate::resources::{awaited, node, rule};
 const HEADINGS: [&str; 7] = ["NODE", "SERIAL", "SPEC", "RESULT", "REQUIREMENT", "WANTED", "FOUND"];
 const MET: &str = "met";
 const NO_SPEC: &str = "no spec";
+/// A machine that has all its parts is still not accepted with one of these conditions.
+const UNWELL: [&str; 2] = ["HardwareFault", "HardwareDrift"];
 
 /// Show wanted against found, and the machines that have yet to come
 #[derive(clap::Args)]
@@ -25,7 +27,7 @@ Examples:
   muster spec report
   muster spec report h100 -l delivery=2026-03 -o csv
 
-The exit code is 3 unless every machine has come, and is known to meet its specs.")]
+The exit code is 3 unless every machine has come, is well, and is known to meet its specs.")]
 pub struct Args {
     /// Only this spec, and the machines that it selects
     spec: Option<String>,
@@ -41,7 +43,7 @@ struct Row {
     node: String,
     serial: String,
     spec: String,
-    /// `met`, `short`, `unknown`, `awaited` or `no spec`.
+    /// `met`, `short`, `unwell`, `unknown`, `awaited` or `no spec`.
     result: &'static str,
     requirement: String,
     wanted: String,
@@ -65,14 +67,19 @@ impl Args {
             .and_then(|it| it.rule);
         let name = spec.as_ref().and_then(|spec| spec.metadata.as_ref()).map(|it| it.name.as_str());
         let (mut rows, mut counts) = (Vec::new(), BTreeMap::<_, usize>::new());
-        node::each(client, &self.selector, "specs,spec_mismatches,inventory.identity", |node| {
-            let own = rows_of(&node, name);
-            let worst = ["short", "unknown", MET, NO_SPEC]
-                .into_iter()
-                .find(|result| own.iter().any(|row| row.result == *result));
-            worst.into_iter().for_each(|result| *counts.entry(result).or_default() += 1);
-            rows.extend(own);
-        })?;
+        node::each(
+            client,
+            &self.selector,
+            "specs,spec_mismatches,conditions,inventory.identity",
+            |node| {
+                let own = rows_of(&node, name);
+                let worst = ["short", "unwell", "unknown", MET, NO_SPEC]
+                    .into_iter()
+                    .find(|result| own.iter().any(|row| row.result == *result));
+                worst.into_iter().for_each(|result| *counts.entry(result).or_default() += 1);
+                rows.extend(own);
+            },
+        )?;
         let of_spec = serde_json::to_value(spec.as_ref().map(|spec| &spec.spec))?;
         for machine in awaited::list(
             client,
@@ -85,6 +92,12 @@ impl Args {
                 result: "awaited",
                 ..Row::default()
             });
+        }
+        if counts.keys().all(|result| *result == NO_SPEC) {
+            crate::selector::check_on_nodes(
+                client,
+                of_spec["selector"].as_str().unwrap_or_default(),
+            )?;
         }
         ensure!(
             counts.keys().any(|result| *result != NO_SPEC),
@@ -129,6 +142,15 @@ fn rows_of(node: &Node, only: Option<&str>) -> Vec<Row> {
         if rows.len() == before {
             rows.push(Row { spec: spec.clone(), result: MET, ..plain.clone() });
         }
+    }
+    if rows.iter().any(|row| row.result != NO_SPEC) {
+        let troubles = node.conditions.iter().filter(|it| UNWELL.contains(&&*it.r#type));
+        rows.extend(troubles.map(|it| Row {
+            result: "unwell",
+            requirement: it.r#type.clone(),
+            found: it.message.clone(),
+            ..plain.clone()
+        }));
     }
     rows
 }

@@ -71,7 +71,7 @@ fn the_page_on_the_estate() {
     desk.write("racks.csv", &exactly::<1>(examples("docs/estate.md", "csv"))[0]);
     desk.write("nodes.yaml", &nodes);
     let printed = follow(&up, &desk, &examples("docs/estate.md", "sh"));
-    assert!(printed.contains("gpu09") && printed.contains("4 machines: 4 met"), "{printed}");
+    assert!(printed.contains("gpu09") && printed.contains("2 machines: 2 met"), "{printed}");
 
     up.muster_with("apply -f - --yes", &spec).ok();
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");

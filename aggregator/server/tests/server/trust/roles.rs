@@ -10,7 +10,8 @@ use tonic::{Code, Status};
 
 use super::{Bearer, Link, start};
 
-const CALLERS: [&str; 8] = ["plain", "nobody", "join", "node", "reporter", "viewer", "scheduler", "admin"];
+const CALLERS: [&str; 8] =
+    ["plain", "nobody", "join", "node", "reporter", "viewer", "scheduler", "admin"];
 
 /// Stated apart from the aggregator's table, by what a method's name says that it does.
 fn allowed(service: &str, method: &str) -> &'static [&'static str] {
