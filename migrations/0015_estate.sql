@@ -36,6 +36,9 @@ WHERE side_count = 1;
 CREATE INDEX ON muster_store.part_moves USING hash (key);
 CREATE INDEX ON muster_store.part_moves (revision);
 
+-- The fleet's history would otherwise read past every reconnect and binding since the last change.
+CREATE INDEX ON muster_store.log (revision) WHERE kind = 'node';
+
 CREATE OR REPLACE VIEW muster.changes AS
 SELECT
     l.key AS node,

@@ -18,7 +18,7 @@ use tonic::transport::Channel;
 use crate::dashboards::populate;
 use crate::rig::{Aggregator, channel, message};
 
-const RUNS: usize = 21;
+const RUNS: usize = 51;
 const NODES_PER_RACK: usize = 40;
 
 #[derive(clap::Args)]

@@ -24,7 +24,10 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use muster_devices::Supply;
-use muster_model::{ArcStr, Derived, Labels, Name, Quantity, Resources, Taint};
+use muster_model::{
+    ArcStr, Derived, LabelKey, LabelValue, Labels, Name, Quantity, Requirement, Resources,
+    Selector, Taint, Test,
+};
 
 pub use definitions::built_in_classes;
 use holdings::Holdings;
@@ -240,14 +243,50 @@ impl Index {
     }
 
     /// The nodes that `selector` matches, in no order, unless there are more than `most`.
-    pub fn few_matching(
+    pub fn few_matching(&self, selector: &Selector, most: usize) -> Option<Vec<&Name>> {
+        let nodes = self.selected(selector);
+        (nodes.count_ones(..) <= most).then(|| nodes.ones().map(|slot| self.name(slot)).collect())
+    }
+
+    /// The selected nodes by their value for `key`: how many, and the first `named` by name. Then the number without one.
+    pub fn tally(
         &self,
-        selector: &muster_model::Selector,
-        most: usize,
-    ) -> Option<Vec<&Name>> {
+        selector: &Selector,
+        key: &LabelKey,
+        named: usize,
+    ) -> (Vec<(&LabelValue, usize, Vec<&Name>)>, usize) {
+        let (mut rest, mut groups) = (self.selected(selector), Vec::new());
+        for value in self.labels.values(key).into_iter().flat_map(|known| known.keys()) {
+            let mut nodes = rest.clone();
+            self.labels.retain(
+                &mut nodes,
+                &Requirement { key: key.clone(), test: Test::In(vec![value.clone()]) },
+            );
+            rest.difference_with(&nodes);
+            let mut first = Vec::with_capacity(named + 1);
+            for slot in nodes.ones() {
+                if first.len() < named
+                    || first.last().is_some_and(|last| self.by_name(slot, *last).is_lt())
+                {
+                    first.insert(first.partition_point(|it| self.by_name(*it, slot).is_lt()), slot);
+                    first.truncate(named);
+                }
+            }
+            if !nodes.is_clear() {
+                groups.push((
+                    value,
+                    nodes.count_ones(..),
+                    first.into_iter().map(|it| self.name(it)).collect(),
+                ));
+            }
+        }
+        (groups, rest.count_ones(..))
+    }
+
+    fn selected(&self, selector: &Selector) -> NodeSet {
         let mut nodes = self.all_nodes();
         selector.0.iter().for_each(|required| self.labels.retain(&mut nodes, required));
-        (nodes.count_ones(..) <= most).then(|| nodes.ones().map(|slot| self.name(slot)).collect())
+        nodes
     }
 
     pub(crate) fn slot_count(&self) -> usize {

@@ -1,11 +1,10 @@
 //! `HardwareService`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_hardware::{CLASS_LABEL, Machine, describe_class};
-use muster_model::Name;
+use muster_model::{LabelKey, Name};
 use muster_proto::v1::hardware_service_server::HardwareService;
 use muster_proto::v1::{
     AcceptHardwareRequest, AcceptHardwareResponse, CompareNodesRequest, CompareNodesResponse,
@@ -69,31 +68,30 @@ impl HardwareService for Api {
     ) -> Answer<ListHardwareClassesResponse> {
         let request = request.into_inner();
         let page = Page::new(&request.page_token, request.page_size)?;
-        self.survey(&request.selector, move |nodes, revision| {
-            let mut members = BTreeMap::<_, Vec<&Node>>::new();
-            for node in nodes {
-                members.entry(node.derived.label(CLASS_LABEL)).or_default().push(node);
-            }
-            let unclassified_count = members.remove(&None).map_or(0, |nodes| nodes.len() as u32);
-            let mut members: Vec<_> = members.into_iter().collect();
-            members.sort_by_key(|(_, nodes)| Reverse(nodes.len()));
-            let (classes, next_page_token) = page.of(members, |(name, nodes)| {
-                let examples = nodes.iter().take(EXAMPLES_OF_A_CLASS);
+        let (selector, state) = (request::selector(&request.selector)?, self.0.view.read());
+        let survey = move || {
+            let key = LabelKey::literal(CLASS_LABEL);
+            let (mut groups, others) =
+                state.placement.index.tally(&selector, &key, EXAMPLES_OF_A_CLASS);
+            groups.sort_by_key(|(name, count, _)| (Reverse(*count), *name));
+            let (classes, next_page_token) = page.of(groups, |(name, count, examples)| {
+                let first = examples.first().and_then(|name| state.nodes.get(*name));
                 HardwareClass {
-                    name: name.map(ToString::to_string).unwrap_or_default(),
-                    node_count: nodes.len() as u32,
-                    example_nodes: examples.map(|node| node.name.to_string()).collect(),
-                    ..describe_class(&nodes[0].machine())
+                    name: name.to_string(),
+                    node_count: count as u32,
+                    example_nodes: examples.iter().map(ToString::to_string).collect(),
+                    ..first.map(|node| describe_class(&node.machine())).unwrap_or_default()
                 }
             });
+            let (revision, unclassified_count) = (state.revision, others as u32);
             Ok(ListHardwareClassesResponse {
                 classes,
                 next_page_token,
                 revision,
                 unclassified_count,
             })
-        })
-        .await
+        };
+        Ok(Response::new(SURVEYS.run(survey).await?))
     }
 
     async fn compare_nodes(

@@ -161,6 +161,8 @@ pub fn list(
         let request = ListNodesRequest { page_token, min_revision, ..request.clone() };
         let page = client.call(async |to| to.nodes().list_nodes(request.clone()).await)?;
         alarms = page.alarms;
+        // Those of the present have been given before the list.
+        page.hints.iter().filter(|_| request.at_time.is_some()).for_each(console::warn);
         page.nodes.into_iter().try_for_each(&mut visit)?;
         Ok((page.next_page_token, page.revision, page.stale))
     })?;
