@@ -74,6 +74,9 @@ pub(crate) fn places(mut word: Word) -> impl Iterator<Item = usize> {
 #[derive(Clone, Debug)]
 pub struct NodeMask(pub(crate) NodeSet);
 
+/// A label's value, how many nodes have it, and the first of them by name.
+pub type Tally<'a> = (&'a LabelValue, usize, Vec<&'a Name>);
+
 /// Cloning one takes microseconds at any size, and the clones change apart.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
@@ -248,13 +251,13 @@ impl Index {
         (nodes.count_ones(..) <= most).then(|| nodes.ones().map(|slot| self.name(slot)).collect())
     }
 
-    /// The selected nodes by their value for `key`: how many, and the first `named` by name. Then the number without one.
+    /// The selected nodes by their value for `key`, with `named` names each, and the number that have none.
     pub fn tally(
         &self,
         selector: &Selector,
         key: &LabelKey,
         named: usize,
-    ) -> (Vec<(&LabelValue, usize, Vec<&Name>)>, usize) {
+    ) -> (Vec<Tally<'_>>, usize) {
         let (mut rest, mut groups) = (self.selected(selector), Vec::new());
         for value in self.labels.values(key).into_iter().flat_map(|known| known.keys()) {
             let mut nodes = rest.clone();
