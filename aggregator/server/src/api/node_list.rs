@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use muster_fleet::error::{Error, Result};
 use muster_fleet::state::{Node, State};
-use muster_model::Selector;
 use muster_model::hints::KnownLabels;
+use muster_model::{Selector, Test};
 use muster_proto::Timestamp;
 use muster_proto::v1::{self, ListNodesRequest, ListNodesResponse};
 
@@ -36,11 +36,7 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
     let size = page_size(request.page_size, 500, 5000);
     backend.view.reach(request.min_revision).await?;
     let state = backend.view.read();
-    let mut hints = if after.is_empty() && !state.nodes.is_empty() {
-        state.placement.index.hints(&selector)
-    } else {
-        Vec::new()
-    };
+    let (present, mut doubted) = (state.clone(), selector.clone());
     let (revision, is_light) = (state.revision, selector.0.is_empty() && size <= LIGHT_PAGE);
     let listing = Listing { backend: backend.clone(), state, selector, mask, after, size };
     let (nodes, last) = match request.at_time {
@@ -50,8 +46,10 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
     };
     // The hints are of the present, which says nothing against a label that the past has.
     if request.at_time.is_some() && !(nodes.is_empty() && last.is_none()) {
-        hints.clear();
+        doubted.0.retain(|it| matches!(it.test, Test::NotIn(_) | Test::DoesNotExist));
     }
+    let has_hints = request.page_token.is_empty() && !present.nodes.is_empty();
+    let hints = if has_hints { present.placement.index.hints(&doubted) } else { Vec::new() };
     Ok(ListNodesResponse {
         nodes,
         next_page_token: last.map(hex::encode).unwrap_or_default(),
