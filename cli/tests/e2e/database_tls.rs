@@ -69,12 +69,16 @@ impl Database {
         let mut command = program("muster-aggregator", &format!("--listen {}", free_address()));
         let url = format!("postgres://muster:x@localhost:{port}/muster?{query}");
         command.env("MUSTER_DATABASE_URL", url).env("HOME", self.files.path());
-        let aggregator = Background::start(command.current_dir(&self.files));
+        let mut aggregator = Background::start(command.current_dir(&self.files));
         let has_said = |words| aggregator.stderr().contains(words);
         eventually("it starts or fails", || has_said("serving on") || has_said("error:"));
         let newest = "SELECT CASE WHEN ssl THEN 'encrypted' ELSE 'plain' END FROM pg_stat_ssl
             JOIN pg_stat_activity USING (pid) WHERE usename = 'muster' ORDER BY backend_start DESC LIMIT 1";
-        if has_said("error:") { aggregator.stderr() } else { self.postgres.sql(newest).unwrap() }
+        if has_said("error:") {
+            aggregator.wait().stderr
+        } else {
+            self.postgres.sql(newest).unwrap()
+        }
     }
 
     #[track_caller]
