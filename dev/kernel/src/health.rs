@@ -61,7 +61,8 @@ impl Ward {
             self.expect("disk-offline", is_sick.then_some(&Part::ScsiDisk.serial()))?;
         }
 
-        let poisoned_packet = format!("pcie_aer_inject_error {} 0x1000", Part::FirstNic.id());
+        // At a root port, since QEMU's network cards record an error and tell no one.
+        let poisoned_packet = "pcie_aer_inject_error slot0 0x1000";
         guest.qemu.ask("human-monitor-command", json!({"command-line": poisoned_packet}))?;
         self.expect("pcie-nonfatal", Some(""))?;
         self.muster(&["accept", NODE, "--check", "pcie-nonfatal"])?;
