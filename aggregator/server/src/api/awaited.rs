@@ -8,7 +8,7 @@ use muster_fleet::state::{Awaited, State};
 use muster_model::Source;
 use muster_proto::v1::{self, AwaitedNode, ListAwaitedNodesRequest, ListAwaitedNodesResponse};
 
-use super::paging::{fill_page, page_size, read_name_token};
+use super::paging::{page_size, read_name_token, take_page};
 use super::request;
 
 pub fn list(state: &State, request: &ListAwaitedNodesRequest) -> Result<ListAwaitedNodesResponse> {
@@ -17,9 +17,7 @@ pub fn list(state: &State, request: &ListAwaitedNodesRequest) -> Result<ListAwai
     let size = page_size(request.page_size, 500, 5000);
     let later = state.awaited.by_key.range::<_, str>((Bound::Excluded(&*after), Bound::Unbounded));
     let matching = later.filter(|(_, it)| selector.matches(|key| it.settings.labels.get(key)));
-    let matching: Vec<_> = matching.take(size + 1).collect();
-    let awaited = fill_page(matching.iter().take(size).map(|(_, it)| describe(it)));
-    let last = matching[..awaited.len()].last().filter(|_| awaited.len() < matching.len());
+    let (awaited, last) = take_page(matching, size, |(_, it)| describe(it));
     let next_page_token = last.map(|(key, _)| hex::encode(key.as_str())).unwrap_or_default();
     Ok(ListAwaitedNodesResponse { awaited, next_page_token, revision: state.revision })
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use muster_hardware::{CLASS_LABEL, Machine, describe_class};
-use muster_model::{LabelKey, Name};
+use muster_model::{LabelKey, Name, Selector};
 use muster_proto::v1::hardware_service_server::HardwareService;
 use muster_proto::v1::{
     AcceptHardwareRequest, AcceptHardwareResponse, CompareNodesRequest, CompareNodesResponse,
@@ -21,7 +21,7 @@ use super::{Answer, Api};
 use crate::background::SURVEYS;
 use muster_fleet::commands::accept::Acceptance;
 use muster_fleet::error::{Error, Result};
-use muster_fleet::state::{Cause, Node};
+use muster_fleet::state::{Cause, Node, State};
 use muster_fleet::{Draft, RequestId};
 
 const EXAMPLES_OF_A_CLASS: usize = 5;
@@ -68,11 +68,10 @@ impl HardwareService for Api {
     ) -> Answer<ListHardwareClassesResponse> {
         let request = request.into_inner();
         let page = Page::new(&request.page_token, request.page_size)?;
-        let (selector, state) = (request::selector(&request.selector)?, self.0.view.read());
-        let survey = move || {
+        self.survey(&request.selector, move |state, selector| {
             let key = LabelKey::literal(CLASS_LABEL);
             let (mut groups, others) =
-                state.placement.index.tally(&selector, &key, EXAMPLES_OF_A_CLASS);
+                state.placement.index.tally(selector, &key, EXAMPLES_OF_A_CLASS);
             groups.sort_by_key(|(name, count, _)| (Reverse(*count), *name));
             let (classes, next_page_token) = page.of(groups, |(name, count, examples)| {
                 let first = examples.first().and_then(|name| state.nodes.get(*name));
@@ -90,8 +89,8 @@ impl HardwareService for Api {
                 revision,
                 unclassified_count,
             })
-        };
-        Ok(Response::new(SURVEYS.run(survey).await?))
+        })
+        .await
     }
 
     async fn compare_nodes(
@@ -112,8 +111,9 @@ impl HardwareService for Api {
     ) -> Answer<ListOutliersResponse> {
         let request = request.into_inner();
         let page = Page::new(&request.page_token, request.page_size)?;
-        self.survey(&request.selector, move |nodes, revision| {
-            let result = muster_hardware::outliers(machines(nodes));
+        self.survey(&request.selector, move |state, selector| {
+            let (nodes, revision) = (Vec::from_iter(state.select(selector, "")), state.revision);
+            let result = muster_hardware::outliers(machines(nodes.iter().copied()));
             let (outliers, next_page_token) = page.of(result.found, |outlier| outlier);
             let (node_count, uncompared_count) = (nodes.len() as u32, result.uncompared as u32);
             Ok(ListOutliersResponse {
@@ -134,14 +134,15 @@ impl HardwareService for Api {
         let GetCpuBaselineRequest { selector, from_node } = request.into_inner();
         let source =
             (!from_node.is_empty()).then(|| self.named("from_node", &from_node)).transpose()?;
-        self.survey(&selector, move |nodes, revision| {
-            let others = machines(nodes).filter(|(name, _)| *name != from_node);
+        self.survey(&selector, move |state, selector| {
+            let others =
+                machines(state.select(selector, "")).filter(|(name, _)| *name != from_node);
             let source = source.as_ref().map(|node| node.machine());
             let answer =
                 muster_hardware::cpu_baseline(others, source.as_ref()).ok_or_else(|| {
                     Error::Precondition(format!("node {from_node} has reported no CPU flags"))
                 })?;
-            Ok(GetCpuBaselineResponse { revision, ..answer })
+            Ok(GetCpuBaselineResponse { revision: state.revision, ..answer })
         })
         .await
     }
@@ -152,21 +153,19 @@ impl Api {
         self.0.view.read().node(&parse::<Name>(field, name)?).cloned()
     }
 
-    /// Runs `work` on the selected nodes and their revision, holding up neither reads nor writes.
+    /// Runs `work` on a snapshot and the parsed selector, holding up neither reads nor writes.
     pub(super) async fn survey<T: Send + 'static>(
         &self,
         selector: &str,
-        work: impl FnOnce(&[Arc<Node>], u64) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&State, &Selector) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
         let (selector, state) = (request::selector(selector)?, self.0.view.read());
-        let survey = move || {
-            let nodes = state.select(&selector, "");
-            work(&nodes.cloned().collect::<Vec<_>>(), state.revision)
-        };
-        Ok(Response::new(SURVEYS.run(survey).await?))
+        Ok(Response::new(SURVEYS.run(move || work(&state, &selector)).await?))
     }
 }
 
-fn machines(nodes: &[Arc<Node>]) -> impl Iterator<Item = (&str, Machine<'_>)> {
-    nodes.iter().map(|node| (node.name.as_str(), node.machine()))
+fn machines<'a>(
+    nodes: impl Iterator<Item = &'a Arc<Node>>,
+) -> impl Iterator<Item = (&'a str, Machine<'a>)> {
+    nodes.map(|node| (node.name.as_str(), node.machine()))
 }

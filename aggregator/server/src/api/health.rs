@@ -17,7 +17,6 @@ use super::paging::Page;
 use super::request::origin;
 use super::unwell::Search;
 use super::{Answer, Api};
-use crate::background::SURVEYS;
 
 #[tonic::async_trait]
 impl HealthService for Api {
@@ -40,17 +39,16 @@ impl HealthService for Api {
     async fn list_lemons(&self, request: Request<ListLemonsRequest>) -> Answer<ListLemonsResponse> {
         let request = request.into_inner();
         let page = Page::new(&request.page_token, request.page_size)?;
-        let (selector, state) = (super::request::selector(&request.selector)?, self.0.view.read());
-        let survey = move || {
+        self.survey(&request.selector, move |state, selector| {
             let nodes = state.with_failures.iter().filter_map(|name| state.nodes.get(name));
             let records = nodes
-                .filter(|node| node.matches(&selector))
+                .filter(|node| node.matches(selector))
                 .map(|node| (node.name.as_str(), &node.failures));
             let lemons = muster_hardware::lemons(records, SystemTime::now().into());
             let (lemons, next_page_token) = page.of(lemons, |lemon| lemon);
             Ok(ListLemonsResponse { lemons, next_page_token, revision: state.revision })
-        };
-        Ok(Response::new(SURVEYS.run(survey).await?))
+        })
+        .await
     }
 
     async fn list_alarms(&self, _: Request<ListAlarmsRequest>) -> Answer<ListAlarmsResponse> {

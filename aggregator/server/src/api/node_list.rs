@@ -10,7 +10,7 @@ use muster_proto::Timestamp;
 use muster_proto::v1::{self, ListNodesRequest, ListNodesResponse};
 
 use super::mask::Mask;
-use super::paging::{PAGE_TIME, fill_page, page_size, read_name_token};
+use super::paging::{PAGE_TIME, page_size, read_name_token, take_page};
 use super::{Backend, node_message, request};
 use crate::background::SURVEYS;
 
@@ -68,14 +68,11 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
 
 impl Listing {
     fn present(&self) -> Page {
-        let matching: Vec<_> =
-            self.state.select(&self.selector, &self.after).take(self.size + 1).collect();
+        let matching = self.state.select(&self.selector, &self.after);
         let message =
             |node: &&Arc<Node>| node_message::node(node, &self.state, &self.backend, &self.mask);
-        let nodes = fill_page(matching.iter().take(self.size).map(message));
-        let last =
-            nodes.last().filter(|_| nodes.len() < matching.len()).map(|node| node.name.clone());
-        (nodes, last)
+        let (nodes, last) = take_page(matching, self.size, message);
+        (nodes, last.map(|node| node.name.to_string()))
     }
 
     /// Only the nodes that have changed since are rebuilt. The others were as they are.
@@ -101,15 +98,9 @@ impl Listing {
                 changed.nodes.values().flatten().filter(|node| node.matches(&self.selector));
             let mut matching: Vec<_> = unchanged.chain(rebuilt).collect();
             matching.sort_by_key(|node| &node.name);
-            let nodes = fill_page(
-                matching
-                    .iter()
-                    .take(self.size)
-                    .map(|it| node_message::past_node(it, &self.backend, &self.mask)),
-            );
-            let last =
-                nodes.last().filter(|_| nodes.len() < matching.len()).map(|node| node.name.clone());
-            Ok((nodes, last.or(end)))
+            let message = |node: &&Node| node_message::past_node(node, &self.backend, &self.mask);
+            let (nodes, last) = take_page(matching.into_iter(), self.size, message);
+            Ok((nodes, last.map(|node| node.name.to_string()).or(end)))
         };
         SURVEYS.run(list).await
     }

@@ -80,3 +80,15 @@ pub fn answer_page<Item, T: Message>(
     let next = Some(first + answers.len()).filter(|next| *next < items.len());
     Ok((answers, next.map(|next| next.to_string()).unwrap_or_default()))
 }
+
+/// Up to `size` of `items` as messages, and the last of those if any item is left over.
+pub fn take_page<T, M: Message>(
+    items: impl Iterator<Item = T>,
+    size: usize,
+    message: impl Fn(&T) -> M,
+) -> (Vec<M>, Option<T>) {
+    let items: Vec<_> = items.take(size + 1).collect();
+    let page = fill_page(items.iter().take(size).map(message));
+    let last = page.len().checked_sub(1).filter(|_| page.len() < items.len());
+    (page, last.and_then(|place| items.into_iter().nth(place)))
+}

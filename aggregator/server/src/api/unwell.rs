@@ -8,7 +8,7 @@ use muster_fleet::state::{Node, State};
 use muster_model::Name;
 use prost::Message;
 
-use super::paging::{fill_page, page_size, read_name_token};
+use super::paging::{page_size, read_name_token, take_page};
 use super::request::{self, parse};
 use crate::background::SURVEYS;
 
@@ -22,7 +22,7 @@ pub struct Search {
 
 impl Search {
     /// A page of what `describe` has to say, the next page's token, and the revision.
-    pub async fn run<M: Message + 'static>(
+    pub async fn run<M: Message + Clone + 'static>(
         self,
         state: Arc<State>,
         describe: fn(&Node) -> Option<M>,
@@ -40,20 +40,11 @@ impl Search {
             let nodes =
                 state.unwell.range::<_, str>(range).filter_map(|name| state.nodes.get(name));
             let found = nodes.filter(|node| node.matches(&selector));
-            let (mut found, mut names) =
-                (found.filter_map(|it| Some((&it.name, describe(it)?))), Vec::new());
-            let page = found.by_ref().take(page_size(self.page_size, 500, 5000));
-            let page = fill_page(page.map(|(name, message)| {
-                names.push(name);
-                message
-            }));
-            let has_more = names.len() > page.len() || found.next().is_some();
-            let last = names[..page.len()].last().filter(|_| has_more);
-            Ok((
-                page,
-                last.map(|name| hex::encode(name.as_str())).unwrap_or_default(),
-                state.revision,
-            ))
+            let found = found.filter_map(|it| Some((&it.name, describe(it)?)));
+            let size = page_size(self.page_size, 500, 5000);
+            let (page, last) = take_page(found, size, |(_, message)| message.clone());
+            let token = last.map(|(name, _)| hex::encode(name.as_str())).unwrap_or_default();
+            Ok((page, token, state.revision))
         };
         SURVEYS.run(search).await
     }
