@@ -12,7 +12,6 @@ mod flags;
 mod habits;
 mod input;
 mod manifests;
-mod moment;
 mod output;
 mod pages;
 mod resources;

@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_proto::v1::{CompareNodesRequest, CompareNodesResponse};
+use muster_tables::alike::difference_cells;
 
 use crate::client::Client;
 use crate::console;
@@ -30,10 +31,7 @@ impl Args {
         let [first, second] = node::exactly(&self.nodes, "muster compare NODE NODE")?;
         let request = CompareNodesRequest { first, second };
         let answer = client.call(async |to| to.hardware().compare_nodes(request.clone()).await)?;
-        let rows = answer
-            .differences
-            .iter()
-            .map(|it| [it.property.clone(), it.first.join(", "), it.second.join(", ")]);
+        let rows = answer.differences.iter().map(difference_cells);
         self.report.print(&answer, ["PROPERTY", &request.first, &request.second], rows, || {
             print(&request, &answer)
         })

@@ -146,7 +146,13 @@ fn print_node(node: &ChangedNode) {
     {
         for ValueChange { key, old_value, new_value } in changes {
             for (sign, value) in [('-', old_value), ('+', new_value)] {
-                value.iter().for_each(|value| outln!("{sign}{subject} {key}={}", printable(value)));
+                let Some(value) = value else { continue };
+                let entry = if subject == "taint" {
+                    output::words::taint_in_slot(key, value)
+                } else {
+                    format!("{key}={value}")
+                };
+                outln!("{sign}{subject} {}", printable(&entry));
             }
         }
     }

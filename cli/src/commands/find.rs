@@ -1,16 +1,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_hardware::identifiers::{MACHINE, search_key};
 use muster_model::text::{lookalike_hint, printable, quoted};
 use muster_proto::v1::{FindPartsRequest, PartStay};
+use muster_tables::find::{HEADINGS, cells, moves};
 
 use crate::client::Client;
 use crate::console;
 use crate::flags::Rows;
-use crate::output::{Table, units};
-
-const HEADINGS: [&str; 7] = ["PART", "ID", "NODE", "DEVICE", "STATE", "SINCE", "UNTIL"];
+use crate::output::Table;
 
 /// Say where a serial, UUID, MAC or IP address is, and where it has been
 #[derive(clap::Args)]
@@ -51,16 +49,6 @@ impl Args {
     }
 }
 
-fn cells(stay: &PartStay) -> [String; 7] {
-    let state = match stay.end_time {
-        Some(_) => "gone",
-        None if stay.unreachable => "last reported",
-        None => "present",
-    };
-    let PartStay { part, id, node, device, since_time, end_time, .. } = stay.clone();
-    [part, id, node, device, state.into(), units::time(since_time), units::time(end_time)]
-}
-
 fn print(stays: &[PartStay]) {
     let mut table = Table::default();
     stays.first().iter().for_each(|_| table.row(HEADINGS));
@@ -68,16 +56,5 @@ fn print(stays: &[PartStay]) {
         table.row(cells(stay).iter().map(|cell| if cell.is_empty() { "-" } else { cell }));
     }
     out!("{}", table.take_text(""));
-    let is_one_part =
-        |a: &PartStay, b: &PartStay| a.part == b.part && search_key(&a.id) == search_key(&b.id);
-    for [was, is] in stays.windows(2).map(|pair| [&pair[0], &pair[1]]) {
-        // Two nodes that both report it now share a stock value, such as a BMC's default address.
-        if is_one_part(was, is)
-            && was.node != is.node
-            && (was.end_time.is_some() || was.unreachable)
-        {
-            let verb = if is.part == MACHINE { "was renamed" } else { "moved" };
-            outln!("{} {} {verb} from {} to {}", is.part, printable(&is.id), was.node, is.node);
-        }
-    }
+    moves(stays).for_each(|sentence| outln!("{}", printable(&sentence)));
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::ArgGroup;
 use muster_proto::Timestamp;
 use muster_proto::v1::BindingFilter;
+use muster_tables::moment;
 
 use crate::client::Client;
 use crate::exit::usage;
@@ -12,9 +13,9 @@ use crate::input::Files;
 use crate::manifests::Manifests;
 use crate::output::Format;
 use crate::resources::Target;
-use crate::{exit, moment, output, resources};
+use crate::{exit, output, resources};
 
-/// List nodes, disks, GPUs, rules, bindings, capacity, findings and more
+/// List nodes, problems, disks, GPUs, rules, bindings, capacity, findings and more
 #[derive(clap::Args)]
 #[command(override_usage = "muster get [OPTIONS] TYPE [NAME]...")]
 #[command(after_help = "\
@@ -41,6 +42,9 @@ pub struct Args {
     /// Only those whose labels match, such as 'size in (Large),!spare,cores>=32'
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
+    /// Only nodes with this name (a part of it), status, drift, cpu, gpu, link, model, os, kernel, rule or failing
+    #[arg(long, value_name = "FIELD=VALUE", conflicts_with = "watching")]
+    pub having: Vec<String>,
     /// After the list, print each change as it happens
     #[arg(short, long)]
     pub watch: bool,
@@ -51,7 +55,7 @@ pub struct Args {
     #[arg(long, requires = "watching")]
     pub output_watch_events: bool,
     /// Show nodes or their parts as they were, at an age such as 12h or a time (UTC unless it has an offset)
-    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
+    #[arg(long, value_name = "TIME", value_parser = moment::parse_past)]
     pub at: Option<Timestamp>,
     /// Leave nodes' inventories out of a JSON or YAML list, which makes it much shorter
     #[arg(long)]
@@ -130,9 +134,17 @@ impl Args {
                 "--at is for nodes and their parts, as in: muster get nodes --at 12h",
             ));
         }
+        if !self.having.is_empty()
+            && (!resource.has_past() || !names.is_empty() || self.node.is_some())
+        {
+            return Err(usage(
+                "--having narrows a whole list of nodes or their parts, as in: muster get nodes --having status=Drift",
+            ));
+        }
         if let Some(selector) = self.selector.as_ref().filter(|_| self.at.is_none()) {
             resource.check_selector(client, selector)?;
         }
+        self.output.plural.set(Some(resource.plural()));
         resource.get(client, names, self)
     }
 }

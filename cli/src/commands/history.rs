@@ -4,32 +4,19 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use muster_model::text::printable;
 use muster_proto::Timestamp;
-use muster_proto::v1::{ListNodeChangesRequest, ListNodeChangesResponse, NodeChange, NodeEvent};
+use muster_proto::v1::{ListNodeChangesRequest, ListNodeChangesResponse, NodeChange};
+use muster_tables::history::{ABOUT, HEADINGS, events, rows, tells};
+use muster_tables::moment;
 
 use crate::client::{Client, refusal};
 use crate::exit::usage;
 use crate::flags::Rows;
-use crate::output::words::difference;
 use crate::output::{self, units};
 use crate::resources::node;
-use crate::{console, moment, selector};
+use crate::{console, selector};
 
 const PAGE_SIZE: usize = 500;
 const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
-const HEADINGS: [&str; 12] = [
-    "TIME",
-    "NODE",
-    "SUBJECT",
-    "ACTION",
-    "PART",
-    "DEVICE",
-    "SERIAL",
-    "OLD-SERIAL",
-    "DESCRIPTION",
-    "CAUSE",
-    "BY",
-    "REASON",
-];
 
 /// Tell what has changed on a node or in the fleet, when and why, oldest first
 #[derive(clap::Args)]
@@ -38,6 +25,7 @@ const HEADINGS: [&str; 12] = [
 Examples:
   muster history kube04 --since 12h
   muster history -l rack=r7 --since 2026-03-01 -o csv
+  muster history --about hardware --text bios --since 7d
   muster history -w")]
 pub struct Args {
     /// NAME or node/NAME; it may have been deleted. Without it, every node
@@ -49,6 +37,18 @@ pub struct Args {
     /// Only changes since an age, such as 12h, or a time (UTC unless it has an offset)
     #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     since: Option<Timestamp>,
+    /// Only changes up to an age or a time
+    #[arg(long, value_name = "TIME", value_parser = moment::parse, conflicts_with = "watch")]
+    until: Option<Timestamp>,
+    /// Only changes with something about this
+    #[arg(long, value_name = "SUBJECT", value_parser = ABOUT)]
+    about: Option<String>,
+    /// Only changes made by this person, token or node
+    #[arg(long, value_name = "ACTOR")]
+    by: Option<String>,
+    /// Only changes that mention this, in any case
+    #[arg(long)]
+    text: Option<String>,
     /// Only the last N changes; 0 shows all [default: 1000 or, with -w alone, 10]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -73,6 +73,10 @@ impl Args {
             name,
             selector: self.selector.clone(),
             since_time: self.since,
+            until_time: self.until,
+            about: self.about.clone().unwrap_or_default(),
+            actor: self.by.clone().unwrap_or_default(),
+            text: self.text.clone().unwrap_or_default(),
             ..Default::default()
         };
         let answer = fetch(client, &request, if limit == 0 { usize::MAX } else { limit })?;
@@ -177,62 +181,6 @@ fn fetch(
             return Ok(all.unwrap_or_default());
         }
     }
-}
-
-/// By its words, which are all that release 0.1.0 recorded.
-fn tells(change: &NodeChange, description: &str) -> bool {
-    change.events.iter().any(|event| event.subject == "node" && event.description == description)
-}
-
-/// Its events, with one for each label and taint.
-fn events(change: &NodeChange) -> Vec<NodeEvent> {
-    let mut events = change.events.clone();
-    // These two change every label.
-    let is_whole = tells(change, "registered") || tells(change, "deleted");
-    if let Some(first) = events.first_mut().filter(|_| is_whole) {
-        first.description += &format!(", with {}", units::count(change.labels.len(), "label"));
-    }
-    let labels = change.labels.iter().filter(|_| !is_whole).map(|it| ("label", it));
-    events.extend(labels.chain(change.taints.iter().map(|it| ("taint", it))).map(
-        |(subject, it)| {
-            let action = match (&it.old_value, &it.new_value) {
-                (None, _) => "added",
-                (_, None) => "removed",
-                _ => "changed",
-            };
-            NodeEvent {
-                device: it.key.clone(),
-                ..muster_hardware::event(
-                    subject,
-                    action,
-                    format!("{subject} {}", difference("", it)),
-                )
-            }
-        },
-    ));
-    events
-}
-
-fn rows(change: &NodeChange) -> Vec<[String; 12]> {
-    let row = |NodeEvent { subject, description, action, part, device, serial, old_serial }| {
-        let [node, cause, actor, reason] =
-            [&change.node, &change.cause, &change.actor, &change.reason].map(String::clone);
-        [
-            units::time(change.time),
-            node,
-            subject,
-            action,
-            part,
-            device,
-            serial,
-            old_serial,
-            description,
-            cause,
-            actor,
-            reason,
-        ]
-    };
-    events(change).into_iter().map(row).collect()
 }
 
 fn print(change: &NodeChange, names_node: bool) {

@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_proto::v1::{ListOutliersRequest, ListOutliersResponse};
+use muster_tables::alike::{OUTLIER_HEADINGS, outlier_cells};
 
 use crate::client::Client;
 use crate::flags::Rows;
@@ -36,21 +37,8 @@ impl Args {
             Ok(last.next_page_token.clone())
         })?;
         let answer = ListOutliersResponse { outliers, ..last };
-        let rows = answer.outliers.iter().map(|it| {
-            let [usual_count, peer_count] =
-                [it.usual_count, it.peer_count].map(|count| count.to_string());
-            [
-                it.node.clone(),
-                it.property.clone(),
-                it.value.join(", "),
-                it.usual.join(", "),
-                usual_count,
-                peer_count,
-            ]
-        });
-        self.report.print(&answer, ["NODE", "PROPERTY", "HAS", "USUAL", "ON", "OF"], rows, || {
-            print(&answer)
-        })
+        let rows = answer.outliers.iter().map(outlier_cells);
+        self.report.print(&answer, OUTLIER_HEADINGS, rows, || print(&answer))
     }
 }
 

@@ -2,7 +2,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use muster_model::text::printable;
-use muster_proto::v1::{ExplainKeyRequest, ExplainKeyResponse, RuleReport, TermReport};
+use muster_proto::v1::{ExplainKeyRequest, ExplainKeyResponse, Node};
+use muster_tables::why;
 
 use crate::client::Client;
 use crate::flags::Report;
@@ -27,59 +28,23 @@ impl Args {
     pub fn run(self, client: &Client) -> Result<ExitCode> {
         let (key, node) = self.words.split_last().context("give a node and a key")?;
         let [node] = &node::exactly(node, "muster why NODE KEY")?;
-        // People paste whole labels and taints.
-        let key = key.split(['=', ':']).next().unwrap_or_default();
-        let request = ExplainKeyRequest { node: node.into(), key: key.into(), min_revision: 0 };
+        let request =
+            ExplainKeyRequest { node: node.into(), key: why::key_in(key).into(), min_revision: 0 };
         let answer = client.call(async |to| to.rules().explain_key(request.clone()).await)?;
-        self.report.print(&answer, || {
-            lines(node, &answer).iter().for_each(|line| outln!("{}", printable(line)));
-        })
+        let lines = lines(&node::fetch(client, node)?, &answer);
+        self.report.print(&answer, || lines.iter().for_each(|line| outln!("{}", printable(line))))
     }
 }
 
-fn lines(node: &str, answer: &ExplainKeyResponse) -> Vec<String> {
-    let mut lines = Vec::new();
-    for holding in &answer.holdings {
-        let equals =
-            if holding.value.starts_with(':') && holding.subject == "taint" { "" } else { "=" };
-        let (subject, key, value) = (&holding.subject, &answer.key, &holding.value);
-        lines.push(format!(
-            "{node} has the {subject} {key}{equals}{value}, from {}",
-            holding.source
-        ));
-    }
-    if lines.is_empty() {
-        lines.push(format!("{node} does not have {}", answer.key));
-    }
+fn lines(node: &Node, answer: &ExplainKeyResponse) -> Vec<String> {
+    let mut lines = why::holdings(node, answer);
     lines.extend(answer.notes.iter().map(|note| format!("  {note}")));
     for rule in &answer.rules {
-        lines.extend([String::new(), verdict(rule, answer)]);
-        rule.terms.iter().for_each(|term| describe(term, &mut lines));
+        lines.extend([String::new(), format!("{} {}", rule.source, why::verdict(rule, answer))]);
+        for term in &rule.terms {
+            lines.push(format!("  {}", why::term(term)));
+            lines.extend(why::evidence(term).map(|line| format!("    {line}")));
+        }
     }
     lines
-}
-
-fn verdict(rule: &RuleReport, answer: &ExplainKeyResponse) -> String {
-    let is_source = answer.holdings.iter().any(|holding| holding.source == rule.source);
-    let outcome = match answer.holdings.first() {
-        _ if !rule.error.is_empty() => format!("fails: {}", rule.error),
-        _ if !rule.matched => "does not match".into(),
-        Some(winner) if !is_source => {
-            format!("matches, but the value is that of {}", winner.source)
-        }
-        _ if rule.terms.is_empty() => "matches every node".into(),
-        _ => "matches".into(),
-    };
-    format!("{} {outcome}", rule.source)
-}
-
-fn describe(term: &TermReport, lines: &mut Vec<String>) {
-    let outcome = if term.matched { "matches" } else { "does not match" };
-    lines.push(format!("  {} ({}) {outcome}", term.feature, term.field));
-    lines.extend(term.elements.iter().map(|element| format!("    {element}")));
-    for miss in &term.misses {
-        let device =
-            if miss.device.is_empty() { String::new() } else { format!("{}: ", miss.device) };
-        lines.push(format!("    {device}wanted {}, actual: {}", miss.wanted, miss.actual));
-    }
 }

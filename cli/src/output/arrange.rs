@@ -11,13 +11,15 @@ use super::jsonpath::Template;
 use crate::exit::usage;
 
 /// As in Kubernetes the list is closed, so that a misspelt field cannot silently match nothing.
-const FIELDS: [&str; 6] = [
+const FIELDS: [&str; 8] = [
     "metadata.name",
     "metadata.namespace",
     "spec.nodeName",
     "spec.unschedulable",
     "driver",
     "state",
+    "kind",
+    "severity",
 ];
 
 /// `FIELD=VALUE`, `FIELD==VALUE` or `FIELD!=VALUE`.

@@ -1,13 +1,16 @@
 //! The flags that choose how `get` prints.
 
+use std::cell::Cell;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use tonic::Code;
 
+use super::Item;
 use super::arrange::FieldTest;
 use super::jsonpath::Template;
 use crate::client::refusal;
+use crate::console;
 
 #[derive(Clone)]
 pub enum Format {
@@ -74,9 +77,16 @@ pub struct Options {
     /// Pass over a name that does not exist
     #[arg(long)]
     ignore_not_found: bool,
+    /// What was asked for, since several types share one kind of item.
+    #[arg(skip)]
+    pub plural: Cell<Option<&'static str>>,
 }
 
 impl Options {
+    pub(super) fn note_none<T: Item>(&self) {
+        console::note(format_args!("No {} found.", self.plural.get().unwrap_or(T::PLURAL)));
+    }
+
     pub fn format(&self) -> &Format {
         self.output.as_ref().unwrap_or(&Format::Table)
     }

@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arrange::SortKey;
-use super::item::{Item, path_view};
 use super::words::pairs;
-use super::{Format, Options, Table, csv_row, json, yaml};
+use super::{Format, Item, Options, Table, csv_row, json, yaml};
+use crate::workloads::devices::print_environment;
 use crate::{console, exit};
 
 /// Prints the items that `fetch` finds for `names`: one on its own, several as a list.
@@ -26,7 +26,7 @@ pub fn print_named<T: Item>(
         printer.is_for_one = true;
         match fetch(name)? {
             Some(item) if printer.selects(&item)? => printer.add_alone(None, &item)?,
-            Some(_) => console::note(format_args!("No {} found.", T::PLURAL)),
+            Some(_) => options.note_none::<T>(),
             None => {}
         }
         printer.flush();
@@ -142,7 +142,7 @@ impl<'a, T: Item> Printer<'a, T> {
                 out!("{}", template.render(&rest.into_iter().collect())?);
             }
             Format::Csv => self.start_csv(None)?,
-            _ if self.count == 0 => console::note(format_args!("No {} found.", T::PLURAL)),
+            _ if self.count == 0 => self.options.note_none::<T>(),
             _ => self.flush(),
         }
         Ok(())
@@ -173,7 +173,10 @@ impl<'a, T: Item> Printer<'a, T> {
                 self.start_csv(event)?;
                 out!("{}", csv_row(event.map(String::from).into_iter().chain(self.cells(item)?))?);
             }
-            (Format::Env, _) => item.print_environment(self.is_for_one)?,
+            (Format::Env, _) => {
+                let it = item.as_binding().ok_or_else(|| exit::usage("-o env is for pods"))?;
+                print_environment(&it.name, &it.node, &it.devices, self.is_for_one);
+            }
             (Format::Name, None) => outln!("{}", printable(&item.name())),
             (Format::Name, Some(event)) => outln!("{event} {}", printable(&item.name())),
             (Format::Table | Format::Wide | Format::Columns(_), _) => {
@@ -227,4 +230,15 @@ impl<'a, T: Item> Printer<'a, T> {
         }
         Ok(cells)
     }
+}
+
+/// An item as a JSONPath sees it.
+fn path_view(item: &impl Item) -> Result<Value> {
+    let mut value = serde_json::to_value(item)?;
+    if let (Value::Object(own), Value::Object(others)) = (&mut value, item.kubernetes_fields()) {
+        for (key, field) in others {
+            own.entry(key).or_insert(field);
+        }
+    }
+    Ok(value)
 }

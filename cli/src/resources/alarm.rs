@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{Alarm, ListAlarmsRequest};
+use muster_proto::v1::ListAlarmsRequest;
 
 use super::Resource;
 use crate::client::{Client, Refused};
 use crate::commands::get;
 use crate::exit;
-use crate::output::{self, Item, Printer, units};
+use crate::output::{self, Printer};
 
 pub struct Alarms;
 
@@ -35,28 +35,5 @@ impl Resource for Alarms {
         answer.alarms.iter().try_for_each(|alarm| printer.add(alarm))?;
         printer.finish(&answer)?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Item for Alarm {
-    const PLURAL: &str = "alarms";
-    const COLUMNS: &[&str] = &["NAME", "NODES", "AGE", "MESSAGE"];
-    const WIDE_COLUMNS: &[&str] = &["WAITING"];
-
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.name.clone(),
-            self.node_count.to_string(),
-            units::age(self.since_time),
-            self.message.clone(),
-        ]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![self.nodes.join(",")]
     }
 }

@@ -1,6 +1,5 @@
 //! `get awaited` and `delete awaited`.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -13,8 +12,7 @@ use super::Resource;
 use crate::client::{Client, Refused, request_id};
 use crate::commands::{delete, get};
 use crate::exit::usage;
-use crate::output::words::pairs;
-use crate::output::{self, Item, Printer, units};
+use crate::output::{self, Item, Printer};
 use crate::pages;
 
 pub struct Awaited;
@@ -83,28 +81,5 @@ impl Resource for Awaited {
             };
             client.call(async |to| to.nodes().delete_node(request.clone()).await).map(drop)
         })
-    }
-}
-
-impl Item for AwaitedNode {
-    const PLURAL: &str = "awaited";
-    const COLUMNS: &[&str] = &["NAME", "SERIAL", "SOURCE", "AGE", "DECLARED"];
-
-    fn name(&self) -> String {
-        if self.name.is_empty() { self.serial.clone() } else { self.name.clone() }
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.name.clone(),
-            self.serial.clone(),
-            self.declared_by.join(","),
-            units::age(self.create_time),
-            pairs(&self.labels),
-        ]
-    }
-
-    fn labels(&self) -> Option<&BTreeMap<String, String>> {
-        Some(&self.labels)
     }
 }

@@ -3,19 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde::Serialize;
+use muster_tables::OfNode;
 use serde_json::json;
 
 use crate::commands::get;
 use crate::output::{Format, Item, Printer};
 use crate::{exit, pages};
-
-#[derive(Clone, Serialize)]
-pub struct OfNode<T> {
-    pub node: String,
-    #[serde(flatten)]
-    pub item: T,
-}
 
 /// Each node's name with its items, and the next page's token.
 pub type Page<T> = (Vec<(String, Vec<T>)>, String);

@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_fleet::placing::words::amount;
 use muster_proto::v1::{Capacity, ListCapacityRequest};
+pub use muster_tables::capacity::has_values;
 use serde_json::json;
 
 use super::Resource;
 use crate::client::Client;
 use crate::commands::get;
 use crate::exit::usage;
-use crate::output::{Item, Printer};
+use crate::output::Printer;
 use crate::{console, pages};
 
 pub struct Capacities;
@@ -42,11 +42,6 @@ pub fn warn_of_unknown_keys(groups: &[Capacity], keys: &[String]) {
     });
 }
 
-/// Whether some node has the key at `place`.
-pub fn has_values(groups: &[Capacity], place: usize) -> bool {
-    groups.iter().any(|group| group.values.get(place).is_some_and(|value| !value.is_empty()))
-}
-
 pub fn list(client: &Client, selector: &str, group_by: Vec<String>) -> Result<Vec<Capacity>> {
     let mut groups = Vec::new();
     pages::each(|page_token| {
@@ -60,41 +55,4 @@ pub fn list(client: &Client, selector: &str, group_by: Vec<String>) -> Result<Ve
         Ok(page.next_page_token)
     })?;
     Ok(groups)
-}
-
-impl Item for Capacity {
-    const PLURAL: &str = "groups";
-    const COLUMNS: &[&str] = &[
-        "GROUP",
-        "NODES",
-        "AVAILABLE",
-        "GPUS",
-        "FREE",
-        "LARGEST-BLOCK",
-        "FREE-CPU",
-        "FREE-MEMORY",
-    ];
-
-    fn name(&self) -> String {
-        Vec::from_iter(
-            self.values.iter().map(|value| if value.is_empty() { "<none>" } else { value }),
-        )
-        .join(",")
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let counts = [self.node_count, self.available_node_count, self.gpus, self.free_gpus]
-            .map(|it| it.to_string());
-        let block = match self.largest_free_block {
-            0 => "0".into(),
-            size => format!("{size} (x{})", self.largest_free_block_count),
-        };
-        let amounts = ["cpu", "memory"].map(|resource| {
-            let sides = [&self.free, &self.allocatable];
-            sides
-                .map(|side| side.get(resource).map_or("0".into(), |it| amount(resource, it)))
-                .join("/")
-        });
-        [self.name()].into_iter().chain(counts).chain([block]).chain(amounts).collect()
-    }
 }

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{HardwareClass, ListHardwareClassesRequest, ListHardwareClassesResponse};
+use muster_proto::v1::{ListHardwareClassesRequest, ListHardwareClassesResponse};
 
 use super::Resource;
 use crate::client::{Client, Refused};
 use crate::commands::get;
-use crate::output::{self, Item, Printer, units};
+use crate::output::{self, Printer, units};
 use crate::{console, exit, pages};
 
 pub struct Classes;
@@ -53,29 +53,4 @@ fn list(client: &Client, selector: String) -> Result<ListHardwareClassesResponse
         Ok(last.next_page_token.clone())
     })?;
     Ok(ListHardwareClassesResponse { classes, ..last })
-}
-
-impl Item for HardwareClass {
-    const PLURAL: &str = "classes";
-    const COLUMNS: &[&str] = &["NAME", "NODES", "MODEL", "CPU", "MEMORY", "GPUS"];
-    const WIDE_COLUMNS: &[&str] = &["NICS", "EXAMPLES"];
-
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.name.clone(),
-            self.node_count.to_string(),
-            self.model.clone(),
-            self.cpu.clone(),
-            self.memory_bytes.map(units::binary).unwrap_or_default(),
-            self.gpus.join(", "),
-        ]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![self.nics.join(", "), self.example_nodes.join(",")]
-    }
 }

@@ -102,17 +102,3 @@ impl Resource for Definitions {
         })
     }
 }
-
-impl Item for Definition {
-    const PLURAL: &str = "definitions";
-    const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "SUMMARY"];
-
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let origin = if self.built_in { "built in: " } else { "" };
-        vec![self.name.clone(), self.namespace.clone(), format!("{origin}{}", self.summary)]
-    }
-}

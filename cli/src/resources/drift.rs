@@ -3,14 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{HardwareLoss, ListDriftRequest};
+use muster_proto::v1::ListDriftRequest;
 
 use super::Resource;
-use super::by_node::{self, OfNode};
+use super::by_node;
 use crate::client::Client;
 use crate::commands::get;
 use crate::exit;
-use crate::output::{Item, units};
 
 pub struct Drift;
 
@@ -32,19 +31,5 @@ impl Resource for Drift {
                 page.next_page_token,
             ))
         })
-    }
-}
-
-impl Item for OfNode<HardwareLoss> {
-    const PLURAL: &'static str = "losses";
-    const COLUMNS: &'static [&'static str] = &["NODE", "KIND", "AGE", "LOSS"];
-
-    fn name(&self) -> String {
-        self.node.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let HardwareLoss { kind, since_time, message, .. } = &self.item;
-        vec![self.node.clone(), kind.clone(), units::age(*since_time), message.clone()]
     }
 }

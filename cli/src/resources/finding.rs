@@ -3,14 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{Finding, ListFindingsRequest};
+use muster_proto::v1::ListFindingsRequest;
 
 use super::Resource;
-use super::by_node::{self, OfNode};
+use super::by_node;
 use crate::client::Client;
 use crate::commands::get;
 use crate::exit;
-use crate::output::{Item, units};
 
 pub struct Findings;
 
@@ -32,24 +31,5 @@ impl Resource for Findings {
                 page.next_page_token,
             ))
         })
-    }
-}
-
-impl Item for OfNode<Finding> {
-    const PLURAL: &str = "findings";
-    const COLUMNS: &[&str] = &["NODE", "SEVERITY", "CHECK", "DEVICE", "AGE", "MESSAGE"];
-    const WIDE_COLUMNS: &[&str] = &["SERIAL", "SLOT"];
-
-    fn name(&self) -> String {
-        self.node.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let Finding { severity, check, device, since_time, message, .. } = self.item.clone();
-        vec![self.node.clone(), severity, check, device, units::age(since_time), message]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![self.item.serial.clone(), self.item.slot.clone()]
     }
 }

@@ -4,14 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use muster_proto::FieldMask;
-use muster_proto::v1::{Hold, ListNodesRequest, Node};
+use muster_proto::v1::{ListNodesRequest, Node};
 
-use super::by_node::{self, OfNode};
+use super::by_node;
 use super::{Resource, node};
 use crate::client::Client;
 use crate::commands::get;
 use crate::exit;
-use crate::output::{Item, units};
 
 pub struct Holds;
 
@@ -42,30 +41,5 @@ impl Resource for Holds {
                 page.next_page_token,
             ))
         })
-    }
-}
-
-/// Its name, who placed it, its age, its end and its reason.
-pub fn cells(hold: &Hold) -> [String; 5] {
-    let Hold { name, actor, reason, since_time, end_time } = hold.clone();
-    [
-        name,
-        actor,
-        units::age(since_time),
-        end_time.map(|it| it.to_string()).unwrap_or_default(),
-        reason,
-    ]
-}
-
-impl Item for OfNode<Hold> {
-    const PLURAL: &str = "holds";
-    const COLUMNS: &[&str] = &["NODE", "HOLD", "BY", "AGE", "UNTIL", "REASON"];
-
-    fn name(&self) -> String {
-        self.node.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        [self.node.clone()].into_iter().chain(cells(&self.item)).collect()
     }
 }

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{Lemon, ListLemonsRequest};
+use muster_proto::v1::ListLemonsRequest;
 use serde_json::json;
 
 use super::{Resource, node};
 use crate::client::Client;
 use crate::commands::get;
-use crate::output::{Item, Printer, units};
+use crate::output::Printer;
 use crate::{exit, pages};
 
 pub struct Lemons;
@@ -38,26 +38,5 @@ impl Resource for Lemons {
         })?;
         printer.finish(&json!({}))?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Item for Lemon {
-    const PLURAL: &str = "lemons";
-    const COLUMNS: &[&str] = &["NODE", "PART", "SERIAL", "FAILURES", "CRITICAL", "LAST", "CHECKS"];
-
-    fn name(&self) -> String {
-        self.node.clone()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.node.clone(),
-            if self.kind == "node" { "<several>".into() } else { self.device.clone() },
-            self.serial.clone(),
-            self.failure_count.to_string(),
-            self.critical_count.to_string(),
-            units::age(self.last_time),
-            self.checks.join(","),
-        ]
     }
 }

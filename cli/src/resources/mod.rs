@@ -15,6 +15,7 @@ mod hold;
 mod lemon;
 pub mod node;
 mod part;
+mod problem;
 pub mod rule;
 mod violation;
 mod watch;
@@ -46,6 +47,7 @@ const OWN: &[&dyn Resource] = &[
     &capacity::Capacities,
     &device::Devices,
     &class::Classes,
+    &problem::Problems,
     &drift::Drift,
     &finding::Findings,
     &lemon::Lemons,

@@ -1,24 +1,19 @@
 //! `get disks`, `gpus`, `nics` and `dimms`.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::rc::Rc;
 
 use anyhow::Result;
-use muster_parts::{gpu, port, role};
 use muster_proto::FieldMask;
-use muster_proto::v1::{
-    Disk, GpuDevice, Identity, Inventory, ListNodesRequest, MemoryModule, NetworkInterface, Node,
-};
-use serde::Serialize;
+use muster_proto::v1::{Disk, GpuDevice, ListNodesRequest, MemoryModule, NetworkInterface, Node};
+use muster_tables::part::{Installed, Part};
 use serde_json::json;
 
 use super::{Resource, node};
 use crate::client::Client;
 use crate::commands::get;
 use crate::exit::{self, usage};
+use crate::output::Printer;
 use crate::output::words::join;
-use crate::output::{Item, Printer, units};
 
 pub struct Parts<T>(std::marker::PhantomData<fn() -> T>);
 
@@ -26,32 +21,6 @@ pub const DISKS: Parts<Disk> = Parts(std::marker::PhantomData);
 pub const GPUS: Parts<GpuDevice> = Parts(std::marker::PhantomData);
 pub const NICS: Parts<NetworkInterface> = Parts(std::marker::PhantomData);
 pub const DIMMS: Parts<MemoryModule> = Parts(std::marker::PhantomData);
-
-pub trait Part: Clone + Serialize {
-    const SPELLINGS: &[&str];
-    /// The read mask that it needs.
-    const FIELDS: &str;
-    /// These start with the node and the part's name, and end with its serial.
-    const COLUMNS: &[&str];
-    const WIDE_COLUMNS: &[&str];
-
-    fn all(inventory: Inventory) -> Vec<Self>;
-    fn serials(identity: &Identity) -> &BTreeMap<String, String>;
-    fn name(&self) -> &String;
-    fn cells(&self) -> Vec<String>;
-    fn wide_cells(&self) -> Vec<String>;
-}
-
-#[derive(Clone, Serialize)]
-struct Installed<T> {
-    node: String,
-    #[serde(flatten)]
-    part: T,
-    serial: String,
-    /// The node's.
-    #[serde(skip)]
-    labels: Rc<BTreeMap<String, String>>,
-}
 
 impl<T: Part> Resource for Parts<T> {
     fn spellings(&self) -> &'static [&'static str] {
@@ -72,20 +41,8 @@ impl<T: Part> Resource for Parts<T> {
             return Err(usage("`muster history -w` follows parts as they come and go"));
         }
         let mut printer = Printer::new(&args.output);
-        let mut add = |node: Node| {
-            let mut inventory = muster_parts::as_judged(&node).unwrap_or_default();
-            let (identity, labels) =
-                (inventory.identity.take().unwrap_or_default(), Rc::new(node.labels));
-            T::all(inventory).into_iter().try_for_each(|part| {
-                let serial = T::serials(&identity).get(part.name()).cloned().unwrap_or_default();
-                printer.add(&Installed {
-                    node: node.name.clone(),
-                    part,
-                    serial,
-                    labels: labels.clone(),
-                })
-            })
-        };
+        let mut add =
+            |node: Node| Installed::<T>::all_in(node).try_for_each(|part| printer.add(&part));
         let filter = args.binding_filter();
         let names: Vec<_> =
             names.iter().chain(Some(&filter.node).filter(|it| !it.is_empty())).collect();
@@ -104,171 +61,12 @@ impl<T: Part> Resource for Parts<T> {
                     selector: filter.selector,
                     read_mask,
                     at_time: args.at,
+                    having: args.having.clone(),
                     ..Default::default()
                 },
                 add,
             )?;
         }
         printer.finish(&json!({})).map(|()| code)
-    }
-}
-
-impl<T: Part> Item for Installed<T> {
-    const PLURAL: &str = T::SPELLINGS[1];
-    const COLUMNS: &[&str] = T::COLUMNS;
-    const WIDE_COLUMNS: &[&str] = T::WIDE_COLUMNS;
-
-    fn name(&self) -> String {
-        format!("{}/{}", self.node, self.part.name())
-    }
-
-    fn cells(&self) -> Vec<String> {
-        [
-            vec![self.node.clone(), self.part.name().clone()],
-            self.part.cells(),
-            vec![self.serial.clone()],
-        ]
-        .concat()
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        self.part.wide_cells()
-    }
-
-    fn labels(&self) -> Option<&BTreeMap<String, String>> {
-        Some(&self.labels)
-    }
-}
-
-fn number(value: Option<impl ToString>) -> String {
-    value.map(|it| it.to_string()).unwrap_or_default()
-}
-
-impl Part for Disk {
-    const SPELLINGS: &[&str] = &["disk", "disks"];
-    const FIELDS: &str = "inventory.storage";
-    const COLUMNS: &[&str] = &["NODE", "NAME", "SIZE", "TRANSPORT", "MODEL", "FIRMWARE", "SERIAL"];
-    const WIDE_COLUMNS: &[&str] = &["BYTES", "ROTATIONAL", "ROLE"];
-
-    fn all(inventory: Inventory) -> Vec<Self> {
-        let disks = inventory.storage.unwrap_or_default().disks.into_iter();
-        disks.filter(|disk| matches!(&*disk.role, "" | role::NETWORK_VOLUME)).collect()
-    }
-
-    fn serials(identity: &Identity) -> &BTreeMap<String, String> {
-        &identity.disk_serials
-    }
-
-    fn name(&self) -> &String {
-        &self.name
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            number(self.size_bytes.map(units::decimal)),
-            self.transport.clone(),
-            self.model.clone(),
-            self.firmware.clone(),
-        ]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![number(self.size_bytes), number(self.rotational), role::shown(&self.role).into()]
-    }
-}
-
-impl Part for GpuDevice {
-    const SPELLINGS: &[&str] = &["gpu", "gpus"];
-    /// An older agent states a card's driver only with its PCI function.
-    const FIELDS: &str = "inventory.gpu,inventory.pci,findings";
-    const COLUMNS: &[&str] = &["NODE", "ADDRESS", "PRODUCT", "MEMORY", "VBIOS", "STATE", "UUID"];
-    const WIDE_COLUMNS: &[&str] = &["DRIVER", "NUMA"];
-
-    fn all(inventory: Inventory) -> Vec<Self> {
-        inventory.gpu.unwrap_or_default().devices
-    }
-
-    fn serials(identity: &Identity) -> &BTreeMap<String, String> {
-        &identity.gpu_uuids
-    }
-
-    fn name(&self) -> &String {
-        &self.address
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            muster_hardware::gpu_product(self),
-            number(self.memory_bytes.map(units::binary)),
-            self.vbios.clone(),
-            gpu::state(self),
-        ]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![join(" ", [&self.driver, &self.driver_version]), number(self.numa_node)]
-    }
-}
-
-impl Part for NetworkInterface {
-    const SPELLINGS: &[&str] = &["nic", "nics"];
-    const FIELDS: &str = "inventory.network";
-    const COLUMNS: &[&str] = &["NODE", "NAME", "STATE", "SPEED", "DRIVER", "FIRMWARE", "MAC"];
-    const WIDE_COLUMNS: &[&str] = &["KIND", "MAX-SPEED", "ADDRESS"];
-
-    fn all(inventory: Inventory) -> Vec<Self> {
-        inventory.network.iter().flat_map(port::own).cloned().collect()
-    }
-
-    fn serials(identity: &Identity) -> &BTreeMap<String, String> {
-        &identity.mac_addresses
-    }
-
-    fn name(&self) -> &String {
-        &self.name
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let speed = self.speed_mbps.filter(|_| port::is_up(self)).map(units::link_speed);
-        vec![self.operstate.clone(), number(speed), self.driver.clone(), self.firmware.clone()]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![
-            self.kind.clone(),
-            number(self.max_speed_mbps.map(units::link_speed)),
-            self.pci_address.clone(),
-        ]
-    }
-}
-
-impl Part for MemoryModule {
-    const SPELLINGS: &[&str] = &["dimm", "dimms"];
-    const FIELDS: &str = "inventory.memory";
-    const COLUMNS: &[&str] = &["NODE", "SLOT", "SIZE", "TYPE", "PART", "SERIAL"];
-    const WIDE_COLUMNS: &[&str] = &["MT/S", "MAKER"];
-
-    fn all(inventory: Inventory) -> Vec<Self> {
-        inventory.memory.unwrap_or_default().modules
-    }
-
-    fn serials(identity: &Identity) -> &BTreeMap<String, String> {
-        &identity.memory_serials
-    }
-
-    fn name(&self) -> &String {
-        &self.locator
-    }
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            number(self.size_bytes.map(units::binary)),
-            self.r#type.clone(),
-            self.part_number.clone(),
-        ]
-    }
-
-    fn wide_cells(&self) -> Vec<String> {
-        vec![number(self.speed_mts), self.manufacturer.clone()]
     }
 }

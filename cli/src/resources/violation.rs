@@ -1,19 +1,15 @@
 //! `get violations`.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_proto::v1::{
-    Binding, BindingFilter, ListViolationsRequest, ListViolationsResponse, Violation,
-};
-use serde_json::Value;
+use muster_proto::v1::{BindingFilter, ListViolationsRequest, ListViolationsResponse, Violation};
 
 use super::Resource;
 use crate::client::Client;
 use crate::commands::get;
 use crate::exit::usage;
-use crate::output::{Item, Printer};
+use crate::output::Printer;
 use crate::pages;
 
 pub struct Violations;
@@ -37,49 +33,29 @@ impl Resource for Violations {
                 "violations cannot be watched, and take at most one workload's name",
             ));
         }
-        let filter = Some(BindingFilter { name: names.concat(), ..args.binding_filter() });
+        let filter = BindingFilter { name: names.concat(), ..args.binding_filter() };
         let mut printer = Printer::new(&args.output);
-        let (revision, stale) = pages::each_in_order(|page_token, min_revision| {
-            let request = ListViolationsRequest {
-                filter: filter.clone(),
-                page_size: 0,
-                page_token,
-                min_revision,
-            };
-            let page =
-                client.call(async |to| to.placement().list_violations(request.clone()).await)?;
-            page.violations.iter().try_for_each(|violation| printer.add(violation))?;
-            Ok((page.next_page_token, page.revision, page.stale))
-        })?;
+        let (revision, stale) = each(client, filter, |violation| printer.add(violation))?;
         printer.finish(&ListViolationsResponse { revision, stale, ..Default::default() })?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-impl Item for Violation {
-    const PLURAL: &str = "violations";
-    const COLUMNS: &[&str] = &["NAME", "NAMESPACE", "NODE", "PROBLEM"];
-    const FIELDS: &[&str] = Binding::FIELDS;
-
-    fn name(&self) -> String {
-        self.binding.as_ref().map(Item::name).unwrap_or_default()
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let binding = self.binding.clone().unwrap_or_default();
-        let problems = self
-            .failures
-            .iter()
-            .map(muster_fleet::placing::words::failure)
-            .map(|[wanted, actual]| format!("wanted {wanted}; found {actual}"));
-        vec![binding.name, binding.namespace, binding.node, problems.collect::<Vec<_>>().join(". ")]
-    }
-
-    fn labels(&self) -> Option<&BTreeMap<String, String>> {
-        self.binding.as_ref()?.labels()
-    }
-
-    fn kubernetes_fields(&self) -> Value {
-        self.binding.as_ref().map(Item::kubernetes_fields).unwrap_or_default()
-    }
+/// Returns the first page's revision, and whether any page was stale.
+pub fn each(
+    client: &Client,
+    filter: BindingFilter,
+    mut visit: impl FnMut(&Violation) -> Result<()>,
+) -> Result<(u64, bool)> {
+    pages::each_in_order(|page_token, min_revision| {
+        let request = ListViolationsRequest {
+            filter: Some(filter.clone()),
+            page_size: 0,
+            page_token,
+            min_revision,
+        };
+        let page = client.call(async |to| to.placement().list_violations(request.clone()).await)?;
+        page.violations.iter().try_for_each(&mut visit)?;
+        Ok((page.next_page_token, page.revision, page.stale))
+    })
 }

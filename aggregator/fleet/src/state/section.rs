@@ -107,7 +107,8 @@ impl Section {
 }
 
 fn conditions_of(inventory: &Inventory) -> Vec<Condition> {
-    let condition = |kind: &str, message| Condition { r#type: kind.into(), message };
+    let condition =
+        |kind: &str, message| Condition { r#type: kind.into(), message, ..Condition::default() };
     let failures = inventory.probes.iter().flat_map(|probes| &probes.failures);
     let gpus = inventory.gpu.iter().flat_map(|gpu| &gpu.devices);
     let failed_probes =

@@ -9,6 +9,7 @@ use muster_parts::health::{CRITICAL, WARNING};
 use muster_proto::Timestamp;
 use muster_proto::v1::Alarm;
 
+use crate::questions::conditions::loss_severity;
 use crate::questions::violations;
 
 /// They are an alert's identity, so every aggregator must give the same.
@@ -63,11 +64,10 @@ pub fn of_nodes_and_fleet(state: &State, alarms: &[Alarm], links: &Links) -> Ale
             );
         }
         for it in node.baseline.losses() {
-            let severity = if matches!(&*it.kind, "link" | "pcie") { WARNING } else { CRITICAL };
             let labels = labels(
                 "MusterDrift",
                 name,
-                severity,
+                loss_severity(&it),
                 &[("kind", &it.kind), ("device", &it.device)],
             );
             alerts.insert(

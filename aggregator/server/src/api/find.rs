@@ -54,6 +54,13 @@ impl Indexed {
     }
 }
 
+impl PartIndex {
+    /// Spares the next search the wait.
+    pub fn prepare(&self, view: &View) {
+        self.0.lock().catch_up(view);
+    }
+}
+
 pub async fn find(backend: &Arc<Backend>, text: &str) -> Result<FindPartsResponse> {
     let key = search_key(at_most(LONGEST_TEXT, "text", text)?);
     if key.is_empty() {

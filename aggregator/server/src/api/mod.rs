@@ -45,6 +45,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+pub use node_message::standing;
 pub use quota::Quotas;
 pub use request::{Staged, selector};
 

@@ -13,6 +13,7 @@ use super::mask::Mask;
 use super::paging::{PAGE_TIME, page_size, read_name_token, take_page};
 use super::{Backend, node_message, request};
 use crate::background::SURVEYS;
+use crate::questions::facets::{Having, Sorter};
 
 /// A page of no more nodes is made on the thread that serves the call.
 const LIGHT_PAGE: usize = 10;
@@ -21,6 +22,7 @@ struct Listing {
     backend: Arc<Backend>,
     state: Arc<State>,
     selector: Selector,
+    having: Having,
     mask: Mask,
     after: String,
     size: usize,
@@ -33,12 +35,14 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
     let (selector, after) =
         (request::selector(&request.selector)?, read_name_token(&request.page_token)?);
     let mask = Mask::read(&request.read_mask, request.include_inventory)?;
+    let having = Having::read(&request.having)?;
     let size = page_size(request.page_size, 500, 5000);
     backend.view.reach(request.min_revision).await?;
     let state = backend.view.read();
     let (present, mut doubted) = (state.clone(), selector.clone());
-    let (revision, is_light) = (state.revision, selector.0.is_empty() && size <= LIGHT_PAGE);
-    let listing = Listing { backend: backend.clone(), state, selector, mask, after, size };
+    let (revision, is_light) =
+        (state.revision, selector.0.is_empty() && having.is_empty() && size <= LIGHT_PAGE);
+    let listing = Listing { backend: backend.clone(), state, selector, having, mask, after, size };
     let (nodes, last) = match request.at_time {
         Some(time) => listing.past(time).await?,
         None if is_light => listing.present(),
@@ -68,7 +72,11 @@ pub async fn list(backend: &Arc<Backend>, request: ListNodesRequest) -> Result<L
 
 impl Listing {
     fn present(&self) -> Page {
-        let matching = self.state.select(&self.selector, &self.after);
+        let mut sorter = Sorter::default();
+        let matching = self
+            .state
+            .select(&self.selector, &self.after)
+            .filter(|node| self.having.admits(node, &mut sorter));
         let message =
             |node: &&Arc<Node>| node_message::node(node, &self.state, &self.backend, &self.mask);
         let (nodes, last) = take_page(matching, self.size, message);
@@ -91,11 +99,14 @@ impl Listing {
             let present = present.take_while(|node| {
                 end.as_ref().is_none_or(|end| node.name.as_str() <= end.as_str())
             });
+            let (mut of_present, mut of_past) = Default::default();
             let unchanged = present
+                .filter(|node| self.having.admits(node, &mut of_present))
                 .filter(|node| !changed.nodes.contains_key(node.name.as_str()))
                 .take(self.size + 1);
-            let rebuilt =
-                changed.nodes.values().flatten().filter(|node| node.matches(&self.selector));
+            let rebuilt = changed.nodes.values().flatten().filter(|node| {
+                node.matches(&self.selector) && self.having.admits(node, &mut of_past)
+            });
             let mut matching: Vec<_> = unchanged.chain(rebuilt).collect();
             matching.sort_by_key(|node| &node.name);
             let message = |node: &&Node| node_message::past_node(node, &self.backend, &self.mask);

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use muster_hardware::finding_in_words;
-use muster_model::{Change, LabelValue, Mismatch, Sourced};
-use muster_parts::health::is_critical;
+use muster_model::{Change, Claim, LabelValue, Mismatch, OperatorSettings, Slot, Sourced};
 use muster_proto::{Timestamp, v1};
 
 use super::mask::Mask;
 use crate::api::Backend;
+use crate::questions::conditions;
 use muster_fleet::commands::holds;
 use muster_fleet::placing::message::as_text;
-use muster_fleet::state::{Node, NodeDiff, Origin, State, alarm_name};
+use muster_fleet::state::{Node, NodeDiff, Origin, State};
 
 pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::Node {
     let derived = &node.derived;
@@ -28,11 +27,6 @@ pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::N
             state.rules.get(object).is_none_or(|rule| rule.stamp.from_cluster)
         }),
     };
-    let problem = |problem: &muster_model::Problem| v1::RuleProblem {
-        source: problem.source.to_string(),
-        message: problem.message.clone(),
-        dropped: problem.dropped,
-    };
     let attachment = state.attachments.get(&node.name);
     let mismatch = |it: &Mismatch| v1::SpecMismatch {
         spec: it.spec.to_string(),
@@ -43,25 +37,17 @@ pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::N
     };
     let promise = state.promises.get(&node.name);
     let message = v1::Node {
-        name: node.name.to_string(),
         uid: node.uid.clone(),
         labels: part_as_text(labels("labels"), |label| &label.value),
         label_sources: part_as_text(labels("label_sources"), |label| &label.source),
         taints: derived.taints.iter().map(taint).collect(),
-        inventory: None,
         annotations: part_as_text(derived.annotations.iter(), |annotation| &annotation.value),
-        unschedulable: node.operator.unschedulable,
-        holds: holds::describe(&node.operator),
-        findings: node.findings.standing().collect(),
-        ready: !node.unreachable,
-        conditions: conditions(node, promise.is_some()),
         capacity: as_text(&derived.capacity),
         allocatable: as_text(&derived.allocatable),
         reserved: as_text(&node.operator.reserved),
         requested: as_text(&state.placement.index.requested(&node.name)),
         extended_resources: part_as_text(derived.extended_resources.iter(), |amount| &amount.value),
         groups: derived.groups.iter().map(ToString::to_string).collect(),
-        problems: derived.problems.iter().map(problem).collect(),
         revision: node.revision,
         create_time: Some(node.created),
         last_seen_time: backend.liveness.last_seen.of(node),
@@ -71,8 +57,52 @@ pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::N
         spec_mismatches: derived.mismatches.iter().map(mismatch).collect(),
         unmonitored: backend.is_unmonitored(state, &node.name),
         report_due_time: promise.map(|promise| promise.due),
+        declarations: declarations(&node.operator),
+        ..standing(node, state)
     };
     mask.apply(message, node)
+}
+
+/// Just what tells whether it is well.
+pub fn standing(node: &Node, state: &State) -> v1::Node {
+    let problem = |problem: &muster_model::Problem| v1::RuleProblem {
+        source: problem.source.to_string(),
+        message: problem.message.clone(),
+        dropped: problem.dropped,
+    };
+    v1::Node {
+        name: node.name.to_string(),
+        ready: !node.unreachable,
+        unschedulable: node.operator.unschedulable,
+        holds: holds::describe(&node.operator),
+        findings: node.findings.standing().collect(),
+        conditions: conditions::of(
+            node,
+            node.unreachable && state.promises.contains_key(&node.name),
+        ),
+        problems: node.derived.problems.iter().map(problem).collect(),
+        ..Default::default()
+    }
+}
+
+fn declarations(settings: &OperatorSettings) -> Vec<v1::Declaration> {
+    let declaration = |claims: &[Claim]| {
+        let (subject, key) = match &claims[0].slot {
+            Slot::Label(key) => ("label", key.to_string()),
+            Slot::Annotation(key) => ("annotation", key.to_string()),
+            Slot::Taint(key, effect) => ("taint", format!("{key}:{effect}")),
+        };
+        let mut sources: Vec<_> =
+            claims.iter().flat_map(|it| &it.source).map(ToString::to_string).collect();
+        sources.dedup();
+        v1::Declaration {
+            subject: subject.into(),
+            key,
+            sources,
+            by_hand: claims.iter().any(|it| it.source.is_none()),
+        }
+    };
+    settings.claims.chunk_by(|a, b| a.slot == b.slot).map(declaration).collect()
 }
 
 /// Nothing that the present state knows of the name is true of the past.
@@ -85,34 +115,6 @@ fn part_as_text<'a, K: Display + 'a, V: 'a, T: Display>(
     part: impl Fn(&V) -> &T,
 ) -> BTreeMap<String, String> {
     entries.map(|(key, value)| (key.to_string(), part(value).to_string())).collect()
-}
-
-fn conditions(node: &Node, has_promised: bool) -> Vec<v1::Condition> {
-    let condition = |kind: &str, message| v1::Condition { r#type: kind.into(), message };
-    let silence = match has_promised {
-        true => "the report that its script promised is overdue",
-        false => "its agent has been silent past the grace period",
-    };
-    let unreachable = node.unreachable.then(|| condition("Unreachable", silence.into()));
-    let mismatches = node.derived.shortfalls().map(|it| condition("SpecMismatch", it.to_string()));
-    let conflicts = node.claimants.iter().map(|claimant| {
-        let message = format!("another machine, at {}, was refused this name", claimant.address);
-        condition("NameConflict", message)
-    });
-    let from_sections =
-        node.sections.iter().flat_map(|section| section.reading().conditions.clone());
-    let losses = node.baseline.losses().map(|loss| condition("HardwareDrift", loss.message));
-    let driverless = node.derived.unusable_gpus.iter().filter_map(|(address, fault)| {
-        Some(condition("GpuUnhealthy", format!("{address}: {}", fault.as_ref()?)))
-    });
-    let faults = node.findings.standing().filter(is_critical);
-    let faults = faults.map(|finding| condition("HardwareFault", finding_in_words(&finding)));
-    let held = node.derived.held_taints.iter().map(|taint| {
-        let alarm = alarm_name(&node.class());
-        condition("TaintHeld", format!("{} waits for `muster alarm confirm {alarm}`", taint.value))
-    });
-    let of_hardware = faults.chain(losses).chain(from_sections).chain(driverless).chain(held);
-    unreachable.into_iter().chain(conflicts).chain(of_hardware).chain(mismatches).collect()
 }
 
 pub fn change(

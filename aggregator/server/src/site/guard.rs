@@ -11,6 +11,7 @@ use axum::http::uri::Authority;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::layout::{self, Page};
@@ -19,6 +20,8 @@ use crate::trust::Peer;
 use muster_fleet::error::Error;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
+
+const LONGEST_QUERY: usize = 20 << 10;
 
 /// With these, text that escaped its markup could still neither run nor be sent anywhere.
 const HEADERS: [(header::HeaderName, &str); 4] = [
@@ -42,7 +45,7 @@ pub async fn guard(
         Err(refusal) => refusal.into_response(),
         Ok(()) => {
             peer.keep();
-            layout::frame(&site, answer(&site, request, next).await)
+            layout::frame(&site, answer(request, next).await)
         }
     };
     for (name, value) in HEADERS {
@@ -51,14 +54,23 @@ pub async fn guard(
     response
 }
 
-async fn answer(site: &Site, request: Request, next: Next) -> Response {
-    let turns = if request.uri().path() == "/sign-in" { &site.sign_ins } else { &site.requests };
-    let Ok(_turn) = turns.try_acquire() else {
-        return Page::from(Error::Overloaded).into_response();
-    };
+async fn answer(request: Request, next: Next) -> Response {
     timeout(REQUEST_DEADLINE, next.run(request)).await.unwrap_or_else(|_| {
         Page::refusal(StatusCode::GATEWAY_TIMEOUT, "this page took too long").into_response()
     })
+}
+
+/// Runs `work` if one of `turns` is free.
+pub async fn in_turn(turns: &Semaphore, work: impl Future<Output = Response>) -> Response {
+    match turns.try_acquire() {
+        Ok(_turn) => work.await,
+        Err(_) => Page::from(Error::Overloaded).into_response(),
+    }
+}
+
+/// For what anyone may send.
+pub async fn as_stranger(State(site): Context, request: Request, next: Next) -> Response {
+    in_turn(&site.strangers, next.run(request)).await
 }
 
 fn check(site: &Site, peer: &Peer, request: &Request) -> Result<(), (StatusCode, String)> {
@@ -67,6 +79,10 @@ fn check(site: &Site, peer: &Peer, request: &Request) -> Result<(), (StatusCode,
         && text("sec-fetch-site").is_some_and(|sender| !matches!(sender, "same-origin" | "none"))
     {
         return Err((StatusCode::FORBIDDEN, "Another site sent this form.\n".into()));
+    }
+    // Pages repeat their address in their links.
+    if request.uri().query().is_some_and(|query| query.len() > LONGEST_QUERY) {
+        return Err((StatusCode::URI_TOO_LONG, "This address is too long.\n".into()));
     }
     let authority: Option<Authority> =
         request.uri().authority().cloned().or_else(|| text("host")?.parse().ok());

@@ -1,4 +1,4 @@
-//! The frame around each page, and the pieces that pages share.
+//! The frame around each page.
 
 use axum::Extension;
 use axum::http::StatusCode;
@@ -9,27 +9,116 @@ use muster_model::text::printable;
 use tonic::{Code, Status};
 
 use super::Site;
+use super::address::Address;
 use super::session::SignedIn;
+use super::widgets::alert;
+use super::words::{count, prose, text};
 use muster_fleet::error::Error;
 
-const TABS: [(&str, &str); 3] = [("/", "Fleet"), ("/nodes", "Nodes"), ("/place", "Placement")];
+const ALARMS_SHOWN: usize = 2;
+
+/// Each tab's pages. The first is where the tab leads.
+const TABS: [(&str, &[(&str, &str)]); 8] = [
+    ("Fleet", &[("/", "Fleet")]),
+    (
+        "Problems",
+        &[
+            ("/problems", "All"),
+            ("/findings", "Findings"),
+            ("/drift", "Drift"),
+            ("/lemons", "Lemons"),
+        ],
+    ),
+    (
+        "Nodes",
+        &[
+            ("/nodes", "All"),
+            ("/classes", "Classes"),
+            ("/outliers", "Outliers"),
+            ("/compare", "Compare"),
+            ("/awaited", "Awaited"),
+            ("/gpus", "GPUs"),
+            ("/disks", "Disks"),
+            ("/nics", "NICs"),
+            ("/dimms", "DIMMs"),
+        ],
+    ),
+    ("Map", &[("/map", "Map")]),
+    ("Capacity", &[("/capacity", "Free"), ("/bindings", "Bound work")]),
+    ("Changes", &[("/changes", "Changes")]),
+    ("Rules", &[("/rules", "Rules")]),
+    ("Placement", &[("/place", "Placement")]),
+];
 
 #[derive(Clone)]
 pub struct Page {
     status: StatusCode,
     title: String,
-    /// The path of the tab that it belongs to.
-    tab: &'static str,
+    /// The path of the page in [`TABS`] that it is, or lies under.
+    tab: String,
+    lists_alarms: bool,
+    searched: String,
     body: Markup,
 }
 
 impl Page {
     pub fn new(title: &str, body: Markup) -> Self {
-        Self { status: StatusCode::OK, title: title.into(), tab: "", body }
+        Self {
+            status: StatusCode::OK,
+            title: title.into(),
+            tab: String::new(),
+            lists_alarms: false,
+            searched: String::new(),
+            body,
+        }
     }
 
-    pub fn under(self, tab: &'static str) -> Self {
-        Self { tab, ..self }
+    /// One of those in [`TABS`], with links to the others of its tab.
+    pub fn listed(address: &Address, title: &str, body: Markup) -> Self {
+        let path = address.path.trim_end_matches('/');
+        let siblings =
+            TABS.iter().map(|(_, pages)| *pages).find(|pages| pages.iter().any(|it| it.0 == path));
+        let body = html! {
+            div.title {
+                h1 { (title) }
+                @if let Some(pages @ [_, _, ..]) = siblings {
+                    nav.siblings aria-label="Related pages" {
+                        @for (other, name) in pages {
+                            a href=(address.to(other, &["selector"])) aria-current=[(*other == path).then_some("page")] { (name) }
+                        }
+                    }
+                }
+            }
+            (body)
+        };
+        Self::new(title, body).under(path)
+    }
+
+    /// The same, with its form, which stays if what was typed there is refused.
+    pub fn asked(
+        address: &Address,
+        title: &str,
+        form: Markup,
+        answer: Result<Markup, Status>,
+    ) -> Self {
+        let (status, answer) = match answer {
+            Ok(answer) => (StatusCode::OK, answer),
+            Err(refusal) => (http_status(&refusal), alert(refusal.message())),
+        };
+        Self::listed(address, title, html! { (form) (answer) }).with_status(status)
+    }
+
+    pub fn under(self, tab: &str) -> Self {
+        Self { tab: tab.into(), ..self }
+    }
+
+    /// It needs no banner for them.
+    pub fn listing_alarms(self) -> Self {
+        Self { lists_alarms: true, ..self }
+    }
+
+    pub fn searching(self, text: &str) -> Self {
+        Self { searched: text.into(), ..self }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -38,7 +127,11 @@ impl Page {
 
     pub fn refusal(status: StatusCode, message: &str) -> Self {
         let title = status.canonical_reason().unwrap_or("Error");
-        Self::new(title, html! { h1 { (title) } (alert(message)) }).with_status(status)
+        Self::new(
+            title,
+            html! { h1 { (title) } (alert(message)) p { a href="/" { "Go to the fleet" } } },
+        )
+        .with_status(status)
     }
 }
 
@@ -74,22 +167,22 @@ impl IntoResponse for Page {
 pub fn frame(site: &Site, mut response: Response) -> Response {
     let Some(page) = response.extensions_mut().remove::<Page>() else { return response };
     let viewer = response.extensions_mut().remove::<SignedIn>();
-    let may_see_alarms = viewer.is_some() || site.is_open();
+    let may_see_fleet = viewer.is_some() || site.is_open();
     let document = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (page.title) " · Muster" }
+                title { (text(&page.title)) " · Muster" }
                 link rel="stylesheet" href="/style.css";
                 link rel="icon" href="/icon.svg";
             }
             body {
                 a.skip href="#main" { "Skip to the content" }
-                (masthead(site, page.tab, viewer))
+                (masthead(site, &page, viewer, may_see_fleet))
                 main #main tabindex="-1" {
-                    @if may_see_alarms { (alarms(site)) }
+                    @if may_see_fleet { (alarms(site, &page)) }
                     (page.body)
                 }
             }
@@ -102,83 +195,45 @@ pub fn frame(site: &Site, mut response: Response) -> Response {
     response.map(|_| document.into_string().into())
 }
 
-fn masthead(site: &Site, tab: &str, viewer: Option<SignedIn>) -> Markup {
+fn masthead(site: &Site, page: &Page, viewer: Option<SignedIn>, may_see_fleet: bool) -> Markup {
     html! {
         header.masthead {
             span.brand { img src="/icon.svg" alt="" width="24" height="24"; "Muster" }
-            nav aria-label="Site" {
-                @for (path, name) in TABS {
-                    a href=(path) aria-current=[(path == tab).then_some("page")] { (name) }
+            @if may_see_fleet {
+                nav aria-label="Site" {
+                    @for (name, pages) in TABS {
+                        @let is_current = pages.iter().any(|(path, _)| *path == page.tab);
+                        a href=(pages[0].0) aria-current=[is_current.then_some("true")] { (name) }
+                    }
+                }
+                form.search role="search" action="/search" {
+                    input type="search" name="q" value=(printable(&page.searched)) aria-label="Search the fleet"
+                        placeholder="Name, serial, address, model, label" spellcheck="false" autocapitalize="off";
                 }
             }
-            @if site.backend.is_demo { span.badge.warn { "Demo: every machine is simulated" } }
             @if let Some(SignedIn(name)) = viewer {
                 form method="post" action="/sign-out" { button.quiet { "Sign out " (name) } }
             }
+            @if site.backend.is_demo { p.demo { "Demo: every machine is simulated" } }
         }
     }
 }
 
-fn alarms(site: &Site) -> Markup {
+fn alarms(site: &Site, page: &Page) -> Markup {
+    let alarms = if page.lists_alarms {
+        Vec::new()
+    } else {
+        site.backend.alarms.list(&site.backend.view.read())
+    };
     html! {
         @if site.backend.view.status().stale {
             (alert("The database is out of reach, so this may be out of date."))
         }
-        @for alarm in site.backend.alarms.list(&site.backend.view.read()) { (alert(&alarm.message)) }
-    }
-}
-
-pub fn alert(message: &str) -> Markup {
-    html! { p.alert role="alert" { @for line in message.lines() { (printable(line)) "\n" } } }
-}
-
-pub fn card(title: &str, body: Markup) -> Markup {
-    html! { section.card { h2 { (title) } (body) } }
-}
-
-/// It can take the focus, so that a keyboard can scroll it sideways.
-pub fn table(name: &str, headings: &[&str], rows: Markup) -> Markup {
-    html! {
-        div.scroll role="region" aria-label=(name) tabindex="0" {
-            table {
-                thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
-                tbody { (rows) }
-            }
+        @for alarm in alarms.iter().take(ALARMS_SHOWN) {
+            p.alert { a href="/problems" { strong { "Alarm" } } " " (prose(&alarm.message)) }
+        }
+        @if alarms.len() > ALARMS_SHOWN {
+            p.alert { a href="/problems?kind=Alarm" { (count(alarms.len() - ALARMS_SHOWN, "more alarm")) } }
         }
     }
-}
-
-/// A card that holds a table of text, or nothing if there are no rows.
-pub fn text_table<const N: usize>(
-    title: &str,
-    headings: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> Markup {
-    let rows = html! { @for row in rows { tr { @for cell in row { td { (printable(&cell)) } } } } };
-    html! { @if !rows.0.is_empty() { (card(title, table(title, &headings, rows))) } }
-}
-
-/// A bar that is `part / whole` full. It is SVG because the pages allow no inline style.
-pub fn bar(part: f64, whole: f64) -> Markup {
-    let percent = if part > 0.0 { (100.0 * part / whole).clamp(1.0, 100.0) } else { 0.0 };
-    html! {
-        svg.bar aria-hidden="true" {
-            rect.track width="100%" height="100%" rx="3" {}
-            rect width=(format!("{percent:.1}%")) height="100%" rx="3" {}
-        }
-    }
-}
-
-pub fn node_link(name: &str) -> Markup {
-    html! { a href={ "/nodes/" (name) } { (name) } }
-}
-
-pub fn badge(status: &str) -> Markup {
-    let tone = match status {
-        "Ready" => "good",
-        "Unreachable" | "Drift" | "Fault" | "Mismatch" => "bad",
-        "Cordoned" | "Unmonitored" => "warn",
-        _ => "",
-    };
-    html! { span.badge.(tone) { (status) } " " }
 }

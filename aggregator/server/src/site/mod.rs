@@ -1,18 +1,18 @@
 //! The read-only site. Its pages have no script, and ask the gRPC handlers for what they show.
 
-mod counts;
-mod discovery;
-mod facet;
-mod form;
+mod address;
+mod download;
 mod guard;
-mod hardware;
+mod kept;
 mod layout;
-mod node;
-mod nodes;
-mod overview;
-mod place;
+mod pages;
+mod parcel;
+mod roll;
 mod session;
+mod surveys;
+mod table;
 mod timeline;
+mod widgets;
 mod words;
 
 use std::io::ErrorKind;
@@ -20,23 +20,24 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
-use axum::response::Redirect;
+use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tonic::transport::Server;
 
 use self::layout::Page;
+use self::roll::Roll;
 use crate::api::Api;
 use crate::api::Backend;
-use crate::background::SURVEYS;
+use crate::background::Turns;
 use crate::{Config, StartError, trust};
-use muster_fleet::state::Node;
+use muster_fleet::state::State as Fleet;
 
 const STYLE: &str = include_str!("style.css");
 const ICON: &str = include_str!("icon.svg");
@@ -53,10 +54,12 @@ struct Site {
     api: Api,
     /// Further names by which it may be reached.
     tls_names: Vec<String>,
-    counts: Mutex<Option<Arc<counts::FleetCounts>>>,
+    roll: Mutex<Roll>,
+    surveys: surveys::Surveys,
+    shelf: parcel::Shelf,
     requests: Semaphore,
-    /// Apart from the rest, because anyone may send one, and slowly.
-    sign_ins: Semaphore,
+    /// Apart from the rest, because anyone may send these, and slowly.
+    strangers: Semaphore,
 }
 
 impl Site {
@@ -64,19 +67,25 @@ impl Site {
         self.backend.trust.is_open(&self.backend.view.read())
     }
 
-    /// Gives `work` every node, in order of name.
-    async fn survey<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(Vec<Arc<Node>>) -> T + Send + 'static,
-    ) -> muster_fleet::error::Result<T> {
-        let state = self.backend.view.read();
-        SURVEYS.run(move || Ok(work(state.nodes.values().cloned().collect()))).await
+    /// Brings the roll up to date for `work`.
+    async fn with_roll<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Roll, &Fleet) -> T + Send + 'static,
+    ) -> Result<T, tonic::Status> {
+        static TURNS: Turns = Turns::new(1);
+        let site = self.clone();
+        let work = move || {
+            let mut roll = site.roll.lock();
+            let state = roll.catch_up(&site.backend.view);
+            Ok(work(&roll, &state))
+        };
+        Ok(TURNS.run(work).await?)
     }
 }
 
 type Context = State<Arc<Site>>;
-/// Either way it is a page: the second says what went wrong.
-type Answer = Result<Page, Page>;
+/// A page or a download, or else a page that says what went wrong.
+type Answer = Result<Response, Page>;
 
 pub async fn listen(config: &Config) -> Result<Option<TcpListener>, StartError> {
     let Some(address) = config.http else { return Ok(None) };
@@ -96,30 +105,33 @@ pub async fn serve(listener: TcpListener, backend: Arc<Backend>, tls_names: Vec<
         backend: backend.clone(),
         api: Api(backend.clone()),
         tls_names,
-        counts: Mutex::default(),
+        roll: Mutex::default(),
+        surveys: Default::default(),
+        shelf: Default::default(),
         requests: Semaphore::new(REQUESTS_AT_ONCE),
-        sign_ins: Semaphore::new(REQUESTS_AT_ONCE),
+        strangers: Semaphore::new(REQUESTS_AT_ONCE),
     });
     let sign_in = get(async || Redirect::to("/")).post(session::sign_in);
-    let pages = Router::new()
-        .route("/", get(overview::page))
-        .route("/nodes", get(nodes::page))
-        .route("/nodes/", get(nodes::page))
-        .route("/nodes/{name}", get(node::page))
-        .route("/prometheus", get(discovery::targets))
-        .route("/place", get(place::blank).post(place::explained))
+    let strangers = from_fn_with_state(site.clone(), guard::as_stranger);
+    let pages = pages::routes()
         .fallback(async || Page::refusal(StatusCode::NOT_FOUND, "there is no such page"))
         .layer(from_fn_with_state(site.clone(), session::require_viewer))
-        .route("/sign-in", sign_in.layer(DefaultBodyLimit::max(LARGEST_SIGN_IN)))
-        .route("/sign-out", post(session::sign_out))
+        .route(
+            "/sign-in",
+            sign_in.layer(DefaultBodyLimit::max(LARGEST_SIGN_IN)).layer(strangers.clone()),
+        )
+        .route("/sign-out", post(session::sign_out).layer(strangers))
         .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
         .route("/icon.svg", get(async || ([(CONTENT_TYPE, "image/svg+xml")], ICON)))
         .layer(DefaultBodyLimit::max(LARGEST_FORM))
         .layer(from_fn_with_state(site.clone(), guard::guard))
-        .with_state(site);
+        .with_state(site.clone());
     let mut builder = Server::builder().accept_http1(true).max_connection_age(CONNECTION_AGE);
     let server = builder.add_routes(pages.into());
-    if let Err(error) = server.serve_with_incoming(incoming).await {
-        tracing::error!("the site failed: {error}");
+    tokio::select! {
+        outcome = server.serve_with_incoming(incoming) => {
+            outcome.unwrap_or_else(|error| tracing::error!("the site failed: {error}"));
+        }
+        () = site.keep_ready() => {}
     }
 }

@@ -12,15 +12,18 @@ use axum::body::Bytes;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, WWW_AUTHENTICATE};
 use axum::http::uri::PathAndQuery;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use maud::html;
+use maud::{Markup, html};
 use muster_proto::Timestamp;
 use ring::hmac;
 
-use super::form::Form;
-use super::layout::{Page, alert};
+use super::address::Address;
+use super::guard::in_turn;
+use super::layout::Page;
+use super::parcel;
+use super::widgets::alert;
 use super::{Context, Site};
 use crate::trust::{Peer, claimed_caller};
 use muster_fleet::Caller;
@@ -30,6 +33,8 @@ use muster_fleet::error::{Error, Result};
 use muster_fleet::state::{Cause, Digest, Origin, Role, SiteSession};
 
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
+/// Anyone may send one, and is sent it back.
+const LARGEST_KEPT_FORM: usize = 1 << 20;
 
 /// On a response: the name of the token that it was made for.
 #[derive(Clone)]
@@ -42,20 +47,39 @@ pub async fn require_viewer(
     next: Next,
 ) -> Response {
     if site.is_open() {
-        return next.run(request).await;
+        return in_turn(&site.requests, next.run(request)).await;
     }
-    let wanted = request.uri().path_and_query().map_or("/", PathAndQuery::as_str);
     let claim = match request.headers().get(AUTHORIZATION) {
         Some(header) => Some(claimed_caller(&peer, Some(header.as_bytes()))),
-        None => from_cookie(&site, request.headers()).map(|(caller, _)| Ok(caller)),
+        None => from_cookie(&site, request.headers()).map(|session| Ok(session?.0)),
     };
-    match claim.map(|claim| confirm_viewer(&site, claim?)) {
-        Some(Ok(caller)) => {
-            (Extension(SignedIn(caller.name().into())), next.run(request).await).into_response()
+    match claim.map(|claim| confirm_viewer(&site, claim?)).transpose() {
+        Ok(Some(caller)) => {
+            let page = in_turn(&site.requests, next.run(request)).await;
+            (Extension(SignedIn(caller.name().into())), page).into_response()
         }
-        Some(Err(refusal)) => form(wanted, Some(refusal)),
-        None => form(wanted, None),
+        other => in_turn(&site.strangers, turn_away(request, other.err())).await,
     }
+}
+
+/// Asks for a token, and keeps what was asked for and typed.
+async fn turn_away(request: Request, refusal: Option<Error>) -> Response {
+    let wanted = request.uri().path_and_query().map_or("/", PathAndQuery::as_str).to_owned();
+    if request.method() != Method::POST || request.uri().path() != "/place" {
+        return form(&wanted, refusal, "");
+    }
+    let body =
+        axum::body::to_bytes(request.into_body(), LARGEST_KEPT_FORM).await.unwrap_or_default();
+    let manifest = Address::read("", &body).exactly("manifest").to_owned();
+    let refusal = refusal.or_else(|| Some(ended("your session has ended; sign in again")));
+    match parcel::address(&manifest) {
+        Some(address) if !manifest.is_empty() => form(&address.to_string(), refusal, ""),
+        _ => form(&wanted, refusal, &manifest),
+    }
+}
+
+fn ended(message: impl Into<String>) -> Error {
+    Error::Unauthenticated(message.into())
 }
 
 pub async fn sign_in(
@@ -63,12 +87,12 @@ pub async fn sign_in(
     Extension(peer): Extension<Arc<Peer>>,
     body: Bytes,
 ) -> Response {
-    let fields = Form::read(&body);
+    let fields = Address::read("", &body);
     let wanted = Some(fields.get("next")).filter(|path| is_local(path)).unwrap_or("/");
     if site.is_open() {
         return Redirect::to(wanted).into_response();
     }
-    let header = format!("Bearer {}", fields.get("token").trim());
+    let header = format!("Bearer {}", fields.get("token"));
     let claim = claimed_caller(&peer, Some(header.as_bytes()));
     match claim.and_then(|claim| confirm_viewer(&site, claim)) {
         Ok(Caller::Token { name, secret_digest }) => {
@@ -77,12 +101,12 @@ pub async fn sign_in(
             let signature = hex::encode(hmac::sign(&key(secret_digest), terms.as_bytes()));
             leave_for(wanted, &site, &format!("{terms}:{signature}"), LIFETIME)
         }
-        other => form(wanted, other.err()),
+        other => form(wanted, other.err(), ""),
     }
 }
 
 pub async fn sign_out(State(site): Context, headers: HeaderMap) -> Response {
-    if let Some((caller, session)) = from_cookie(&site, &headers) {
+    if let Some(Ok((caller, session))) = from_cookie(&site, &headers) {
         let origin = Origin::new(Cause::OPERATOR, caller.name()).because("signed out of the site");
         let command = move |draft: &mut Draft<'_>| {
             tokens::sign_out(caller.name(), session, draft);
@@ -121,12 +145,18 @@ fn key(secret_digest: Digest) -> hmac::Key {
     hmac::Key::new(hmac::HMAC_SHA256, &secret_digest.0)
 }
 
-fn from_cookie(site: &Site, headers: &HeaderMap) -> Option<(Caller, SiteSession)> {
+/// A stranger's cookie must not tell which tokens exist, so one that does not hold gets one message.
+fn from_cookie(site: &Site, headers: &HeaderMap) -> Option<Result<(Caller, SiteSession)>> {
     let prefix = cookie_name(site) + "=";
     let lists =
         headers.get_all(COOKIE).iter().filter_map(|list| str::from_utf8(list.as_bytes()).ok());
     let cookie =
         lists.flat_map(|list| list.split(';')).find_map(|it| it.trim().strip_prefix(&prefix))?;
+    let why = "your session has ended: its token was revoked, it was signed out, or its 12 hours are over";
+    Some(session(site, cookie).ok_or_else(|| ended(why)))
+}
+
+fn session(site: &Site, cookie: &str) -> Option<(Caller, SiteSession)> {
     let (terms, signature) = cookie.rsplit_once(':')?;
     let (name, session) = terms.split_once(':')?;
     let (end, id) = session.split_once(':')?;
@@ -146,7 +176,8 @@ fn confirm_viewer(site: &Site, caller: Caller) -> Result<Caller> {
     }
 }
 
-fn form(wanted: &str, refusal: Option<Error>) -> Response {
+/// `manifest` is one that was typed, and is too long for `wanted` to hold.
+fn form(wanted: &str, refusal: Option<Error>, manifest: &str) -> Response {
     let body = html! {
         form.card.narrow method="post" action="/sign-in" {
             h1 { "Sign in" }
@@ -157,7 +188,16 @@ fn form(wanted: &str, refusal: Option<Error>) -> Response {
             p.muted { "An admin makes one with " code { "muster token create --role viewer" } "." }
             button { "Sign in" }
         }
+        @if let Some(carried) = parcel::carried_by(wanted) {
+            (typed("Your manifest is kept, and is explained once you have signed in", &carried))
+        } @else if !manifest.is_empty() {
+            (typed("Your manifest is too long to carry along. Copy it before you sign in", manifest))
+        }
     };
     let page = Page::new("Sign in", body).with_status(StatusCode::UNAUTHORIZED);
     ([(WWW_AUTHENTICATE, "Bearer")], page).into_response()
+}
+
+fn typed(label: &str, manifest: &str) -> Markup {
+    html! { label.card.narrow { (label) textarea readonly rows="12" wrap="off" { "\n" (manifest) } } }
 }

@@ -1,59 +1,81 @@
-//! A node's changes, newest first.
+//! Changes of nodes, newest first.
+
+use std::time::{Duration, SystemTime};
 
 use maud::{Markup, html};
-use muster_model::text::printable;
-use muster_proto::v1::{ListNodeChangesResponse, NodeChange, ValueChange};
+use muster_proto::Timestamp;
+use muster_proto::v1::{NodeChange, NodeEvent};
+use muster_tables::history::{events, tells};
 
-use super::form::link;
-use super::words::{ago, count, moment};
+use super::table::{Filled, Room, left_out};
+use super::widgets::{folded, node_address, node_link};
+use super::words::{ago, count, text};
 
-/// More changed labels than this are folded away.
-const LABELS_SHOWN: usize = 4;
+/// More events than this are folded away.
+const EVENTS_SHOWN: usize = 5;
+const MOST_EVENTS: usize = 60;
 
-pub fn render(name: &str, page: &ListNodeChangesResponse, is_later_page: bool) -> Markup {
-    let path = format!("/nodes/{name}");
-    let has_news = |it: &&NodeChange| it.events.len() + it.labels.len() + it.taints.len() > 0;
+#[derive(Clone, Copy)]
+pub enum Scope {
+    Fleet,
+    /// With the time at which it is shown, if that is not now.
+    Node(Option<Timestamp>),
+}
+
+/// The log keeps microseconds.
+pub fn just_before(time: Timestamp) -> Timestamp {
+    (SystemTime::from(time) - Duration::from_micros(1)).into()
+}
+
+/// Those that tell nothing count as shown.
+pub fn render(changes: &[NodeChange], scope: Scope, room: &mut Room) -> Filled {
+    let Filled { markup, shown } = room.fill(changes.iter().map(|change| entry(change, scope)));
+    Filled { markup: html! { @if !markup.0.is_empty() { ol.timeline { (markup) } } }, shown }
+}
+
+fn entry(change: &NodeChange, scope: Scope) -> Markup {
+    let (time, events) = (change.time.unwrap_or_default(), events(change));
+    let (first, rest) =
+        events.split_at(if events.len() > EVENTS_SHOWN + 1 { EVENTS_SHOWN } else { events.len() });
+    let at = |time: Timestamp| node_address(&change.node).with("at", time);
+    let is_later = matches!(scope, Scope::Node(Some(shown)) if time > shown);
+    let tone = ["bad", "good"]
+        .into_iter()
+        .find(|wanted| events.iter().any(|event| tone(event) == *wanted));
     html! {
-        ol.timeline { @for change in page.changes.iter().filter(has_news) { (entry(&path, change)) } }
-        nav.pages aria-label="Timeline" {
-            @if is_later_page { a href={ (path) "#timeline" } { "Newest" } }
-            @if !page.next_page_token.is_empty() {
-                a href={ (link(&path, [("before", &*page.next_page_token)])) "#timeline" } { "Older" }
-            } @else if let Some(horizon) = page.horizon_time {
-                span.muted { "Changes up to " (moment(horizon)) " are no longer kept." }
+        @if !events.is_empty() {
+            li class=[if is_later { Some("later") } else { tone }] {
+                p.muted {
+                    @if matches!(scope, Scope::Fleet) { strong { (node_link(&change.node)) } " " }
+                    (ago(time)) " · " (text(&change.cause)) " by " (text(&change.actor))
+                    @if is_later { " · after the time shown" }
+                    span.sides {
+                        @if !tells(change, "registered") { " " a href=(at(just_before(time))) { "before" } }
+                        @if !tells(change, "deleted") { " " a href=(at(time)) { "after" } }
+                    }
+                }
+                @for event in first { (line(event)) }
+                (folded(&count(rest.len(), "more line"), html! {
+                    @for event in rest.iter().take(MOST_EVENTS) { (line(event)) }
+                    (left_out(rest.len().saturating_sub(MOST_EVENTS), "line"))
+                }))
+                @if !change.reason.is_empty() { p { q { (text(&change.reason)) } } }
             }
         }
     }
 }
 
-fn entry(path: &str, change: &NodeChange) -> Markup {
-    let time = change.time.unwrap_or_default();
-    let is_loss = change.events.iter().any(|event| event.description.starts_with("drift: "));
-    let labels = html! { @for label in &change.labels { (difference("", label)) } };
-    html! {
-        li.bad[is_loss] {
-            p.muted {
-                a href=(link(path, [("at", &*time.to_string())])) { (ago(time)) }
-                " · " (change.cause) " by " (printable(&change.actor))
-            }
-            @for event in &change.events { p { (printable(&event.description)) } }
-            @if !change.reason.is_empty() { p { q { (printable(&change.reason)) } } }
-            @for taint in &change.taints { div.taint { (difference("taint ", taint)) } }
-            @if change.labels.len() > LABELS_SHOWN {
-                details { summary { (count(change.labels.len(), "label")) } (labels) }
-            } @else {
-                (labels)
-            }
-        }
-    }
+fn line(event: &NodeEvent) -> Markup {
+    let is_entry = matches!(&*event.subject, "label" | "taint" | "annotation");
+    html! { p class=[is_entry.then_some("diff")] { (text(&event.description)) } }
 }
 
-fn difference(noun: &str, ValueChange { key, old_value, new_value }: &ValueChange) -> Markup {
-    html! {
-        @match (old_value, new_value) {
-            (Some(old), Some(new)) => p.diff { (noun) (key) ": " (old) " → " (new) },
-            (None, Some(new)) => p.diff.good { "+ " (noun) (key) "=" (new) },
-            (_, None) => p.diff.bad { "− " (noun) (key) },
-        }
+fn tone(event: &NodeEvent) -> &'static str {
+    match &*event.action {
+        "raised" | "unreachable" | "deleted" => "bad",
+        "ended" | "reachable" => "good",
+        // Release 0.1.0 recorded only the words.
+        _ if event.description.starts_with("drift: ") => "bad",
+        _ => "",
     }
 }

@@ -1,9 +1,44 @@
-//! Numbers and times, for people.
+//! Numbers, times and text, for people.
 
 use std::time::SystemTime;
 
 use maud::{Markup, html};
+use muster_fleet::error::Error;
+use muster_model::text::{printable, quoted};
 use muster_proto::Timestamp;
+
+use super::address::Address;
+
+const LONGEST_TEXT: usize = 600;
+
+/// A node's or a visitor's text: harmless, and not endless.
+pub fn text(text: &str) -> Markup {
+    let text = printable(text);
+    let shown = &text[..text.floor_char_boundary(LONGEST_TEXT)];
+    html! { (shown) @if shown.len() < text.len() { "…" } }
+}
+
+/// The same for a sentence, in which backticks mark commands.
+pub fn prose(sentence: &str) -> Markup {
+    let pieces: Vec<_> = sentence.split('`').collect();
+    if pieces.len().is_multiple_of(2) || sentence.len() > LONGEST_TEXT {
+        return text(sentence);
+    }
+    html! { @for (place, piece) in pieces.iter().enumerate() { @if place % 2 == 1 { code { (text(piece)) } } @else { (text(piece)) } } }
+}
+
+/// A field that holds a time as the command line reads it.
+pub fn read_time(
+    address: &Address,
+    field: &str,
+    parse: fn(&str) -> Result<Timestamp, &'static str>,
+) -> Result<Option<Timestamp>, Error> {
+    let typed = address.get(field);
+    let time = address.has(field).then(|| parse(typed)).transpose();
+    time.map_err(|why| {
+        Error::invalid(field, format!("cannot use the time {}: {why}", quoted(typed)))
+    })
+}
 
 /// `12,345`.
 pub fn number(number: impl ToString) -> String {

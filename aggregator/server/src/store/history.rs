@@ -14,7 +14,7 @@ use muster_fleet::state::{Key, NodeDiff, Origin};
 
 /// The query whose rows `read_change` reads. `$side` is `old_` for the state before each change.
 macro_rules! select_changes {
-    ($side:literal, $condition:literal) => {
+    ($side:literal, $condition:expr) => {
         concat!(
             "SELECT revision, batch_id, (extract(epoch FROM changed_at) * 1e6)::bigint, kind, key,
                  cause, actor, reason, ",
@@ -27,6 +27,31 @@ macro_rules! select_changes {
     };
 }
 pub(super) use select_changes;
+
+/// Passes over most rows that a [`Sieve`] does not want, without reading their states.
+macro_rules! sieve {
+    () => {
+        "changed_at <= $4::timestamptz AND $5 IN ('', actor)
+        AND ($6 = '' OR strpos(lower(diff::text || ' ' || reason), $6) > 0)
+        AND CASE $7
+            WHEN '' THEN true
+            WHEN 'taint' THEN json_array_length(diff -> 'taints') > 0
+            WHEN 'label' THEN old_state IS NOT NULL AND json_array_length(diff -> 'labels') > 0
+            WHEN 'hardware' THEN old_state IS NOT NULL AND json_array_length(diff -> 'sections') > 0
+            ELSE strpos(diff::text, '\"' || $7 || '\"') > 0
+        END"
+    };
+}
+
+const NTH_CHANGE: &str = "
+    SELECT revision, (extract(epoch FROM changed_at) * 1e6)::bigint FROM muster_store.log WHERE revision = (
+        SELECT revision FROM muster_store.log WHERE kind = 'node' AND revision < $1
+        ORDER BY revision DESC OFFSET $2 LIMIT 1
+    )";
+
+const DELETIONS: &str = "
+    SELECT key, (extract(epoch FROM changed_at) * 1e6)::bigint, actor, reason FROM muster_store.log
+    WHERE kind = 'node' AND state IS NULL ORDER BY revision + 0 DESC LIMIT $1";
 
 /// Rows deleted in one statement, so that no transaction is long.
 const COMPACTION_STEP: u64 = 5000;
@@ -74,6 +99,23 @@ pub struct ChangeFilter {
     /// Applies only together with names.
     pub since: Timestamp,
     pub limit: usize,
+    pub sieve: Option<Sieve>,
+}
+
+/// Lets through the changes that may be wanted, and a few more. An empty text wants all.
+pub struct Sieve {
+    pub until: Timestamp,
+    pub actor: String,
+    /// Letters and digits, in lower case.
+    pub word: String,
+    pub about: String,
+}
+
+pub struct Deletion {
+    pub node: String,
+    pub time: Timestamp,
+    pub actor: String,
+    pub reason: String,
 }
 
 /// One row of the log.
@@ -113,25 +155,43 @@ pub(super) fn to_micros(time: Timestamp) -> i64 {
 impl Store {
     /// Newest first.
     pub async fn node_changes(&self, filter: &ChangeFilter) -> Result<Vec<RecordedChange>> {
-        let query = match &filter.names {
+        let query = match (&filter.names, &filter.sieve) {
             // Without the time, which would send it through the whole log once no more is that new.
-            None => sqlx::query(select_changes!(
+            (None, None) => sqlx::query(select_changes!(
                 "",
                 "kind = 'node' AND revision < $1 AND revision > $2 ORDER BY revision DESC LIMIT $3"
             )),
-            Some(_) => sqlx::query(select_changes!(
+            (None, Some(_)) => sqlx::query(select_changes!(
                 "",
-                "revision = ANY (ARRAY(
-                    SELECT own.revision FROM unnest($4::text[]) AS wanted CROSS JOIN LATERAL (
+                concat!(
+                    "kind = 'node' AND revision < $1 AND revision > $2 AND ",
+                    sieve!(),
+                    " ORDER BY revision DESC LIMIT $3"
+                )
+            )),
+            (Some(_), _) => sqlx::query(select_changes!(
+                "",
+                concat!(
+                    "revision = ANY (ARRAY(
+                    SELECT own.revision FROM unnest($8::text[]) AS wanted CROSS JOIN LATERAL (
                         SELECT revision FROM muster_store.log
                         WHERE kind = 'node' AND key = wanted AND revision < $1 AND revision > $2
-                            AND changed_at >= $5::timestamptz
-                        ORDER BY revision DESC LIMIT $3
+                            AND changed_at >= $9::timestamptz AND ",
+                    sieve!(),
+                    " ORDER BY revision DESC LIMIT $3
                     ) AS own ORDER BY 1 DESC LIMIT $3
                 )) ORDER BY revision DESC"
+                )
             )),
         };
         let mut query = query.bind(filter.before).bind(filter.after).bind(filter.limit as i64);
+        query = match &filter.sieve {
+            Some(Sieve { until, actor, word, about }) => {
+                query.bind(until.to_string()).bind(json::text(actor)).bind(word).bind(about)
+            }
+            None if filter.names.is_some() => query.bind("infinity").bind("").bind("").bind(""),
+            None => query,
+        };
         if let Some(names) = &filter.names {
             query = query
                 .bind(Vec::from_iter(names.iter().map(Name::as_str)))
@@ -156,6 +216,30 @@ impl Store {
             Ok(read(db, rows).await)
         };
         self.transact(BULK_DEADLINE, work).await?
+    }
+
+    /// The revision and time of the change of a node that lies `count` such changes before a revision.
+    pub async fn change_before(
+        &self,
+        revision: i64,
+        count: i64,
+    ) -> Result<Option<(i64, Timestamp)>> {
+        let query = sqlx::query_as::<_, (i64, i64)>(NTH_CHANGE).bind(revision).bind(count);
+        let row = self.transact(BULK_DEADLINE, async |db| query.fetch_optional(db).await).await?;
+        Ok(row.map(|(revision, micros)| (revision, from_micros(micros))))
+    }
+
+    /// Newest first. It reads the whole log.
+    pub async fn deletions(&self, limit: usize) -> Result<Vec<Deletion>> {
+        let query = sqlx::query_as(DELETIONS).bind(limit as i64);
+        let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
+        let deletion = |(node, micros, actor, reason)| Deletion {
+            node,
+            time: from_micros(micros),
+            actor,
+            reason,
+        };
+        Ok(rows.into_iter().map(deletion).collect())
     }
 
     /// The time up to which changes have been deleted, if any has.

@@ -8,11 +8,12 @@ mod select;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use muster_model::text::printable;
 use serde_json::Value;
+
+use crate::console::IS_FOR_TERMINAL;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -74,24 +75,24 @@ impl Template {
     /// A missing field prints nothing, as in kubectl.
     pub fn render(&self, value: &Value) -> Result<String> {
         let mut text = String::new();
-        render(&self.parts, value, " ", &mut text)?;
-        if io::stdout().is_terminal() {
-            let lines = text
-                .split('\n')
-                .map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"));
-            return Ok(lines.collect::<Vec<_>>().join("\n"));
-        }
+        render(&self.parts, value, (" ", *IS_FOR_TERMINAL), &mut text)?;
         Ok(text)
     }
 
     pub fn render_cell(&self, value: &Value) -> Result<String> {
         let mut text = String::new();
-        render(&self.parts, value, ",", &mut text)?;
+        render(&self.parts, value, (",", false), &mut text)?;
         Ok(text)
     }
 }
 
-fn render(parts: &[Part], value: &Value, separator: &str, text: &mut String) -> Result<()> {
+/// A value's own line breaks and tabs are escaped too, so that it cannot pass for further rows.
+fn render(
+    parts: &[Part],
+    value: &Value,
+    (separator, escapes): (&str, bool),
+    text: &mut String,
+) -> Result<()> {
     for part in parts {
         match part {
             Part::Text(literal) => *text += literal,
@@ -100,11 +101,12 @@ fn render(parts: &[Part], value: &Value, separator: &str, text: &mut String) -> 
                     Value::String(word) => word.clone(),
                     other => other.to_string(),
                 });
-                *text += &words.collect::<Vec<_>>().join(separator);
+                let words = words.collect::<Vec<_>>().join(separator);
+                *text += &if escapes { printable(&words) } else { words.as_str().into() };
             }
             Part::Range(path, body) => {
                 for found in select::all(path, value)? {
-                    render(body, found, separator, text)?;
+                    render(body, found, (separator, escapes), text)?;
                 }
             }
         }

@@ -14,6 +14,7 @@ use muster_proto::v1::{
     Binding, BindingFilter, ListBindingsRequest, ListBindingsResponse, ReleaseRequest,
     WatchBindingsRequest,
 };
+use muster_tables::binding::{devices_in_words, requests};
 use serde_json::json;
 use tonic::Status;
 
@@ -21,7 +22,6 @@ use super::{Resource, watch};
 use crate::client::{Client, Refused, request_id};
 use crate::commands::{delete, get};
 use crate::output::{self, Description, Printer, units};
-use crate::workloads::devices;
 use crate::{exit, pages};
 
 /// The replicas of one kind of workload or, if `kind` is empty, of all.
@@ -198,8 +198,8 @@ pub fn describe_on_node(client: &Client, node: &str, page: &mut Description) -> 
         [
             it.namespace.clone(),
             it.name.clone(),
-            item::requests(it),
-            devices::in_words(&it.devices),
+            requests(it),
+            devices_in_words(&it.devices),
             units::age(it.create_time),
         ]
     });

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use muster_hardware::finding_in_words;
-use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange, Taint};
+use muster_proto::v1::{ListNodeChangesRequest, Node, NodeChange};
+use muster_tables::health::hold_cells;
+use muster_tables::node::{label_source, status, taint_source};
 
-use super::{hardware, item};
+use super::hardware;
 use crate::client::Client;
-use crate::output::words::difference;
+use crate::output::words::{difference, taint, taint_difference};
 use crate::output::{Description, units};
-use crate::resources::{binding, hold};
+use crate::resources::binding;
 
 const CHANGES_SHOWN: u32 = 10;
 const DETAILS_OF_A_CHANGE: usize = 6;
@@ -18,7 +20,7 @@ const DETAILS_OF_A_CHANGE: usize = 6;
 pub fn run(client: &Client, node: &Node) -> Result<String> {
     let mut page = Description::default();
     page.field("Name", &node.name);
-    page.field("Status", item::status(node));
+    page.field("Status", status(node));
     page.field("Created", units::moment(node.create_time));
     page.field("Last seen", units::moment(node.last_seen_time));
     page.field("Agent", &node.agent_version);
@@ -50,17 +52,14 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
         page.table(
             "Holds",
             ["HOLD", "BY", "AGE", "UNTIL", "REASON"],
-            node.holds.iter().map(hold::cells),
+            node.holds.iter().map(hold_cells),
         );
     }
     if !node.problems.is_empty() {
         let problems = node.problems.iter().map(|it| [it.source.clone(), it.message.clone()]);
         page.table("Problems", ["SOURCE", "MESSAGE"], problems);
     }
-    let taints = node.taints.iter().map(|Taint { key, value, effect, source, .. }| {
-        let equals = if value.is_empty() { "" } else { "=" };
-        [format!("{key}{equals}{value}:{effect}"), source.clone()]
-    });
+    let taints = node.taints.iter().map(|it| [taint(it), taint_source(node, it)]);
     page.table("Taints", ["TAINT", "SOURCE"], taints);
     if let Some(inventory) = muster_parts::as_judged(node) {
         hardware::describe(&inventory, &mut page);
@@ -68,9 +67,8 @@ pub fn run(client: &Client, node: &Node) -> Result<String> {
     resources(node, &mut page);
     binding::describe_on_node(client, &node.name, &mut page)?;
 
-    let labels = node.labels.iter().map(|(key, value)| {
-        [format!("{key}={value}"), node.label_sources.get(key).cloned().unwrap_or_default()]
-    });
+    let labels =
+        node.labels.iter().map(|(key, value)| [format!("{key}={value}"), label_source(node, key)]);
     page.table("Labels", ["LABEL", "SOURCE"], labels);
     if !node.annotations.is_empty() {
         let annotations = node.annotations.iter().map(|(key, value)| [key.clone(), value.clone()]);
@@ -117,7 +115,7 @@ fn what(change: &NodeChange) -> String {
         Some((_, [_, ..])) => vec![format!("inventory: {}", change.sections.join(" "))],
         _ => change.events.iter().map(|event| event.description.clone()).collect(),
     };
-    details.extend(change.taints.iter().map(|taint| difference("taint ", taint)));
+    details.extend(change.taints.iter().map(|it| taint_difference("taint ", it)));
     match change.labels.len() {
         0..=DETAILS_OF_A_CHANGE => {
             details.extend(change.labels.iter().map(|it| difference("", it)))

@@ -2,40 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use muster_parts::{disk, gpu, memory, port, role};
-use muster_proto::v1::{Bmc, Cpu, Gpu, Identity, Inventory, Memory, Network, Storage, System};
+use muster_parts::{gpu, memory, role};
+use muster_proto::v1::{Bmc, Cpu, Identity, Inventory, Memory, Network, System};
+
+use muster_tables::node::tally;
 
 use crate::output::words::{cpu_level, join};
 use crate::output::{Description, units};
-
-/// Such as `2×25G,down`.
-pub fn link_summary(network: &Network) -> String {
-    tally(port::own(network).map(|port| match port.speed_mbps {
-        Some(speed) if port::is_up(port) => units::link_speed(speed),
-        _ => port.operstate.clone(),
-    }))
-}
-
-pub fn disk_summary(storage: &Storage) -> String {
-    tally(disk::own(storage).map(|disk| disk.size_bytes.map_or("?".into(), units::decimal)))
-}
-
-pub fn gpu_summary(gpu: &Gpu) -> String {
-    tally(gpu.devices.iter().map(|device| match device.product.as_str() {
-        "" => format!("{}:{}", device.vendor_id, device.device_id),
-        product => product.to_owned(),
-    }))
-}
-
-fn tally(things: impl Iterator<Item = String>) -> String {
-    let mut counts = BTreeMap::new();
-    things.for_each(|thing| *counts.entry(thing).or_insert(0) += 1);
-    let counted = counts.into_iter().map(|(thing, count)| match count {
-        1 => thing,
-        _ => format!("{count}×{thing}"),
-    });
-    counted.collect::<Vec<_>>().join(",")
-}
 
 /// Sections that were never reported are left out, since they are unknown and not empty.
 pub fn describe(inventory: &Inventory, page: &mut Description) {

@@ -61,6 +61,7 @@ impl Resource for Nodes {
             selector,
             include_inventory,
             at_time: args.at,
+            having: args.having.clone(),
             ..Default::default()
         };
         let rest = list(client, request, |node| printer.add(&node))?;

@@ -2,19 +2,18 @@
 
 pub mod change;
 mod describe;
-mod item;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 pub use change::Change;
-use item::Shown;
 use muster_model::Name;
 use muster_proto::v1::{
     ApplyRulesRequest, DeleteRulesRequest, GetRuleRequest, GetRuleResponse, ListRulesRequest,
     ListRulesResponse, RuleReference,
 };
 use muster_rules::Kind;
+use muster_tables::rule::{Shown, noun};
 
 use super::Resource;
 use crate::client::Client;
@@ -42,10 +41,6 @@ pub const SPECS: Rules =
 /// The `kind` of requests about `resource`, if it is rules or groups.
 pub fn kind_of(resource: &dyn Resource) -> Option<&'static str> {
     [RULES, GROUPS, SPECS].iter().find(|own| own.plural() == resource.plural()).map(|own| own.kind)
-}
-
-fn noun(kind: &str) -> &'static str {
-    Kind::from_name(kind).unwrap_or(Kind::Rule).noun()
 }
 
 /// `rule/NAME` or `group/NAME`, since a rule and a group may share a name.

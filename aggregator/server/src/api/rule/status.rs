@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_model::Source;
+use muster_model::{Derived, Source};
 use muster_proto::v1::{self, GetRuleResponse, RuleStatus, RuleUse, RuleVersion};
 use muster_rules::{Kind, LabelSettings, Nodes, RuleObject};
 use rustc_hash::FxHashMap;
 
+use crate::questions::facets::{result_address, sources};
 use crate::questions::preview::{problem, sample};
 use muster_fleet::state::{Node, Rule, RuleHistory};
 
@@ -16,7 +17,8 @@ const MOST_PROBLEMS: usize = 100;
 /// Nodes by the objects and rules that they have something from.
 #[derive(Default)]
 pub struct RuleEffects<'a> {
-    nodes: &'a [Arc<Node>],
+    /// Each distinct result, and the nodes that have it.
+    results: Vec<(&'a Derived, Nodes)>,
     by_rule: FxHashMap<&'a Source, Nodes>,
     by_object: FxHashMap<(Kind, &'a str), Nodes>,
     troubled: FxHashMap<(Kind, &'a str), Nodes>,
@@ -24,6 +26,11 @@ pub struct RuleEffects<'a> {
 
 fn object_of(source: &Source) -> Option<&str> {
     source.rule_names().map(|(object, _)| object)
+}
+
+fn merge(all: &mut Nodes, more: &Nodes) {
+    more.examples.iter().for_each(|name| all.add(name));
+    all.count += more.count - more.examples.len() as u64;
 }
 
 fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
@@ -35,30 +42,35 @@ fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
 
 impl<'a> RuleEffects<'a> {
     pub fn of(nodes: &'a [Arc<Node>]) -> Self {
-        let mut effects = Self { nodes, ..Self::default() };
-        for Node { name, derived, .. } in nodes.iter().map(Arc::as_ref) {
-            let texts = derived.annotations.values().chain(derived.extended_resources.values());
-            let sources = (derived.labels.iter().map(|(_, label)| &label.source))
-                .chain(derived.taints.iter().map(|taint| &taint.source))
-                .chain(texts.map(|text| &text.source));
-            let rules = distinct(sources.filter(|source| matches!(source, Source::Rule(_))));
+        let mut results = FxHashMap::<_, (_, Nodes)>::default();
+        for node in nodes {
+            let known = results.entry(result_address(&node.derived));
+            known.or_insert_with(|| (&node.derived, Nodes::default())).1.add(&node.name);
+        }
+        let mut effects = Self { results: results.into_values().collect(), ..Self::default() };
+        for (derived, nodes) in &effects.results {
+            let derived: &Derived = derived;
+            let rules =
+                distinct(sources(derived).filter(|source| matches!(source, Source::Rule(_))));
             let objects =
                 distinct(rules.iter().filter_map(|rule| Some((Kind::Rule, object_of(rule)?))));
             let groups = derived.groups.iter().map(|group| (Kind::Group, group.as_str()));
-            rules.into_iter().for_each(|rule| effects.by_rule.entry(rule).or_default().add(name));
+            rules
+                .into_iter()
+                .for_each(|rule| merge(effects.by_rule.entry(rule).or_default(), nodes));
             for object in objects
                 .into_iter()
                 .chain(groups)
                 .chain(derived.specs.iter().map(|it| (Kind::Spec, it.as_str())))
             {
-                effects.by_object.entry(object).or_default().add(name);
+                merge(effects.by_object.entry(object).or_default(), nodes);
             }
             let failing = derived.problems.iter().filter_map(|p| object_of(&p.source));
             let failing = failing.flat_map(|object| [(Kind::Rule, object), (Kind::Group, object)]);
             for object in distinct(
                 failing.chain(derived.mismatches.iter().map(|it| (Kind::Spec, it.spec.as_str()))),
             ) {
-                effects.troubled.entry(object).or_default().add(name);
+                merge(effects.troubled.entry(object).or_default(), nodes);
             }
         }
         effects
@@ -113,19 +125,18 @@ impl<'a> RuleEffects<'a> {
 
     fn problems(&self, object: &RuleObject) -> Vec<v1::RuleProblemGroup> {
         let mut groups = BTreeMap::<_, Nodes>::new();
-        for node in self.nodes {
-            let own = node
-                .derived
-                .problems
-                .iter()
-                .filter(|p| object_of(&p.source) == Some(object.name()));
+        for (derived, nodes) in &self.results {
+            let own =
+                derived.problems.iter().filter(|p| object_of(&p.source) == Some(object.name()));
             for key in distinct(own.map(|problem| (&problem.source, &problem.message))) {
-                if groups.len() < MOST_PROBLEMS || groups.contains_key(&key) {
-                    groups.entry(key).or_default().add(&node.name);
-                }
+                merge(groups.entry(key).or_default(), nodes);
             }
         }
-        groups.iter().map(|((source, message), nodes)| problem(source, message, nodes)).collect()
+        groups
+            .iter()
+            .take(MOST_PROBLEMS)
+            .map(|((source, message), nodes)| problem(source, message, nodes))
+            .collect()
     }
 }
 
