@@ -137,7 +137,7 @@ fn describe_and_wide_show_the_hardware() {
     ] {
         assert!(rows(&page).iter().any(|line| line.starts_with(row)), "{row:?} is not in:\n{page}");
     }
-    assert!(page.contains("AVX2") && page.contains("+taint k:NoSchedule=v (fan noise)"), "{page}");
+    assert!(page.contains("AVX2") && page.contains("+taint k=v:NoSchedule (fan noise)"), "{page}");
     assert!(fleet.muster("describe nodes -l kubernetes.io/os").ok().starts_with("Name:"));
 }
 

@@ -1,4 +1,4 @@
-//! The time that the questions in `docs/sql.md`, Grafana's panels, the surveys and the site take.
+//! The time that the questions in `docs/sql.md`, Grafana's panels and the surveys take.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,16 +12,18 @@ use muster_proto::v1::hardware_service_client::HardwareServiceClient;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use serde_json::json;
 use tempfile::TempDir;
+use tokio::task::JoinSet;
 
 use crate::fleet::{Agent, Catalog, Event, Observer};
+use crate::grafana;
 use crate::measure::until;
 use crate::rig::{Aggregator, channel, message};
-use crate::{grafana, site};
 
 const PAGE: &str = include_str!("../../../docs/sql.md");
 const NODE: &str = "node-000000";
 const NODES_PER_RACK: usize = 40;
 const REPORTING_AT_ONCE: usize = 200;
+const EDITING_AT_ONCE: usize = 16;
 const RUNS: usize = 5;
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -30,7 +32,7 @@ pub struct Options {
     /// The size of the fleet
     #[arg(long, default_value_t = 10_000, value_parser = crate::at_least_one())]
     nodes: usize,
-    /// Time only the site and the surveys, on nodes that have just registered
+    /// Time only the surveys, on nodes that have just registered
     #[arg(long)]
     no_sql: bool,
     /// Keep the database until Enter is pressed, to try other queries on it
@@ -41,13 +43,11 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let directory = TempDir::with_prefix("muster-bench-")?;
     let postgres = Cluster::start(&directory.path().join("postgres"))?;
-    let aggregator =
-        Aggregator::start(&postgres.url(), &["--http=127.0.0.1:0"], directory.path()).await?;
+    let aggregator = Aggregator::start(&postgres.url(), &[], directory.path()).await?;
     let _agents = populate(&aggregator, options.nodes, !options.no_sql).await?;
     if !options.no_sql {
         time_queries(&postgres).await?;
     }
-    site::time_pages(&aggregator.log(), NODE).await?;
     let client = || HardwareServiceClient::new(channel(aggregator.address));
     time("get classes", async || Ok(client().list_hardware_classes(request()).await?)).await?;
     time("outliers", async || Ok(client().list_outliers(request()).await?)).await?;
@@ -118,12 +118,17 @@ pub(crate) async fn populate(
     if !has_history {
         return Ok(agents);
     }
+    let mut edits = JoinSet::new();
     for (rack, names) in names.chunks(NODES_PER_RACK).enumerate() {
-        let edit = json!({"names": names, "labels": [format!("rack=r{rack}")]});
-        NodeServiceClient::new(connection.clone())
-            .edit_nodes(message::<EditNodesRequest>(edit))
-            .await?;
+        let edit: EditNodesRequest =
+            message(json!({"names": names, "labels": [format!("rack=r{rack}")]}));
+        let mut client = NodeServiceClient::new(connection.clone());
+        edits.spawn(async move { client.edit_nodes(edit).await });
+        if edits.len() >= EDITING_AT_ONCE {
+            edits.join_next().await.transpose()?.transpose()?;
+        }
     }
+    edits.join_all().await.into_iter().try_for_each(|edit| edit.map(drop))?;
     for (index, agent) in agents.iter().enumerate() {
         has_stored((nodes + index).saturating_sub(REPORTING_AT_ONCE)).await?;
         agent.change(|machine| machine.set_link_speed(if index % 20 == 0 { 100 } else { 40_000 }));

@@ -12,7 +12,7 @@ mod measure;
 pub mod placement;
 pub mod rig;
 pub mod scale;
-mod site;
+pub mod site;
 
 /// For a flag that counts something.
 fn at_least_one() -> clap::builder::RangedU64ValueParser<usize> {

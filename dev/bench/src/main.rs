@@ -1,5 +1,5 @@
 use clap::Parser;
-use muster_bench::{dashboards, estate, faults, health, idle, placement, scale};
+use muster_bench::{dashboards, estate, faults, health, idle, placement, scale, site};
 
 /// The load shares its cores with what it measures, so it should be cheap.
 #[global_allocator]
@@ -12,9 +12,12 @@ enum Command {
     /// Measures one fleet: first reports, memory, a rule rollout, watches, a restart and churn
     #[command(after_help = "Example:\n  muster-bench scale --nodes 100000 --churn 20m")]
     Scale(scale::Options),
-    /// Times the questions of docs/sql.md, Grafana's panels, the surveys and the site's pages
+    /// Times the questions of docs/sql.md, Grafana's panels and the surveys
     #[command(after_help = "Example:\n  muster-bench dashboards --nodes 100000 --no-sql")]
     Dashboards(dashboards::Options),
+    /// Times and weighs each page of the site, and times commits while someone browses
+    #[command(after_help = "Example:\n  muster-bench site --nodes 100000 --beside OLD_AGGREGATOR")]
+    Site(site::Options),
     /// Times find, a page of each list and a table's apply, on a fleet and on one a tenth its size
     #[command(after_help = "Example:\n  muster-bench estate --nodes 100000")]
     Estate(estate::Options),
@@ -37,6 +40,7 @@ async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Scale(options) => scale::run(options).await,
         Command::Dashboards(options) => dashboards::run(options).await,
+        Command::Site(options) => site::run(options).await,
         Command::Estate(options) => estate::run(options).await,
         Command::Placement(options) => placement::run(options).await,
         Command::Idle(options) => idle::run(options).await,

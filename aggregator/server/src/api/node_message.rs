@@ -50,21 +50,19 @@ pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::N
         groups: derived.groups.iter().map(ToString::to_string).collect(),
         revision: node.revision,
         create_time: Some(node.created),
-        last_seen_time: backend.liveness.last_seen.of(node),
         agent_version: attachment.map(|a| a.agent_version.clone()).unwrap_or_default(),
         declared_by: node.operator.sources().iter().map(ToString::to_string).collect(),
         specs: derived.specs.iter().map(ToString::to_string).collect(),
         spec_mismatches: derived.mismatches.iter().map(mismatch).collect(),
-        unmonitored: backend.is_unmonitored(state, &node.name),
         report_due_time: promise.map(|promise| promise.due),
         declarations: declarations(&node.operator),
-        ..standing(node, state)
+        ..standing(node, state, backend)
     };
     mask.apply(message, node)
 }
 
 /// Just what tells whether it is well.
-pub fn standing(node: &Node, state: &State) -> v1::Node {
+pub fn standing(node: &Node, state: &State, backend: &Backend) -> v1::Node {
     let problem = |problem: &muster_model::Problem| v1::RuleProblem {
         source: problem.source.to_string(),
         message: problem.message.clone(),
@@ -73,6 +71,8 @@ pub fn standing(node: &Node, state: &State) -> v1::Node {
     v1::Node {
         name: node.name.to_string(),
         ready: !node.unreachable,
+        last_seen_time: backend.liveness.last_seen.of(node),
+        unmonitored: backend.is_unmonitored(state, &node.name),
         unschedulable: node.operator.unschedulable,
         holds: holds::describe(&node.operator),
         findings: node.findings.standing().collect(),

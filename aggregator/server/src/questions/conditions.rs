@@ -42,8 +42,11 @@ pub fn of(node: &Node, has_promised: bool) -> Vec<Condition> {
         let severity = if it.r#type == "GpuUnhealthy" { CRITICAL } else { WARNING };
         condition(&it.r#type, severity, it.message.clone(), None)
     });
-    let driverless = node.derived.unusable_gpus.iter().filter_map(|(address, fault)| {
-        Some(condition("GpuUnhealthy", CRITICAL, format!("{address}: {}", fault.as_ref()?), None))
+    let unusable = node.derived.unusable_gpus.iter().filter_map(|(address, fault)| {
+        let findings =
+            node.findings.standing().filter(|it| is_critical(it) && it.device == **address);
+        let since = findings.filter_map(|it| it.since_time).min();
+        Some(condition("GpuUnhealthy", CRITICAL, format!("{address}: {}", fault.as_ref()?), since))
     });
     let held = node.derived.held_taints.iter().map(|taint| {
         let message = format!(
@@ -57,6 +60,6 @@ pub fn of(node: &Node, has_promised: bool) -> Vec<Condition> {
         .derived
         .shortfalls()
         .map(|it| condition("SpecMismatch", WARNING, it.to_string(), None));
-    let of_hardware = faults.chain(losses).chain(from_sections).chain(driverless).chain(held);
+    let of_hardware = faults.chain(losses).chain(from_sections).chain(unusable).chain(held);
     unreachable.into_iter().chain(conflicts).chain(of_hardware).chain(mismatches).collect()
 }

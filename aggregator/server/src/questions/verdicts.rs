@@ -33,12 +33,7 @@ pub fn of(
     let index = with_definitions(&state.placement.index, &definitions);
     let hardware = &Needs::search(&workload, state, &is_late)?.masks(state);
     let answer = |node: &str| {
-        let request = PlaceRequest {
-            node: node.into(),
-            explain: !node.is_empty(),
-            limit: Some(1),
-            ..Default::default()
-        };
+        let request = PlaceRequest { node: node.into(), limit: Some(1), ..Default::default() };
         placing::answer(&index, &workload, &request, Options { hardware, ..Options::default() })
     };
     let whole = answer("")?;

@@ -43,7 +43,10 @@ struct Slot<V> {
     counting: Arc<tokio::sync::Mutex<()>>,
 }
 
-pub struct Kept<K, V>(Mutex<HashMap<K, (Instant, Arc<Slot<V>>)>>);
+/// A slot, and when it was last asked for.
+type Used<V> = (Instant, Arc<Slot<V>>);
+
+pub struct Kept<K, V>(Mutex<HashMap<K, Used<V>>>);
 
 impl<K, V> Default for Kept<K, V> {
     fn default() -> Self {

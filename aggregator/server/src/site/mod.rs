@@ -76,7 +76,7 @@ impl Site {
         let site = self.clone();
         let work = move || {
             let mut roll = site.roll.lock();
-            let state = roll.catch_up(&site.backend.view);
+            let state = roll.catch_up(&site.backend);
             Ok(work(&roll, &state))
         };
         Ok(TURNS.run(work).await?)

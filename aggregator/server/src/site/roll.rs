@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_fleet::state::{Node, State};
+use muster_fleet::state::State;
 use muster_model::{Name, Selector};
 use muster_tables::problem::Problem;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::api::standing;
+use crate::api::{Backend, standing};
 use crate::background::give_way;
 use crate::questions::facets::{Facet, Group, Having, Sorter};
-use crate::view::View;
 
 const FACETS: usize = Facet::ALL.len();
 
@@ -41,7 +40,8 @@ pub struct Tally {
 
 impl Roll {
     /// Returns a state that is no older than the roll.
-    pub fn catch_up(&mut self, view: &View) -> Arc<State> {
+    pub fn catch_up(&mut self, backend: &Backend) -> Arc<State> {
+        let view = &backend.view;
         let status = view.status();
         let has_outlived_lists = self.lists.len() > 2 * FACETS * (self.entries.len() + 100);
         if has_outlived_lists || self.as_of.is_some_and(|(loads, _)| loads != status.loads) {
@@ -66,12 +66,13 @@ impl Roll {
         };
         for (done, name) in names.iter().enumerate() {
             give_way(done);
-            self.set(name, state.nodes.get(name).map(|node| &**node), &state, &mut sorter);
+            self.set(name, &state, backend, &mut sorter);
         }
         state
     }
 
-    fn set(&mut self, name: &Name, node: Option<&Node>, state: &State, sorter: &mut Sorter) {
+    fn set(&mut self, name: &Name, state: &State, backend: &Backend, sorter: &mut Sorter) {
+        let node = state.nodes.get(name);
         if self.entries.get(name).map(|it| it.revision) == node.map(|it| it.revision) {
             return;
         }
@@ -79,7 +80,7 @@ impl Roll {
         let old = match node {
             None => self.entries.remove(name),
             Some(node) => {
-                let mut problems = Problem::of_node(&standing(node, state));
+                let mut problems = Problem::of_node(&standing(node, state, backend));
                 problems.sort();
                 self.problems.extend((!problems.is_empty()).then(|| (name.clone(), problems)));
                 let lists = Facet::ALL.map(|facet| self.join(facet, &sorter.groups(node, facet)));

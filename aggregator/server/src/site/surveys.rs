@@ -22,12 +22,11 @@ use tonic::{Request, Status};
 use super::Site;
 use super::kept::{Counted, Kept};
 use crate::api::Api;
-use crate::store::Deletion;
 
 /// With more nodes and workloads than this, a pass takes longer than a page should.
 const SMALL_FLEET: usize = 5000;
 /// Bounds what is kept. A download has all.
-pub const MOST_ROWS: usize = 20_000;
+const MOST_ROWS: usize = 20_000;
 const REFRESH: Duration = Duration::from_secs(60);
 const POOL_LABELS: [&str; 2] = ["pool", "nodepool"];
 
@@ -40,11 +39,18 @@ pub struct Surveys {
     violations: Kept<(), Vec<Problem>>,
     rules: Kept<(), Vec<Rule>>,
     rule: Kept<(String, String), GetRuleResponse>,
-    deletions: Kept<(), Vec<Deletion>>,
 }
 
 fn is_large(state: &State) -> bool {
     state.nodes.len() + state.placement.bindings.len() > SMALL_FLEET
+}
+
+/// A few nodes are counted afresh, so that opening rack after rack pushes out nothing that was slow to count.
+fn is_many(state: &State, selector: &str) -> bool {
+    match selector.parse() {
+        Ok(selector) => state.placement.index.few_matching(&selector, SMALL_FLEET).is_none(),
+        Err(_) => false,
+    }
 }
 
 /// The labels of this fleet that say where a machine stands, or what it is for. The rack comes first.
@@ -61,22 +67,23 @@ impl Site {
         &self,
         kept: &Kept<K, V>,
         (key, period): (K, u64),
+        selector: &str,
         work: impl Future<Output = Result<V, Status>> + Send + 'static,
     ) -> Survey<V> {
-        let status = self.backend.view.status();
-        match is_large(&self.backend.view.read()) {
+        let (status, state) = (self.backend.view.status(), self.backend.view.read());
+        match is_large(&state) && (selector.is_empty() || is_many(&state, selector)) {
             true => kept.get(key, [status.loads, status.revision, period], work).await,
             false => work.await.map(Counted::just_now),
         }
     }
 
     pub async fn capacity(&self, selector: &str, keys: &[&str]) -> Survey<Vec<Capacity>> {
-        let (selector, group_by) =
-            (selector.to_owned(), Vec::from_iter(keys.iter().map(ToString::to_string)));
-        let (api, key) = (self.api.clone(), (selector.clone(), group_by.clone()));
+        let group_by = Vec::from_iter(keys.iter().map(ToString::to_string));
+        let (api, key) = (self.api.clone(), (selector.to_owned(), group_by.clone()));
+        let mut request =
+            ListCapacityRequest { selector: selector.into(), group_by, ..Default::default() };
         let work = async move {
-            let (mut request, mut groups) =
-                (ListCapacityRequest { selector, group_by, ..Default::default() }, Vec::new());
+            let mut groups = Vec::new();
             while groups.len() < MOST_ROWS {
                 let page = api.list_capacity(Request::new(request.clone())).await?.into_inner();
                 groups.extend(page.groups);
@@ -89,7 +96,7 @@ impl Site {
                 format!("that makes over {MOST_ROWS} groups; choose fewer nodes, or another label");
             Err(Error::invalid("group_by", message).into())
         };
-        self.survey(&self.surveys.capacity, (key, 0), work).await
+        self.survey(&self.surveys.capacity, (key, 0), selector, work).await
     }
 
     /// It has a token for a next page if some are left out.
@@ -101,7 +108,7 @@ impl Site {
             ..Default::default()
         };
         let work = async move { Ok(api.list_outliers(Request::new(request)).await?.into_inner()) };
-        self.survey(&self.surveys.outliers, (selector.into(), 0), work).await
+        self.survey(&self.surveys.outliers, (selector.into(), 0), selector, work).await
     }
 
     pub async fn violations(&self) -> Survey<Vec<Problem>> {
@@ -111,7 +118,7 @@ impl Site {
         // A toleration runs out with no change to the fleet.
         let period = Timestamp::from(SystemTime::now()).seconds as u64 / REFRESH.as_secs();
         let work = violations(self.api.clone(), String::new());
-        self.survey(&self.surveys.violations, ((), period), work).await
+        self.survey(&self.surveys.violations, ((), period), "", work).await
     }
 
     pub async fn rules(&self) -> Survey<Vec<Rule>> {
@@ -127,7 +134,7 @@ impl Site {
                 }
             }
         };
-        self.survey(&self.surveys.rules, ((), 0), work).await
+        self.survey(&self.surveys.rules, ((), 0), "", work).await
     }
 
     pub async fn rule(&self, kind: &str, name: &str) -> Survey<GetRuleResponse> {
@@ -136,14 +143,7 @@ impl Site {
             GetRuleRequest { name: name.into(), kind: kind.into(), min_revision: 0 },
         );
         let work = async move { Ok(api.get_rule(Request::new(request)).await?.into_inner()) };
-        self.survey(&self.surveys.rule, ((kind.into(), name.into()), 0), work).await
-    }
-
-    pub async fn deletions(&self) -> Survey<Vec<Deletion>> {
-        let backend = self.backend.clone();
-        let work =
-            async move { Ok(backend.store.deletions(MOST_ROWS).await.map_err(Error::from)?) };
-        self.survey(&self.surveys.deletions, ((), 0), work).await
+        self.survey(&self.surveys.rule, ((kind.into(), name.into()), 0), "", work).await
     }
 
     /// Keeps ready what the pages of a large fleet show first. A failure is met again, and told, by the page.
@@ -170,7 +170,7 @@ impl Site {
         for key in keys.into_iter().chain([muster_hardware::CLASS_LABEL]) {
             let _ = self.capacity("", &[key]).await;
         }
-        let _ = (self.rules().await, self.outliers("").await, self.deletions().await);
+        let _ = (self.rules().await, self.outliers("").await);
         let backend = self.backend.clone();
         let _ =
             tokio::task::spawn_blocking(move || backend.part_index.prepare(&backend.view)).await;

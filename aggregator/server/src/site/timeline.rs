@@ -18,6 +18,8 @@ const MOST_EVENTS: usize = 60;
 #[derive(Clone, Copy)]
 pub enum Scope {
     Fleet,
+    /// The fleet's, with one line of each.
+    Glance,
     /// With the time at which it is shown, if that is not now.
     Node(Option<Timestamp>),
 }
@@ -35,8 +37,9 @@ pub fn render(changes: &[NodeChange], scope: Scope, room: &mut Room) -> Filled {
 
 fn entry(change: &NodeChange, scope: Scope) -> Markup {
     let (time, events) = (change.time.unwrap_or_default(), events(change));
+    let shown = if matches!(scope, Scope::Glance) { 1 } else { EVENTS_SHOWN };
     let (first, rest) =
-        events.split_at(if events.len() > EVENTS_SHOWN + 1 { EVENTS_SHOWN } else { events.len() });
+        events.split_at(if events.len() > shown + 1 { shown } else { events.len() });
     let at = |time: Timestamp| node_address(&change.node).with("at", time);
     let is_later = matches!(scope, Scope::Node(Some(shown)) if time > shown);
     let tone = ["bad", "good"]
@@ -46,10 +49,10 @@ fn entry(change: &NodeChange, scope: Scope) -> Markup {
         @if !events.is_empty() {
             li class=[if is_later { Some("later") } else { tone }] {
                 p.muted {
-                    @if matches!(scope, Scope::Fleet) { strong { (node_link(&change.node)) } " " }
-                    (ago(time)) " · " (text(&change.cause)) " by " (text(&change.actor))
+                    @if !matches!(scope, Scope::Node(_)) { strong { (node_link(&change.node)) } " " }
+                    (ago(time)) " · " (origin(change))
                     @if is_later { " · after the time shown" }
-                    span.sides {
+                    " " span.sides {
                         @if !tells(change, "registered") { " " a href=(at(just_before(time))) { "before" } }
                         @if !tells(change, "deleted") { " " a href=(at(time)) { "after" } }
                     }
@@ -63,6 +66,11 @@ fn entry(change: &NodeChange, scope: Scope) -> Markup {
             }
         }
     }
+}
+
+/// `operator by alice`. Of a node's own report, its name is said already.
+pub fn origin(change: &NodeChange) -> Markup {
+    html! { (text(&change.cause)) @if change.actor != change.node { " by " (text(&change.actor)) } }
 }
 
 fn line(event: &NodeEvent) -> Markup {

@@ -54,6 +54,12 @@ pub fn count(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(count), muster_units::plural_ending(count))
 }
 
+/// Puts `r2` before `r10`, and what has no name last.
+pub fn natural_order(name: &str) -> (bool, &str, u64, &str) {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    (name.is_empty(), stem, name[stem.len()..].parse().unwrap_or(0), name)
+}
+
 /// `3 hours ago`, with the moment on hover.
 pub fn ago(time: Timestamp) -> Markup {
     let seconds = SystemTime::from(time).elapsed().unwrap_or_default().as_secs() as usize;

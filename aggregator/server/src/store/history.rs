@@ -51,7 +51,12 @@ const NTH_CHANGE: &str = "
 
 const DELETIONS: &str = "
     SELECT key, (extract(epoch FROM changed_at) * 1e6)::bigint, actor, reason FROM muster_store.log
-    WHERE kind = 'node' AND state IS NULL ORDER BY revision + 0 DESC LIMIT $1";
+    WHERE revision = ANY (ARRAY(
+        SELECT max(revision) FROM muster_store.log AS gone
+        WHERE kind = 'node' AND state IS NULL AND strpos(key, $1) > 0
+            AND NOT EXISTS (SELECT FROM muster_store.nodes WHERE name = gone.key)
+        GROUP BY key ORDER BY key = $1 DESC, 1 DESC LIMIT $2
+    )) ORDER BY key = $1 DESC, revision DESC";
 
 /// Rows deleted in one statement, so that no transaction is long.
 const COMPACTION_STEP: u64 = 5000;
@@ -229,9 +234,9 @@ impl Store {
         Ok(row.map(|(revision, micros)| (revision, from_micros(micros))))
     }
 
-    /// Newest first. It reads the whole log.
-    pub async fn deletions(&self, limit: usize) -> Result<Vec<Deletion>> {
-        let query = sqlx::query_as(DELETIONS).bind(limit as i64);
+    /// The nodes that are gone and whose name holds `part`: one of just that name, and then the latest.
+    pub async fn deletions(&self, part: &str, limit: usize) -> Result<Vec<Deletion>> {
+        let query = sqlx::query_as(DELETIONS).bind(json::text(part)).bind(limit as i64);
         let rows = self.transact(BULK_DEADLINE, async |db| query.fetch_all(db).await).await?;
         let deletion = |(node, micros, actor, reason)| Deletion {
             node,

@@ -34,7 +34,7 @@ use sqlx::{Connection as _, PgConnection, Postgres};
 
 pub use commit::Rows;
 pub use error::StoreError;
-pub use history::{ChangeFilter, Deletion, Sieve};
+pub use history::{ChangeFilter, Sieve};
 pub use moves::PartMove;
 pub use past::Past;
 pub use pieces::Vouched;

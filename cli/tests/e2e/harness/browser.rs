@@ -75,11 +75,32 @@ impl Browser {
     }
 
     pub fn evaluate(&mut self, script: &str) -> Value {
-        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))["result"]["value"].take()
+        let call = json!({"expression": script, "returnByValue": true, "awaitPromise": true});
+        self.call("Runtime.evaluate", call)["result"]["value"].take()
     }
 
     pub fn open(&mut self, url: &str, phrase: &str) {
         self.call("Page.navigate", json!({"url": url}));
+        self.wait_for(phrase);
+    }
+
+    pub fn reload_until(&mut self, url: &str, phrase: &str) {
+        let script = format!("document.body.innerText.includes({})", json!(phrase));
+        eventually(&format!("{url} says {phrase:?}"), || {
+            self.open(url, "");
+            self.evaluate(&script) == true
+        });
+    }
+
+    /// Goes by keyboard to a link or button, presses Enter, and waits for a page that says `phrase`.
+    pub fn follow(&mut self, selector: &str, phrase: &str) {
+        self.fill(selector, "", phrase);
+    }
+
+    /// The same for a field, into which it types `text`.
+    pub fn fill(&mut self, selector: &str, text: &str, phrase: &str) {
+        self.tab_to(selector);
+        self.enter(text);
         self.wait_for(phrase);
     }
 
@@ -91,12 +112,12 @@ impl Browser {
         eventually(&format!("the page says {phrase:?}"), || self.evaluate(&script) == true);
     }
 
-    /// Presses Tab until the focus is on the element that the CSS `selector` matches.
-    pub fn tab_to(&mut self, selector: &str) {
+    /// Presses Tab until the focus is on the element that the CSS `selector` matches, and says how often.
+    pub fn tab_to(&mut self, selector: &str) -> usize {
         let script = format!("document.activeElement.matches({})", json!(selector));
-        for _ in 0..100 {
+        for presses in 0..100 {
             if self.evaluate(&script) == true {
-                return;
+                return presses;
             }
             self.press(json!({"type": "keyDown", "key": "Tab", "windowsVirtualKeyCode": 9}));
         }

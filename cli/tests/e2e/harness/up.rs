@@ -54,6 +54,11 @@ impl Up {
         run(program("muster", arguments).env("MUSTER_SERVER", &self.server), input)
     }
 
+    pub fn with_token(&self, token: &str, arguments: &str) -> Outcome {
+        let mut command = program("muster", arguments);
+        run(command.env("MUSTER_SERVER", &self.server).env("MUSTER_TOKEN", token), "")
+    }
+
     pub fn psql(&self) -> &Path {
         static PSQL: LazyLock<PathBuf> =
             LazyLock::new(|| Cluster::temporary().unwrap().program("psql"));

@@ -90,7 +90,7 @@ fn list(address: &Address, answer: &ListOutliersResponse) -> Markup {
         }
         @if !answer.next_page_token.is_empty() { (notice("These are the first. The download has all.")) }
         p.muted.small {
-            "Each machine is compared with those of its model and CPU."
+            "Each machine is compared with those of its model and CPU or, if it has too few such, with all that are selected."
             @if answer.uncompared_count > 0 { " " (count(answer.uncompared_count as usize, "node")) " had fewer than two like machines." }
         }
     }

@@ -22,7 +22,7 @@ use crate::site::table::Room;
 use crate::site::widgets::{
     Paging, age_note, bar, empty, field, filters, notice, pills, selector_field, selector_hints,
 };
-use crate::site::words::{count, number, text};
+use crate::site::words::{count, natural_order, number, text};
 use crate::site::{Answer, Context};
 
 const MODELS_AT_A_GLANCE: usize = 5;
@@ -85,8 +85,12 @@ pub fn term(key: &str, value: &str) -> String {
 
 fn list(address: &Address, keys: &[&str], groups: &[Capacity]) -> Markup {
     if groups.is_empty() {
-        return empty("No node matches.");
+        return empty(if address.has("selector") { "No node matches." } else { "No nodes yet." });
     }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_cached_key(|group| {
+        Vec::from_iter(group.values.iter().map(|it| natural_order(it)))
+    });
     let paging = Paging::new(address, groups.len());
     let row = |group: &Capacity| {
         let terms = keys.iter().zip(&group.values).map(|(key, value)| term(key, value));
@@ -111,7 +115,8 @@ fn list(address: &Address, keys: &[&str], groups: &[Capacity]) -> Markup {
     };
     let first = if keys.is_empty() { "GPU model".into() } else { keys.join(" · ") };
     let headings: Vec<_> = [&*first].into_iter().chain(HEADINGS).collect();
-    let rows = Room::whole().rows("Capacity", &headings, groups[paging.range()].iter().map(row));
+    let rows =
+        Room::whole().rows("Capacity", &headings, groups[paging.range()].iter().copied().map(row));
     html! {
         div.card.flush { (rows.markup) }
         (paging.links(address, rows.shown, "group"))
@@ -133,8 +138,10 @@ pub fn units(quantity: &str) -> f64 {
 }
 
 fn share(group: &Capacity, resource: &str) -> Markup {
-    let [free, all] = [&group.free, &group.allocatable]
-        .map(|side| side.get(resource).map_or("0".into(), |it| amount(resource, it)));
+    let [free, all] = [&group.free, &group.allocatable].map(|side| {
+        let words = side.get(resource).map_or("0".into(), |it| amount(resource, it));
+        words.parse::<u64>().map_or(words, number)
+    });
     meter(&free, &all, sides(group, resource), "link")
 }
 
@@ -160,9 +167,9 @@ pub fn glance(groups: &[Capacity]) -> Markup {
     html! {
         ul.chart {
             @for group in models.iter().take(MODELS_AT_A_GLANCE) {
-                (line(model(group), "gpu", [group.free_gpus.into(), group.gpus.into()], |it| number(it)))
+                (line(model(group), "gpu", [group.free_gpus.into(), group.gpus.into()], number))
             }
-            (line("CPUs", "link", total("cpu"), |it| number(it)))
+            (line("CPUs", "link", total("cpu"), number))
             (line("Memory", "link", total("memory"), muster_units::short::binary))
         }
     }

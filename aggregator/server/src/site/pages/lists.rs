@@ -77,7 +77,8 @@ pub async fn page(list: &'static List, State(site): Context, address: Address) -
     }
     let form = html! {
         (filters(&address, "Filter", html! {
-            (selector_field(&address))
+            @if list.name == "bindings" { (field(&address, "selector", "Label selector, of pods", "app=web")) }
+            @else { (selector_field(&address)) }
             @if list.is_of_nodes() { (field(&address, "name", "Node name contains", "")) (field(&address, "at", "As it was at", "12h or 2026-03-01")) }
             @if list.name == "bindings" { (field(&address, "node", "Node", "")) (field(&address, "name", "Workload or replica", "")) }
         }))

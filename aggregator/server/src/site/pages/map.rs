@@ -27,7 +27,7 @@ use crate::site::table::Room;
 use crate::site::widgets::{
     age_note, empty, field, filters, node_address, notice, pills, selector_field, selector_hints,
 };
-use crate::site::words::{count, number, text};
+use crate::site::words::{count, natural_order, number, text};
 use crate::site::{Answer, Context, Site};
 
 /// With more nodes, a cell is a group.
@@ -167,8 +167,8 @@ fn usage(group: &Capacity) -> &'static str {
 
 fn free(group: &Capacity) -> String {
     match (group.gpus, sides(group, "cpu")) {
-        (0, [free, all]) => format!("{free:.0} of {all:.0} CPUs free"),
-        (gpus, _) => format!("{} of {gpus} GPUs free", group.free_gpus),
+        (0, [free, all]) => format!("{} of {} CPUs free", number(free as u64), number(all as u64)),
+        (gpus, _) => format!("{} of {} GPUs free", number(group.free_gpus), number(gpus)),
     }
 }
 
@@ -241,12 +241,6 @@ fn commonest_values(pairs: &[Capacity]) -> Vec<Cell> {
 
 fn label<'a>(node: &'a Node, key: &str) -> &'a str {
     node.derived.label(key).map_or("", |value| value.as_str())
-}
-
-/// Puts `r2` before `r10`, and what has no name last.
-fn natural_order(name: &str) -> (bool, &str, u64, &str) {
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    (name.is_empty(), stem, name[stem.len()..].parse().unwrap_or(0), name)
 }
 
 /// The class of each shade, and the legend that explains them.

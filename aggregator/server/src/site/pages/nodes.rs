@@ -104,11 +104,7 @@ pub fn table<'a>(
 fn row(backend: &Backend, roll: &Roll, state: &Fleet, node: &Node) -> Vec<Markup> {
     let groups = |facet| roll.groups(&node.name, facet).iter().take(8);
     let memory = node.machine().joint_memory().and_then(muster_parts::memory::own_bytes);
-    let standing = v1::Node {
-        unmonitored: backend.is_unmonitored(state, &node.name),
-        last_seen_time: backend.liveness.last_seen.of(node),
-        ..api::standing(node, state)
-    };
+    let standing = api::standing(node, state, backend);
     vec![
         node_link(&node.name),
         html! { (status(&standing)) @if !node.derived.taints.is_empty() { (badge("Tainted", "")) } },

@@ -24,7 +24,7 @@ use crate::site::{Answer, Context, Site};
 
 const BARS: usize = 6;
 const MOST_BARS: usize = 40;
-const PROBLEMS_SHOWN: usize = 8;
+const PROBLEMS_SHOWN: usize = 10;
 const CHANGES_SHOWN: u32 = 4;
 /// The rest of the page needs no database, and should not wait long for one.
 const CHANGES_DEADLINE: Duration = Duration::from_secs(2);
@@ -110,7 +110,7 @@ async fn latest_changes(site: &Site) -> Markup {
             html! { p.muted { "No change is on record." } }
         }
         Some(Ok(answer)) => {
-            timeline::render(&answer.get_ref().changes, Scope::Fleet, &mut Room::shared()).markup
+            timeline::render(&answer.get_ref().changes, Scope::Glance, &mut Room::shared()).markup
         }
         _ => html! { p.muted { "These need the database, which has not answered." } },
     }

@@ -1,7 +1,5 @@
 //! One search over names, serials, addresses, models, labels, rules, workloads and deleted nodes.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::response::IntoResponse;
 use maud::{Markup, html};
@@ -23,11 +21,12 @@ use crate::site::download::{self, Command, Rows};
 use crate::site::layout::Page;
 use crate::site::roll::Roll;
 use crate::site::table::{Room, heading};
-use crate::site::widgets::{age_note, card, empty, node_link, notice};
+use crate::site::widgets::{card, empty, node_link, notice};
 use crate::site::words::{ago, count, number, text};
 use crate::site::{Answer, Context, Site};
 
 const SHOWN: usize = 12;
+const MOST_DELETED: usize = 50;
 const LONGEST_TEXT: usize = 256;
 /// Of each label, and of names for a near spelling.
 const MOST_SEARCHED: usize = 20_000;
@@ -104,29 +103,23 @@ fn named(backend: &Backend, roll: &Roll, state: &Fleet, typed: &str) -> Markup {
     )
 }
 
-async fn deleted(site: &Arc<Site>, typed: &str) -> Markup {
-    let deletions =
-        if site.backend.view.status().stale { None } else { site.deletions().await.ok() };
-    let Some(deletions) = deletions else {
+async fn deleted(site: &Site, typed: &str) -> Markup {
+    let found = match site.backend.view.status().stale {
+        true => None,
+        false => site.backend.store.deletions(&typed.to_lowercase(), MOST_DELETED + 1).await.ok(),
+    };
+    let Some(found) = found else {
         return notice("Deleted nodes were not searched, since that needs the database.");
     };
-    let (wanted, state) = (typed.to_lowercase(), site.backend.view.read());
-    let mut seen = std::collections::HashSet::new();
-    let found = deletions.value.iter().filter(|it| {
-        it.node.contains(&wanted) && !state.nodes.contains_key(&*it.node) && seen.insert(&it.node)
-    });
-    let mut found: Vec<_> = found.collect();
-    found.sort_by_key(|it| it.node != wanted);
     let rows = found
         .iter()
-        .take(4 * SHOWN)
+        .take(MOST_DELETED)
         .map(|it| vec![node_link(&it.node), ago(it.time), text(&it.actor), text(&it.reason)]);
     card(
         "Deleted nodes",
         html! {
             (Room::shared().table("Deleted nodes", &["Name", "Deleted", "By", "Reason"], rows))
-            (more(found.len().saturating_sub(4 * SHOWN)))
-            @if !found.is_empty() { (age_note(&deletions)) }
+            @if found.len() > MOST_DELETED { p.muted { "More match than are shown; type more of it." } }
         },
     )
 }

@@ -5,7 +5,8 @@ use super::*;
 use crate::harness::until;
 use crate::site::{Visitor, with_site};
 
-const PAGES: [&str; 5] = ["/", "/nodes", "/nodes/secret", "/place", "/elsewhere"];
+const PAGES: [&str; 7] =
+    ["/", "/nodes", "/nodes?format=csv", "/nodes/secret", "/search?q=s", "/place", "/elsewhere"];
 
 async fn visit(fleet: &Secured) -> Visitor {
     let endpoint = Visitor::endpoint(&fleet.server);
@@ -69,7 +70,17 @@ async fn a_session_holds_no_token_works_on_any_aggregator_and_ends_with_its_toke
     }
     let request = DeleteTokenRequest { name: "alice".into(), ..Default::default() };
     fleet.trust().await.delete_token(request).await.unwrap();
-    visitor.send(with(cookie), &[]).await.says(401, &["Sign in"]);
+    visitor.send(with(cookie), &[]).await.says(401, &["Sign in", "its token was revoked"]);
+
+    let typed =
+        [("manifest", "kind: Pod\nmetadata: {name: typed}\nspec: {containers: [{name: main}]}")];
+    let refusal = visitor.send(Request::post("/place").header("cookie", cookie), &typed).await;
+    refusal.says(401, &["its token was revoked", "Your manifest is kept", "name: typed"]);
+    let next = refusal.html.split_once(r#"name="next" value=""#).unwrap().1.split('"').next();
+    let welcome = sign_in(&fleet.admin.reveal(), next.unwrap()).await;
+    let cookie = welcome.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let answer = Request::get(welcome.headers["location"].to_str().unwrap());
+    visitor.send(answer.header("cookie", cookie), &[]).await.says(200, &["Pod typed"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,6 +8,7 @@ use tonic::Status;
 
 use crate::site::pages::problems::entry;
 use crate::site::table::{Room, left_out};
+use crate::site::timeline::origin;
 use crate::site::words::{moment, text};
 use crate::site::{Site, surveys};
 
@@ -48,7 +49,7 @@ pub async fn render(
             html! {
                 @if let Some(time) = problem.since_time { ", at " (moment(time)) }
                 @if let Some(change) = start {
-                    " · " (text(&change.cause)) " by " (text(&change.actor))
+                    " · " (origin(change))
                     @if !change.reason.is_empty() { ": " (text(&change.reason)) }
                 }
             },
@@ -85,6 +86,10 @@ fn start<'a>(problem: &Problem, changes: &'a [NodeChange]) -> Option<&'a NodeCha
         HOLD => telling(&|it| it.description == "cordoned"),
         "Unreachable" => telling(&|it| it.description == "unreachable"),
         "TaintHeld" => telling(&|it| it.description.starts_with("the breaker holds")),
+        "GpuUnhealthy" if problem.since_time.is_some() => {
+            let address = problem.message.split(": ").next().unwrap_or_default();
+            telling(&|it| it.subject == "finding" && it.action != "ended" && it.device == address)
+        }
         // A first report tells nothing of these.
         "GpuUnhealthy" => raising().or_else(|| touching("gpu")),
         "ProbeFailed" => raising().or_else(|| touching("probes")),

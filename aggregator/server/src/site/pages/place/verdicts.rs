@@ -72,7 +72,7 @@ fn render(state: &Fleet, manifest: &str, address: &Address) -> Result<Markup> {
             @if address.has("after") { a href=(address.first_page()) { "First" } }
             @if let Some(last) = last { a rel="next" href=(address.with("after", last)) { "Next" } }
         }
-        (Command::new("place -f FILE --explain --node NAME").alone())
+        (Command::new("place -f FILE --node NAME").alone())
     })
 }
 
@@ -83,8 +83,9 @@ fn row(name: &str, given: usize, alone: &PlaceResponse) -> Vec<Markup> {
         _ => badge(&format!("Gets {}", count(given, "replica")), "good"),
     };
     let why = html! {
-        @for rejection in &alone.rejections { (failures(&rejection.failures)) }
-        @if alone.rejections.is_empty() { (text(&alone.message)) }
+        // A node that is asked for by name is the only near one.
+        @for rejection in &alone.nearest { (failures(&rejection.failures)) }
+        @if alone.nearest.is_empty() { (text(&alone.message)) }
     };
     vec![
         node_link(name),
