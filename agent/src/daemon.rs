@@ -29,6 +29,9 @@ pub struct Options {
     /// Where to remember things across restarts, such as the key from `join`
     #[arg(long, env = "MUSTER_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// In a pod: join with the `token` and `ca.crt` in this directory, whenever that is needed
+    #[arg(long, env = "MUSTER_POD_CREDENTIALS", value_name = "DIR", requires = "name")]
+    pod_credentials: Option<PathBuf>,
     /// How often cheap probes look for changes that raise no event
     #[arg(long, env = "MUSTER_INTERVAL", value_name = "DURATION", default_value = "10s", value_parser = parse_interval)]
     interval: Duration,
@@ -96,7 +99,8 @@ async fn serve(host: Arc<Host>, options: Options, enrolment: Enrolment) -> Resul
         }
         hello => hello?,
     };
-    let greeter = Greeter::new(hello, keeps_name, &enrolment.directory);
+    let greeter =
+        Greeter::new(hello, keeps_name, &enrolment.directory).in_pod(options.pod_credentials);
     // Ready does not mean connected: a missing aggregator must not hold up the machine's boot.
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     if snapshots.changed().await.is_ok() {

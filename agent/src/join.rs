@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use muster_proto::v1::trust_service_client::TrustServiceClient;
 use muster_proto::v1::{JoinRequest, JoinResponse};
-use muster_trust::{Dialer, Identity, Token};
+use muster_trust::{CaPin, Dialer, Identity, Key, Token};
 use tonic::{Code, Request, Status};
 
 use crate::Error;
@@ -17,7 +17,7 @@ use crate::host::{Host, Target};
 use crate::state::StateDir;
 use crate::uplink::{Address, backoff, connect, reason, within};
 
-const JOIN_DEADLINE: Duration = Duration::from_secs(20);
+pub const JOIN_DEADLINE: Duration = Duration::from_secs(20);
 const ROUNDS: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
@@ -60,21 +60,12 @@ pub fn run(options: Options) -> Result<(), Error> {
     let old = old.filter(|old| old.ca() == token.ca);
 
     let dialer = Dialer::new(token.ca, old.as_ref());
-    let request = JoinRequest {
-        name: name.clone(),
-        public_key: key.public().into(),
-        proof: key.join_proof(&name),
-        fingerprint: machine.fingerprint.clone(),
-    };
+    let request = request_for(&name, &key, &machine.fingerprint);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|source| Error::System { action: "start", source })?;
     let answer = runtime.block_on(ask_in_turn(&aggregators, &dialer, &token, &request));
     runtime.shutdown_background();
-    let JoinResponse { certificate, ca_certificate } = answer.map_err(Error::Join)?;
-
-    let identity =
-        Identity::new(key, certificate, ca_certificate).filter(|new| new.ca() == token.ca);
-    let identity = identity.ok_or_else(|| Error::Join("the certificate is unusable".into()))?;
+    let identity = identity_from(key, answer.map_err(Error::Join)?, token.ca)?;
     enrolment.finish_join(&identity, &aggregators, &machine)?;
     if let Some(old) = old.filter(|old| old.node().name != name) {
         log!("this machine no longer speaks for node {}", old.node().name);
@@ -86,6 +77,17 @@ pub fn run(options: Options) -> Result<(), Error> {
         place.unwrap_or_default()
     );
     Ok(())
+}
+
+pub fn request_for(name: &str, key: &Key, fingerprint: &str) -> JoinRequest {
+    let (public_key, proof) = (key.public().into(), key.join_proof(name));
+    JoinRequest { name: name.into(), public_key, proof, fingerprint: fingerprint.into() }
+}
+
+pub fn identity_from(key: Key, answer: JoinResponse, ca: CaPin) -> Result<Identity, Error> {
+    let identity = Identity::new(key, answer.certificate, answer.ca_certificate);
+    let identity = identity.filter(|new| new.ca() == ca);
+    identity.ok_or_else(|| Error::Join("the certificate is unusable".into()))
 }
 
 async fn ask_in_turn(

@@ -42,6 +42,8 @@ use muster_proto::v1::Inventory;
 pub enum Error {
     #[error("cannot use {path:?} as --root: {source}")]
     Root { path: PathBuf, source: io::Error },
+    #[error("cannot use {path:?} as --host-root, in which the host's sys must be: {source}")]
+    HostRoot { path: PathBuf, source: io::Error },
     #[error("cannot use {path:?} as --cpuid: {reason}; make it with `cpuid -r -1`")]
     Cpuid { path: PathBuf, reason: String },
     #[error("cannot use {path:?} as --state-dir: {source}")]

@@ -1,5 +1,6 @@
 //! Times `muster-kube` between a real aggregator and a real control plane: the first sync, a label's
-//! way to its Node, and a restart. Its one argument is the number of Nodes.
+//! way to its Node, and a restart. Its arguments are the number of Nodes, and `features` to give
+//! each a `NodeFeature`.
 
 #![allow(clippy::unwrap_used, dead_code, unused_imports)]
 
@@ -20,8 +21,9 @@ use muster_proto::v1::node_service_client::NodeServiceClient;
 use serde_json::{Value, json};
 
 use harness::{Background, Fleet};
-use kubernetes::{Kubernetes, control_plane};
+use kubernetes::{Kubernetes, control_plane, node_feature};
 
+const FEATURES: &str = "/apis/nfd.k8s-sigs.io/v1alpha1/namespaces/default/nodefeatures";
 const SAMPLES: usize = 300;
 const PATIENCE: Duration = Duration::from_secs(400);
 
@@ -33,10 +35,19 @@ fn main() {
     for (model, names) in names.chunks(count / 24 + 1).enumerate() {
         fleet.register(names, &inventory(model));
     }
-    let as_registered = kubelets_part();
+    let (as_registered, has_features) = (kubelets_part(), env::args().any(|it| it == "features"));
+    if has_features {
+        kubernetes.define_kinds();
+    }
+    let add_node = |name: &String| {
+        kubernetes.add_node(name, &as_registered);
+        if has_features {
+            kubernetes.call("POST", FEATURES, &gpu_features(name)).unwrap();
+        }
+    };
     thread::scope(|scope| {
         for names in names.chunks(count / 8 + 1) {
-            scope.spawn(|| names.iter().for_each(|name| kubernetes.add_node(name, &as_registered)));
+            scope.spawn(|| names.iter().for_each(add_node));
         }
     });
 
@@ -48,6 +59,13 @@ fn main() {
         "first sync of {count} Nodes, of {labels} labels and {bytes} bytes: {took:.1?}; {}",
         cost(&bridge)
     );
+    if has_features {
+        let has_label = node["metadata"]["labels"]["nvidia.com/property-0"].is_string();
+        println!(
+            "the labels of NodeFeatures {} on the Nodes",
+            if has_label { "are" } else { "are NOT" }
+        );
+    }
     for (what, edit) in [("a new label", "probe=1"), ("a removal", "probe-")] {
         // More removals would trip the guard.
         let sampled = &names[..SAMPLES.min(count / 10)];
@@ -135,6 +153,14 @@ fn inventory(model: usize) -> Value {
         "kernel": {"release": format!("6.{}.0-13-amd64", model % 6)},
         "system": {"os": "linux", "osRelease": {"ID": "debian", "VERSION_ID": "12"}},
     })
+}
+
+/// As many labels as GPU Feature Discovery gives, one of them this Node's own.
+fn gpu_features(node: &str) -> Value {
+    let label = |index| (format!("nvidia.com/property-{index}"), format!("value-{index}"));
+    let mut labels: Value = (0..24).map(label).collect();
+    labels["nvidia.com/gfd.timestamp"] = node.replace("node-", "17000").into();
+    node_feature(&format!("default/nvidia-features-for-{node}"), node, json!({"labels": labels}))
 }
 
 /// The images and conditions that make a real Node large.

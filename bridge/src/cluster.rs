@@ -25,12 +25,12 @@ use crate::report::few;
 pub const WRITES_AT_ONCE: usize = 8;
 /// The server ends each watch after this long, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 50;
-const LONGEST_SILENCE: Duration = Duration::from_secs(70);
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(70);
 const NODES_PER_PAGE: u32 = 250;
 /// It includes the pauses that `Retry-After` asks for, which the client makes by itself.
 pub const REQUEST_TIME: Duration = Duration::from_secs(90);
 /// Keeps the pause before listing again under 13 s.
-const MOST_DOUBLINGS: u32 = 6;
+pub const MOST_DOUBLINGS: u32 = 6;
 const MOST_CONFLICTS: usize = 20;
 /// For the Node, its resources and its conditions.
 const PATCHES_PER_TASK: usize = 3;
@@ -208,7 +208,7 @@ pub fn explain(error: &kube::Error) -> String {
     printable(&cause).into_owned()
 }
 
-fn explain_watch(error: &watcher::Error) -> String {
+pub fn explain_watch(error: &watcher::Error) -> String {
     use watcher::Error::*;
     match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => explain(error),

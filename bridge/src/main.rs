@@ -12,8 +12,11 @@ mod backoff;
 mod cluster;
 mod daemon;
 mod decide;
+mod features;
+mod log;
 mod metrics;
 mod muster;
+mod nfd;
 mod once;
 mod report;
 mod rules;
@@ -31,6 +34,7 @@ use tracing_subscriber::prelude::*;
 
 use cluster::Cluster;
 use decide::{Limit, Policy};
+use features::FeatureImporter;
 use muster::Aggregators;
 
 /// Writes Muster's labels, annotations, taints and extended resources to Kubernetes Nodes
@@ -76,7 +80,7 @@ struct SyncOptions {
     /// Make even the changes that a guard would hold
     #[arg(long, requires = "once")]
     yes: bool,
-    /// Store the cluster's NodeFeatureRule objects in Muster; needs an admin token
+    /// Store the cluster's NodeFeatureRules and NodeFeatureGroups in Muster; needs an admin token
     #[arg(long, env = "MUSTER_KUBE_IMPORT_RULES", value_parser = BoolishValueParser::new())]
     import_rules: bool,
     /// Write even the facts of `muster up --demo`, to a cluster that is for trying things on
@@ -96,6 +100,15 @@ struct SyncOptions {
     /// error, warn, or info to log every write
     #[arg(long, env = "MUSTER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+    #[command(flatten)]
+    features: features::Options,
+}
+
+impl SyncOptions {
+    fn feature_importer(&self, aggregators: &Aggregators, cluster: &Cluster) -> FeatureImporter {
+        let (client, aggregators) = (cluster.client.clone(), aggregators.clone());
+        FeatureImporter { options: self.features.clone(), client, aggregators }
+    }
 }
 
 /// Remove all that sync has written; stop sync first. Muster is not asked
@@ -136,11 +149,7 @@ async fn run(Arguments { command, cluster, muster }: Arguments) -> Result<()> {
         Command::Prune(options) => return once::prune(&options, cluster).await,
         Command::Sync(options) => options,
     };
-    let aggregators = Aggregators {
-        servers: muster.servers()?,
-        request_timeout: muster.request_timeout,
-        allows_simulated: options.allow_simulated || options.dry_run,
-    };
+    let aggregators = Aggregators::new(muster, options.allow_simulated || options.dry_run)?;
     if options.once || options.dry_run {
         return once::sync(&options, aggregators, cluster).await;
     }

@@ -35,6 +35,7 @@ pub struct Metrics {
     pub patches: Counter,
     pub write_failures: Counter,
     pub import_problems: Gauge,
+    pub feature_problems: Gauge,
     nodes: Gauges,
     connected: Gauges,
 }
@@ -102,6 +103,11 @@ async fn metrics(State(all): State<Arc<Metrics>>) -> impl IntoResponse {
         "import_problems",
         "Rules that are not imported",
         all.import_problems.clone(),
+    );
+    registry.register(
+        "feature_problems",
+        "Nodes with a NodeFeature that is not imported",
+        all.feature_problems.clone(),
     );
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)

@@ -4,8 +4,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use muster_client::connection::{Connection, Server};
+use muster_client::connection::{Connection, Options, Server};
 use muster_client::{cause_of, is_transient};
+use muster_proto::FieldMask;
 use muster_proto::v1::{GetNodeRequest, ListNodesRequest, Node, WatchNodesRequest};
 use muster_trust::root_cause;
 use tokio::sync::mpsc::Sender;
@@ -22,16 +23,22 @@ const MOST_DOUBLINGS: u32 = 4;
 
 #[derive(Clone)]
 pub struct Aggregators {
-    pub servers: Vec<Server>,
-    pub request_timeout: Duration,
-    pub allows_simulated: bool,
+    options: Options,
+    servers: Vec<Server>,
+    allows_simulated: bool,
 }
 
 impl Aggregators {
+    pub fn new(options: Options, allows_simulated: bool) -> Result<Self> {
+        Ok(Self { servers: options.servers()?, options, allows_simulated })
+    }
+
     /// The first that answers, and whose word can be written to a cluster.
     pub async fn connect(&self) -> Result<Connection, Status> {
         let mut causes = Vec::new();
-        for server in &self.servers {
+        // A mounted Secret changes in place, as after a new CA.
+        let renewed = self.options.has_token_file().then(|| self.options.servers().ok()).flatten();
+        for server in renewed.as_ref().unwrap_or(&self.servers) {
             let cause = match Connection::open(server).await {
                 Err(error) => root_cause(&error),
                 Ok(connection) => match self.check(&connection).await {
@@ -46,7 +53,8 @@ impl Aggregators {
     }
 
     async fn check(&self, connection: &Connection) -> Result<(), Status> {
-        let request = ListNodesRequest { page_size: 1, ..Default::default() };
+        let request =
+            ListNodesRequest { page_size: 1, read_mask: mask("name"), ..Default::default() };
         let page = within(LONGEST_SILENCE, connection.nodes().list_nodes(request)).await?;
         match page.get_ref() {
             // It may lack labels that another has given since.
@@ -63,7 +71,7 @@ impl Aggregators {
         &self,
         call: impl Future<Output = Result<Response<T>, Status>>,
     ) -> Result<T, Status> {
-        Ok(within(self.request_timeout, call).await?.into_inner())
+        Ok(within(self.options.request_timeout, call).await?.into_inner())
     }
 
     /// Ends only if Muster refuses, which another try would not change.
@@ -72,7 +80,8 @@ impl Aggregators {
         selector: String,
         events: Sender<Event<Desired>>,
     ) -> Result<Infallible> {
-        let request = WatchNodesRequest { selector, ..Default::default() };
+        let request =
+            WatchNodesRequest { selector, read_mask: mask(Desired::FIELDS), ..Default::default() };
         let mut watch = Watch { request, events, failures: 0 };
         loop {
             let Err(status) = watch.follow(&self).await;
@@ -151,6 +160,11 @@ impl Watch {
         // Nobody listens only when the program is ending.
         let _ = self.events.send(event).await;
     }
+}
+
+/// Asks for these of a node's fields alone.
+pub fn mask(fields: &str) -> Option<FieldMask> {
+    Some(FieldMask { paths: fields.split(' ').map(String::from).collect() })
 }
 
 pub async fn within<T>(

@@ -4,13 +4,16 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::{StreamExt, stream};
 use muster_model::text::{did_you_mean, quoted};
+use muster_proto::v1::ImportNodeFeaturesRequest;
 use tokio::sync::mpsc;
+use tonic::{Code, Status};
 
 use crate::cluster::{Cluster, WRITES_AT_ONCE};
-use crate::decide::{Consent, Event, Mirror, Policy, Task};
+use crate::decide::{Consent, Event, Mirror, Policy, Sighting, Task};
+use crate::features::FeatureImporter;
 use crate::muster::Aggregators;
 use crate::report::{WAKE, diff, few, nodes};
 use crate::{PruneOptions, SyncOptions, rules};
@@ -20,24 +23,83 @@ const WHERE: &str =
 
 pub async fn sync(options: &SyncOptions, aggregators: Aggregators, cluster: Cluster) -> Result<()> {
     // A rule that cannot be imported must not keep the Nodes from being written.
-    let imported = match options.import_rules {
-        true => rules::import_once(&aggregators, &cluster, options.into()).await,
-        false => Ok(()),
-    };
-    sync_nodes(options, aggregators, cluster).await.and(imported)
-}
+    let mut importer = rules::Importer::new(aggregators.clone(), cluster.clone(), options.into());
+    let rules = if options.import_rules { importer.import_once().await } else { Ok(()) };
 
-async fn sync_nodes(
-    options: &SyncOptions,
-    aggregators: Aggregators,
-    cluster: Cluster,
-) -> Result<()> {
     let mut mirror = Mirror::default();
     let (sender, events) = mpsc::channel(64);
-    let watch = aggregators.watch(options.selector.clone().unwrap_or_default(), sender);
+    let watch = aggregators.clone().watch(options.selector.clone().unwrap_or_default(), sender);
     list("Muster", watch, events, |event| mirror.hear_muster(event, Instant::now())).await?;
     list_cluster(&cluster, &mut mirror).await?;
+    let features = match options.features.import_features {
+        true => {
+            import_features(options, options.feature_importer(&aggregators, &cluster), &mut mirror)
+                .await
+        }
+        false => Ok(()),
+    };
+    let groups = importer.fill_groups_once(&mirror.node_names()).await;
+    sync_nodes(options, &mirror, cluster).await.and(rules).and(features).and(groups)
+}
 
+/// A bridge whose account or token may not import goes on as one without this feature.
+async fn import_features(
+    options: &SyncOptions,
+    importer: FeatureImporter,
+    mirror: &mut Mirror,
+) -> Result<()> {
+    let (sender, mut sightings) = mpsc::channel(64);
+    let listen = async {
+        mirror.features.is_awaited = true;
+        while mirror.features.is_awaited
+            && let Some(sighting) = sightings.recv().await
+        {
+            if let Sighting::Down(cause) = &sighting {
+                note!(
+                    "warning: cannot list NodeFeature objects, so Muster keeps those it has: {cause}"
+                );
+            }
+            mirror.hear_features(sighting);
+        }
+    };
+    tokio::select! {
+        ended = importer.clone().watch(sender) => match ended? {},
+        () = listen => {}
+    }
+    let imports = mirror.imports(options.policy.drop_inherited);
+    if imports.is_empty() {
+        return Ok(());
+    }
+    let settings = ImportNodeFeaturesRequest {
+        validate_only: options.dry_run,
+        return_nodes: true,
+        edits: Vec::new(),
+    };
+    let sent = match importer.send(&imports, settings).await {
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|it: &Status| it.code() == Code::PermissionDenied) =>
+        {
+            note!("warning: {error}");
+            return Ok(());
+        }
+        sent => sent.map_err(|error| anyhow!("{error}"))?,
+    };
+    let verb = if options.dry_run { "would be imported (dry run)" } else { "are imported" };
+    note!("The NodeFeature objects of {} {verb}", nodes(sent.nodes.len()));
+    sent.nodes
+        .into_iter()
+        .for_each(|node| mirror.hear_muster(Event::Put(node.into()), Instant::now()));
+    sent.refusals.values().for_each(|refusal| note!("warning: {refusal}"));
+    ensure!(
+        options.dry_run || sent.refusals.is_empty(),
+        "some NodeFeature objects were not imported"
+    );
+    Ok(())
+}
+
+async fn sync_nodes(options: &SyncOptions, mirror: &Mirror, cluster: Cluster) -> Result<()> {
     let mut tasks: Vec<_> = mirror.tasks(Instant::now()).collect();
     let unknown = tasks.iter().filter(|task| task.desired.is_none());
     let unknown: Vec<_> = unknown.map(|task| task.node.name().to_owned()).collect();

@@ -6,7 +6,7 @@ use muster_model::declared::{Declaration, is_node, is_table, read_node, read_tab
 use muster_model::yaml::{self, Field};
 use muster_placement::manifest::Object;
 use muster_proto::v1::{RuleFile, RuleReference};
-use muster_rules::{Kind, RuleObject};
+use muster_rules::{Kind, RuleObject, WorkerConfig};
 
 use crate::input::Files;
 use crate::resources::{Target, binding, node, rule};
@@ -14,7 +14,7 @@ use crate::workloads::Entry;
 
 #[derive(Default)]
 pub struct Manifests {
-    /// The files that hold a rule, a group, a spec or nodes. They are sent whole, so that errors name their lines.
+    /// The files that hold a rule, a group, a spec, nodes or a worker's configuration. They are sent whole, so that errors name their lines.
     pub rule_files: Vec<RuleFile>,
     pub rules: Vec<RuleReference>,
     /// The names or serials of the nodes.
@@ -26,8 +26,9 @@ pub struct Manifests {
 impl Manifests {
     pub fn read(files: &Files, namespace: Option<&Name>) -> Result<Self> {
         let mut all = Self::default();
-        for input in files.read_also(is_table)? {
+        for input in files.read_also(|name| is_table(name) || WorkerConfig::is_named(name))? {
             let (before, is_table) = (all.rules.len() + all.nodes.len(), is_table(&input.name));
+            let mut is_config = WorkerConfig::is_named(&input.name);
             if is_table {
                 all.nodes.extend(
                     read_table(&input.text)
@@ -38,6 +39,14 @@ impl Manifests {
             }
             for document in if is_table { Vec::new() } else { input.documents()? } {
                 let root = document.root();
+                if WorkerConfig::is_meant_by(&root) {
+                    let config = WorkerConfig::read(&root, &mut Default::default());
+                    let rules = config.map_err(|error| input.locate(&error))?.rules;
+                    all.rules
+                        .extend(rules.map(|it| reference_to(it.object.kind(), it.object.name())));
+                    is_config = true;
+                    continue;
+                }
                 if root.text().is_ok_and(|text| text.contains([',', ';'])) {
                     return Err(input.locate(
                         &root.error(
@@ -59,7 +68,7 @@ impl Manifests {
                     }
                 }
             }
-            if is_table || all.rules.len() + all.nodes.len() > before {
+            if is_table || is_config || all.rules.len() + all.nodes.len() > before {
                 all.rule_files.push(RuleFile { name: input.name, text: input.text });
             }
         }
@@ -96,9 +105,11 @@ impl Manifests {
 }
 
 fn reference(object: &Field) -> yaml::Result<RuleReference> {
-    let kind = Kind::read(object)?.as_str().into();
-    let name: Name = object.require("metadata")?.require("name")?.parse()?;
-    Ok(RuleReference { name: name.to_string(), kind, etag: String::new() })
+    Ok(reference_to(Kind::read(object)?, &object.require("metadata")?.require("name")?.parse()?))
+}
+
+fn reference_to(kind: Kind, name: &Name) -> RuleReference {
+    RuleReference { name: name.to_string(), kind: kind.as_str().into(), etag: String::new() }
 }
 
 fn name_of(node: Declaration) -> String {

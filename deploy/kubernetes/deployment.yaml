@@ -1,5 +1,18 @@
 # Needs rbac.yaml, and the ConfigMap and Secret of docs/kubernetes.md. Set the image to where you
 # pushed it.
+---
+# GKE admits a critical pod outside kube-system only under a quota for its class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: muster-kube
+  namespace: muster
+spec:
+  hard: {pods: 1M}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,7 +48,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: muster-kube
-          image: muster-kube:0.1.0
+          image: muster:0.1.0
           args: [sync]
           envFrom:
             - configMapRef:

@@ -24,18 +24,21 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-  # The rest is for --import-rules. The two uids mark a rule as this cluster's.
+  # The rest is for importing features, rules and groups.
   - apiGroups: [nfd.k8s-sigs.io]
-    resources: [nodefeaturerules]
-    verbs: [list, watch]
+    resources: [nodefeatures, nodefeaturerules, nodefeaturegroups]
+    verbs: [get, list, watch]
+  - apiGroups: [nfd.k8s-sigs.io]
+    resources: [nodefeaturegroups/status]
+    verbs: [patch]
+  # A definition's uid tells its deletion from its objects', and kube-system's marks a rule as this cluster's.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [nodefeaturerules.nfd.k8s-sigs.io]
+    resourceNames: [nodefeatures.nfd.k8s-sigs.io, nodefeaturerules.nfd.k8s-sigs.io, nodefeaturegroups.nfd.k8s-sigs.io]
     verbs: [get]
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -26,3 +26,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A NodeFeatureRule is not imported. See the log of muster-kube.
+      - alert: MusterKubeFeaturesNotImported
+        expr: muster_kube_feature_problems > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A vendor's NodeFeature is not imported, so its labels may be missing. See the log of muster-kube.

@@ -55,6 +55,7 @@ impl<'a> Files<'a> {
             let above = dirs.iter().filter_map(|(path, dir)| {
                 Some((base.strip_prefix(path.as_str())?.strip_prefix('/')?, dir))
             });
+            let above = above.filter(|_| !self.root.is_apart(base));
             let dir = match above.min_by_key(|(rest, _)| rest.len()) {
                 Some((rest, dir)) => fs::openat(dir, rest, PLACE, Mode::empty()),
                 None => fs::open(self.root.on_disk(base), PLACE, Mode::empty()),
@@ -75,7 +76,8 @@ impl<'a> Files<'a> {
     }
 
     fn open(&self, base: &str, path: &str, flags: OFlags) -> Result<OwnedFd, Errno> {
-        if self.root.is_live() {
+        let (base, path) = self.root.rebase(base, path);
+        if self.root.is_top() {
             return self.in_dir(base, |dir| fs::openat(dir, path, flags, Mode::empty()));
         }
         self.open_direct(base, path, flags).unwrap_or_else(|| {
@@ -87,6 +89,7 @@ impl<'a> Files<'a> {
 
     /// Follows every link, as the kernel would if the tree were the root.
     pub fn resolve(&self, base: &str, path: &str) -> io::Result<String> {
+        let (base, path) = self.root.rebase(base, path);
         let mut resolved = String::with_capacity(base.len() + path.len() + 64);
         resolved.push_str(base);
         self.walk(&mut resolved, path, &mut 0)?;
@@ -143,14 +146,14 @@ impl<'a> Files<'a> {
 
     /// Where the link `name` in `base` points, whether or not anything is there.
     pub fn link_target(&self, base: &str, name: &str) -> io::Result<String> {
-        match name.rsplit_once('/').filter(|_| !self.root.is_live()) {
+        match name.rsplit_once('/').filter(|_| !self.root.is_top()) {
             Some((dir, name)) => Ok(self.read_link(&self.resolve(base, dir)?, name)?),
             None => Ok(self.read_link(base, name)?),
         }
     }
 
     pub fn status(&self, base: &str, path: &str) -> io::Result<Stat> {
-        Ok(match self.root.is_live() {
+        Ok(match self.root.is_top() {
             true => self.in_dir(base, |dir| fs::statat(dir, path, AtFlags::empty()))?,
             false => fs::fstat(self.open(base, path, PLACE)?)?,
         })

@@ -22,6 +22,12 @@ pub struct Target {
     /// Read a captured tree in place of /, and never consult the live machine
     #[arg(long, env = "MUSTER_ROOT", value_name = "DIR")]
     pub root: Option<PathBuf>,
+    /// In a container: where this machine's /sys, /usr and so on are mounted
+    #[arg(long, env = "MUSTER_HOST_ROOT", value_name = "DIR", conflicts_with = "root")]
+    pub host_root: Option<PathBuf>,
+    /// Look for NVIDIA's library in this tree too
+    #[arg(long, env = "MUSTER_NVIDIA_ROOT", value_name = "DIR", value_delimiter = ',')]
+    pub nvidia_root: Vec<PathBuf>,
     /// Take CPU flags from the output of `cpuid -r -1`
     #[arg(long, env = "MUSTER_CPUID", value_name = "FILE")]
     pub cpuid: Option<PathBuf>,
@@ -44,10 +50,15 @@ pub struct Host {
 
 impl Host {
     pub fn open(target: &Target, state: StateDir) -> Result<Self, Error> {
-        let root = target.root.as_deref().map_or(Ok(Root::LIVE), Root::captured)?;
+        let root = match (&target.root, &target.host_root) {
+            (Some(tree), _) => Root::captured(tree)?,
+            (None, Some(tree)) => Root::mounted(tree)?,
+            (None, None) => Root::LIVE,
+        };
+        let nvidia_roots = target.nvidia_root.iter().chain(&target.host_root).cloned();
         Ok(Self {
             cpuid: target.cpuid.as_deref().map(CpuidDump::load).transpose()?,
-            nvml: root.is_live().then(Nvml::default),
+            nvml: root.is_live().then(|| Nvml::also_in(nvidia_roots)),
             included_interfaces: target.include_interface.clone(),
             thresholds: target.thresholds.clone(),
             root,

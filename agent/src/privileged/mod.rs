@@ -40,6 +40,9 @@ pub struct Options {
     /// Use a tree in place of /: read its dev/kmsg, run its programs and write to its run
     #[arg(long, env = "MUSTER_ROOT", value_name = "DIR")]
     root: Option<PathBuf>,
+    /// Look for NVIDIA's library in this tree too
+    #[arg(long, env = "MUSTER_NVIDIA_ROOT", value_name = "DIR", value_delimiter = ',')]
+    nvidia_root: Vec<PathBuf>,
 }
 
 /// Each runs on a thread of its own, so one that hangs holds up no other.

@@ -31,7 +31,11 @@ struct Standing {
 
 pub fn run(options: Options) -> Result<(), Error> {
     let failed = |action| move |source| Error::System { action, source };
-    let target = Target { root: options.root.clone(), ..Target::default() };
+    let target = Target {
+        root: options.root.clone(),
+        nvidia_root: options.nvidia_root.clone(),
+        ..Target::default()
+    };
     let mut host = Host::open(&target, StateDir::default())?;
     let directory = options.root.as_deref().unwrap_or(Path::new("/")).join(DIRECTORY);
     fs::create_dir_all(&directory).map_err(failed("make /run/muster-checks; run this as root"))?;

@@ -1,6 +1,6 @@
 //! Who the agent says it is, and the renewal of its certificate.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use tonic::Status;
 use tonic::transport::Channel;
 
 use super::journal::complain;
+use super::pod::Pod;
 use super::{Address, reason, within};
 use crate::Error;
 use crate::enrolment::Enrolment;
@@ -25,6 +26,7 @@ pub struct Greeter {
     hello: Hello,
     keeps_name: bool,
     enrolment: Enrolment,
+    pod: Option<Pod>,
 }
 
 /// How one attempt to attach introduces itself.
@@ -39,15 +41,27 @@ pub struct Greeting {
 impl Greeter {
     /// Without `keeps_name`, an enrolled machine goes by its certificate's name.
     pub fn new(hello: Hello, keeps_name: bool, state_dir: &Path) -> Self {
-        Self { hello, keeps_name, enrolment: Enrolment::at(Some(state_dir)) }
+        Self { hello, keeps_name, enrolment: Enrolment::at(Some(state_dir)), pod: None }
+    }
+
+    /// With a pod's `credentials`, it joins by itself.
+    pub fn in_pod(self, credentials: Option<PathBuf>) -> Self {
+        Self { pod: credentials.map(Pod::new), ..self }
+    }
+
+    pub(super) fn note_refusal(&self, refusal: &Status) {
+        self.pod.iter().for_each(|pod| pod.note_refusal(refusal));
     }
 
     /// Reads the identity afresh, so that a new join needs no restart.
     pub(super) async fn greeting(&self, address: &Address) -> Result<Greeting, Status> {
         let enrolment = self.enrolment.clone();
-        let identity = match address.is_plain() {
-            true => None,
-            false => on_disk(move || enrolment.identity()).await?.map(Arc::new),
+        let identity = match &self.pod {
+            _ if address.is_plain() => None,
+            Some(pod) => {
+                Some(pod.identity(&address.or_tls(true), &self.hello, &enrolment).await?.into())
+            }
+            None => on_disk(move || enrolment.identity()).await?.map(Arc::new),
         };
         let (address, mut hello) = (address.or_tls(identity.is_some()), self.hello.clone());
         match &identity {
@@ -94,7 +108,7 @@ impl Greeting {
 }
 
 /// On another thread, so that a slow disk delays no heartbeat.
-async fn on_disk<T: Send + 'static>(
+pub(super) async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Status> {
     let outcome = tokio::time::timeout(DISK_DEADLINE, tokio::task::spawn_blocking(work)).await;

@@ -5,6 +5,7 @@ mod credentials;
 mod gaps;
 mod journal;
 mod ledger;
+mod pod;
 mod session;
 
 use std::time::Duration;
@@ -30,7 +31,7 @@ const WAITS_ON_A_PERSON: [Code; 4] =
 
 /// What happens on the way to one aggregator.
 pub enum Event<'a> {
-    /// The agent's own identity cannot be read.
+    /// The agent's own identity cannot be read, or a pod cannot get one.
     CannotGreet(&'a Status),
     NotWelcomed(&'a Status),
     Attached {
@@ -92,7 +93,9 @@ impl Uplink {
             Ok(greeting) => greeting,
             Err(trouble) => {
                 observe(address, Event::CannotGreet(&trouble));
-                return Ending::Failed;
+                let is_refused =
+                    matches!(trouble.code(), Code::AlreadyExists | Code::PermissionDenied);
+                return if is_refused { Ending::Refused } else { Ending::Failed };
             }
         };
         let mut observe = |event: Event<'_>| observe(&greeting.address, event);
@@ -100,6 +103,7 @@ impl Uplink {
             Ok(session) => session,
             Err(refusal) => {
                 observe(Event::NotWelcomed(&refusal));
+                self.greeter.note_refusal(&refusal);
                 let is_refused = WAITS_ON_A_PERSON.contains(&refusal.code());
                 return if is_refused { Ending::Refused } else { Ending::Failed };
             }

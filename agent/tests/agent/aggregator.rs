@@ -177,6 +177,13 @@ impl AgentService for Service {
         state.fetch_error.clone().map_or(Ok(Response::new(FetchSectionResponse { data })), Err)
     }
 
+    async fn import_node_features(
+        &self,
+        _: Request<ImportNodeFeaturesRequest>,
+    ) -> Result<Response<ImportNodeFeaturesResponse>, Status> {
+        Err(Status::unimplemented("agents do not call this"))
+    }
+
     async fn report_inventory(
         &self,
         _: Request<ReportInventoryRequest>,

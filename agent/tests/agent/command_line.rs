@@ -49,3 +49,17 @@ fn mistakes_are_named() {
         assert!(complaint.contains(message), "{arguments}: {complaint}");
     }
 }
+
+#[test]
+fn in_a_container_it_reads_the_hosts_files_and_its_own_proc() {
+    let machine = Machine::small();
+    machine.write("proc/sys/kernel/osrelease", "0.0.0-captured");
+    let (_, json, _) = outcome(&machine, "scan --host-root . -ojson");
+    let (seen, captured) = (serde_json::from_str::<Inventory>(&json).unwrap(), machine.scan());
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    assert_eq!(seen.kernel.unwrap().release, release.trim());
+    assert_eq!((seen.pci, seen.system), (captured.pci, captured.system));
+
+    let (code, _, error) = outcome(&machine, "scan --host-root etc");
+    assert!(code != 0 && error.contains("the host's sys"), "{error}");
+}

@@ -18,7 +18,11 @@ pub fn has_speed(speed: u32) -> impl Fn(&Inventory) -> bool {
 }
 
 fn kinds_when_well() -> Vec<&'static str> {
-    KINDS.iter().copied().filter(|kind| !["health", "cabling", "bmc"].contains(kind)).collect()
+    KINDS
+        .iter()
+        .copied()
+        .filter(|kind| !["health", "cabling", "bmc", "node_features"].contains(kind))
+        .collect()
 }
 
 #[test]

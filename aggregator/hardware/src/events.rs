@@ -44,7 +44,8 @@ pub fn events(old: &Machine, new: &Machine) -> Vec<NodeEvent> {
             NodeEvent { part: part.into(), ..event(section, "changed", description) }
         };
         let mut own = Vec::new();
-        if old.data(section).is_none() && !matches!(section, "probes" | "identity" | "health") {
+        let is_told_whole = matches!(section, "probes" | "identity" | "health" | "node_features");
+        if old.data(section).is_none() && !is_told_whole {
             own.push(changed(format!("{} reported for the first time", spoken(section))));
         } else if old.differs(new, section) {
             if section == "identity" && new.has_booted_since(old) {
@@ -52,7 +53,7 @@ pub fn events(old: &Machine, new: &Machine) -> Vec<NodeEvent> {
             }
             own.extend(of_section(old, new, section).into_iter().map(changed));
             own.extend(of_devices(old, new, section));
-            if own.is_empty() && !matches!(section, "probes" | "identity" | "health" | "cabling") {
+            if own.is_empty() && !is_told_whole && section != "cabling" {
                 own.extend(fields::changes(old, new, section).into_iter().map(changed));
             }
         } else if have_serials_changed && section != "pci" {
@@ -82,6 +83,7 @@ fn of_section(old: &Machine, new: &Machine, section: &str) -> Vec<String> {
         "system" | "cpu" | "memory" | "kernel" | "bmc" => of_properties(old, new, section),
         "modules" => of_modules(old, new),
         "local" => of_feature_files(old, new),
+        "node_features" => of_node_features(old, new),
         "identity" => of_identity(old, new),
         "probes" => of_probes(old, new),
         "health" => of_unknown_checks(old, new),
@@ -148,6 +150,19 @@ fn of_feature_files(old: &Machine, new: &Machine) -> Vec<String> {
         (key, _, None) => format!("feature {key} removed"),
     };
     changed_entries(before, after).map(sentence).collect()
+}
+
+fn of_node_features(old: &Machine, new: &Machine) -> Vec<String> {
+    let [before, after] = [old, new].map(|machine| {
+        let objects = machine.node_features().into_iter().flat_map(|it| &it.objects);
+        objects.map(|it| (format!("{}/{}", it.namespace, it.name), it.version.clone())).collect()
+    });
+    let sentence = |change| match change {
+        (name, Some(_), Some(_)) => format!("NodeFeature {name} changed"),
+        (name, None, Some(_)) => format!("NodeFeature {name} added"),
+        (name, _, None) => format!("NodeFeature {name} removed"),
+    };
+    changed_entries(Some(&before), Some(&after)).map(sentence).collect()
 }
 
 fn of_probes(old: &Machine, new: &Machine) -> Vec<String> {

@@ -115,6 +115,6 @@ impl<'a> Machine<'a> {
     accessors!(
         cpu: Cpu, memory: Memory, pci: Pci, gpu: Gpu, network: Network, storage: Storage, usb: Usb,
         kernel: Kernel, modules: Modules, system: System, local: Local, identity: Identity,
-        probes: Probes, health: Health, cabling: Cabling, bmc: Bmc
+        probes: Probes, health: Health, cabling: Cabling, bmc: Bmc, node_features: NodeFeatures
     );
 }

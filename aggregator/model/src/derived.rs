@@ -18,6 +18,8 @@ use crate::{Invalid, LabelKey, LabelValue, Name, NodeLabels, Quantity, Resources
 pub enum Source {
     BuiltIn,
     FeatureFile,
+    /// A `NodeFeature` object in Kubernetes.
+    NodeFeature,
     /// Holds `OBJECT/RULE`: the object's name, which has no `/`, then the rule's.
     Rule(ArcStr),
     Operator,
@@ -44,6 +46,7 @@ impl fmt::Display for Source {
         match self {
             Self::BuiltIn => f.write_str("built-in"),
             Self::FeatureFile => f.write_str("feature-file"),
+            Self::NodeFeature => f.write_str("node-feature"),
             Self::Rule(names) => write!(f, "rule:{names}"),
             Self::Operator => f.write_str("operator"),
             Self::System => f.write_str("system"),
@@ -58,6 +61,7 @@ impl FromStr for Source {
         match text {
             "built-in" => Ok(Self::BuiltIn),
             "feature-file" => Ok(Self::FeatureFile),
+            "node-feature" => Ok(Self::NodeFeature),
             "operator" => Ok(Self::Operator),
             "system" => Ok(Self::System),
             _ => text

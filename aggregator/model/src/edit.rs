@@ -75,6 +75,7 @@ fn how_to_remove(source: &Source) -> &'static str {
     match source {
         Source::BuiltIn => "give it another value with --overwrite",
         Source::FeatureFile => "take it out of its file in the machine's features.d",
+        Source::NodeFeature => "take it out of its NodeFeature object in Kubernetes",
         Source::Rule(_) | Source::Operator => "change the rule, which `muster why NODE KEY` shows",
         Source::System => "it goes when the node's agent is heard again",
     }

@@ -13,6 +13,7 @@ mod outputs;
 mod preview;
 mod rule_set;
 mod settings;
+mod worker_config;
 
 pub use derive::{derive, derive_without_specs};
 pub use difference::{Difference, Subject};
@@ -24,6 +25,7 @@ pub use language::{
 pub use preview::{Nodes, Preview};
 pub use rule_set::RuleSet;
 pub use settings::LabelSettings;
+pub use worker_config::WorkerConfig;
 
 /// Raised whenever [`derive`] may give another result for the same inputs, so that an upgraded
 /// aggregator rederives the fleet.

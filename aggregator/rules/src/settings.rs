@@ -11,7 +11,8 @@ const PROFILE_NAMESPACE: &str = "profile.node.kubernetes.io";
 pub(crate) const PCI_FIELDS: [&str; 5] =
     ["class", "vendor", "device", "subsystem_vendor", "subsystem_device"];
 pub(crate) const USB_FIELDS: [&str; 4] = ["class", "vendor", "device", "serial"];
-const SOURCES: &str = "all cpu custom gpu kernel local memory network pci storage system usb";
+pub(crate) const SOURCES: &str =
+    "all cpu custom gpu kernel local memory network pci storage system usb";
 const COMMON_CPU_FLAGS: &str = "AVX10 BMI1 BMI2 CLMUL CMOV CX16 ERMS F16C HTT LZCNT MMX MMXEXT NX \
     POPCNT RDRAND RDSEED RDTSCP SGX SGXLC SSE SSE2 SSE3 SSE4 SSE42 SSSE3 TDX_GUEST";
 
@@ -37,6 +38,9 @@ pub struct LabelSettings {
     pub usb_label_fields: Vec<String>,
     /// A pattern that the part of a label's key after the `/` must match; empty for any.
     pub label_whitelist: String,
+    /// The same for NFD's built-in labels and those of feature files alone.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub worker_label_whitelist: String,
     /// Label namespaces to refuse: `example.com`, `*.example.com` or `*`.
     pub deny_label_namespaces: Vec<String>,
     /// Label namespaces to allow although they are denied or under `kubernetes.io`.
@@ -56,6 +60,7 @@ impl Default for LabelSettings {
             usb_classes: words("0e ef fe ff"),
             usb_label_fields: words("class vendor device"),
             label_whitelist: String::new(),
+            worker_label_whitelist: String::new(),
             deny_label_namespaces: Vec::new(),
             extra_label_namespaces: Vec::new(),
         }
@@ -81,13 +86,13 @@ impl LabelSettings {
             fields.iter().try_for_each(|field| one_of(what, field, known))?;
         }
         for class in self.pci_classes.iter().chain(&self.usb_classes) {
-            if class.len() > 4 || !class.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            if !is_device_class(class) {
                 return Err(Invalid::new("device class", class, "use hex digits, such as 03"));
             }
         }
-        Pattern::new(&self.label_whitelist)
-            .map(drop)
-            .map_err(|why| Invalid::new("label whitelist", &self.label_whitelist, why))
+        [&self.label_whitelist, &self.worker_label_whitelist].into_iter().try_for_each(|text| {
+            Pattern::new(text).map(drop).map_err(|why| Invalid::new("label whitelist", text, why))
+        })
     }
 
     pub(crate) fn has_source(&self, name: &str) -> bool {
@@ -97,12 +102,17 @@ impl LabelSettings {
     }
 }
 
+pub(crate) fn is_device_class(prefix: &str) -> bool {
+    prefix.len() <= 4 && prefix.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// Settings, ready to use.
 #[derive(Clone, Debug)]
 pub(crate) struct LabelFilter {
     pub settings: LabelSettings,
     pub is_default: bool,
     whitelist: Option<Pattern>,
+    worker_whitelist: Option<Pattern>,
 }
 
 impl Default for LabelFilter {
@@ -113,12 +123,18 @@ impl Default for LabelFilter {
 
 impl LabelFilter {
     pub fn new(settings: &LabelSettings) -> Self {
-        let whitelist = Some(&settings.label_whitelist).filter(|pattern| !pattern.is_empty());
+        let pattern = |text: &str| Pattern::new(Some(text).filter(|it| !it.is_empty())?).ok();
         Self {
             settings: settings.clone(),
             is_default: *settings == LabelSettings::default(),
-            whitelist: whitelist.and_then(|pattern| Pattern::new(pattern).ok()),
+            whitelist: pattern(&settings.label_whitelist),
+            worker_whitelist: pattern(&settings.worker_label_whitelist),
         }
+    }
+
+    pub fn is_on_worker_whitelist(&self, key: &LabelKey) -> bool {
+        let name = key.split_once('/').map_or(key.as_str(), |(_, name)| name);
+        self.worker_whitelist.as_ref().is_none_or(|whitelist| whitelist.is_match(name))
     }
 
     /// Says why a label may not be published, if so.

@@ -17,13 +17,14 @@ use tonic::transport::Server;
 
 use crate::alarms::Alarms;
 use crate::alerting::{self, Endpoint};
+use crate::kubernetes::{self, Cluster};
 use crate::liveness::Liveness;
 use crate::store::Store;
 use crate::trust::{self, KeyKeeper, OwnCertificate, Trust};
 use crate::upkeep::{drift, holds, janitor, leases, promises, rollout};
 use crate::view::View;
 use crate::writer::Writer;
-use crate::{Config, StartError, api, monitoring, settings, site};
+use crate::{Config, StartError, api, monitoring, own_files, settings, site};
 use muster_fleet::state::SectionCache;
 
 /// How long calls in progress get to finish when the aggregator stops.
@@ -55,6 +56,8 @@ impl Aggregator {
             config.alertmanager.iter().filter(|url| !url.is_empty()).map(|url| Endpoint::new(url));
         let alertmanagers = alertmanagers.collect::<Result<_, _>>().map_err(StartError::Setting)?;
         let own_certificate = OwnCertificate::load(&config).map_err(StartError::Setting)?;
+        let cluster = config.kubernetes.as_ref().map(Cluster::open).transpose();
+        let cluster = cluster.map_err(StartError::Setting)?.map(Arc::new);
         let listen_error = |cause| StartError::Listen { address: config.listen, cause };
         let listener = TcpListener::bind(config.listen).await.map_err(listen_error)?;
         let address = listener.local_addr().map_err(listen_error)?;
@@ -79,6 +82,9 @@ impl Aggregator {
         let stop_writer = writer_token.clone().drop_guard();
         let (writer, writer_thread) =
             Writer::start(store.clone(), view.clone(), sections.clone(), writer_token).await?;
+        if cluster.is_some() && view.read().authority().is_none() {
+            kubernetes::secure(&store, &writer).await?;
+        }
         let is_secured = view.read().authority().is_some();
         if !is_secured {
             config.check_open().map_err(StartError::Setting)?;
@@ -101,7 +107,11 @@ impl Aggregator {
         crate::upkeep::cards::give_missing(&view, &writer).await?;
         let mut background = JoinSet::new();
         liveness.start(&mut background).await?;
-        let alarms = Arc::new(Alarms { liveness: liveness.clone(), withheld_flags });
+        let alarms = Arc::new(Alarms {
+            liveness: liveness.clone(),
+            withheld_flags,
+            held_files: Default::default(),
+        });
         let site_url = alerting::site_url(&config, site_address, is_secured);
         alerting::start(alertmanagers, site_url, view.clone(), alarms.clone(), &mut background);
         let backend = Arc::new(api::Backend {
@@ -114,9 +124,13 @@ impl Aggregator {
             quotas: api::Quotas::default(),
             part_index: Default::default(),
             trust: trust.clone(),
+            cluster: cluster.clone(),
             alarms: alarms.clone(),
             stopping: CancellationToken::new(),
         });
+        if let Some(directory) = &config.apply {
+            own_files::apply(directory, &backend).await?;
+        }
 
         let (routes, health) = api::routes(backend.clone());
         background.spawn(api::report_health(view.clone(), health));
@@ -126,6 +140,9 @@ impl Aggregator {
         background.spawn(holds::run(view.clone(), writer.clone()));
         background.spawn(drift::confirm_losses(view.clone(), writer.clone()));
         background.spawn(async move { keeper.keep_current().await });
+        if let Some(cluster) = cluster {
+            background.spawn(cluster.keep_publishing(view.clone(), writer.clone()));
+        }
         background.spawn(janitor::run(view.clone(), writer, store));
         if let Some(listener) = monitoring {
             let monitor = monitoring::Monitor { view, liveness, alarms, trust: trust.clone() };

@@ -1,6 +1,6 @@
 //! What is wrong with the fleet as a whole.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use muster_fleet::state::{State, alarm_name};
 use muster_proto::v1::Alarm;
@@ -14,6 +14,8 @@ const NODES_NAMED: usize = 100;
 pub struct Alarms {
     pub liveness: Arc<Liveness>,
     pub withheld_flags: Withheld,
+    /// Why `--apply` was held. That is said until the rules next change from this generation.
+    pub held_files: OnceLock<(u64, String)>,
 }
 
 impl Alarms {
@@ -24,7 +26,10 @@ impl Alarms {
             self.liveness.in_mass_silence().then(|| alarm("mass-silence", MASS_SILENCE.into()));
         let withheld =
             self.withheld_flags.alarm(state).map(|message| alarm("withheld-settings", message));
-        of_the_breaker(state).chain(silence).chain(withheld).collect()
+        let files =
+            self.held_files.get().filter(|(generation, _)| *generation == state.rollout.generation);
+        let files = files.map(|(_, message)| alarm("withheld-files", message.clone()));
+        of_the_breaker(state).chain(silence).chain(files).chain(withheld).collect()
     }
 }
 

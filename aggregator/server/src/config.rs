@@ -60,6 +60,14 @@ pub struct Config {
     #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,
 
+    /// In the chart's pod: secure the database, fill in the objects whose names start so, and enrol agents' pods
+    #[arg(long, env = "MUSTER_KUBERNETES", value_name = "NAME")]
+    pub kubernetes: Option<muster_model::Name>,
+
+    /// A directory of rules, and perhaps an nfd-worker.conf, to apply at the start
+    #[arg(long, env = "MUSTER_APPLY", value_name = "DIR")]
+    pub apply: Option<PathBuf>,
+
     /// Further host names or addresses, for the site and the certificate that other clients check
     #[arg(long = "tls-name", env = "MUSTER_TLS_NAMES", value_name = "NAME")]
     #[arg(value_delimiter = ',', value_parser = parse_tls_name)]

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::change::Change;
-use super::entries::{Desired, Map, Subject};
+use super::entries::{Desired, Subject};
+use super::map::Map;
 use super::node::Node;
 
 /// By severity.

@@ -1,6 +1,6 @@
 //! Labels, annotations, taints and resources in one shape, so that one rule serves all four.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
@@ -8,6 +8,7 @@ use muster_model::{ArcStr, Quantity};
 use muster_proto::v1;
 
 use super::conditions;
+use super::map::{Map, Pool};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -30,10 +31,14 @@ impl fmt::Display for Subject {
     }
 }
 
-pub type Map = BTreeMap<ArcStr, ArcStr>;
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entries([Map; 5]);
+
+impl Entries {
+    pub fn share(&mut self, pool: &mut Pool) {
+        self.0.iter_mut().for_each(|map| pool.share(map));
+    }
+}
 
 impl Index<Subject> for Entries {
     type Output = Map;
@@ -66,6 +71,15 @@ pub struct Desired {
     pub entries: Entries,
     /// The taints that rules give, each with whether its rule came from a cluster.
     pub rule_taints: BTreeMap<ArcStr, bool>,
+    /// The key and the version of each `NodeFeature` that Muster has.
+    pub features: Box<[(ArcStr, ArcStr)]>,
+    pub groups: Box<[ArcStr]>,
+}
+
+impl Desired {
+    /// What it is made of.
+    pub const FIELDS: &str =
+        "uid labels annotations taints extended_resources findings node_feature_versions groups";
 }
 
 impl From<v1::Node> for Desired {
@@ -92,30 +106,10 @@ impl From<v1::Node> for Desired {
             uid: node.uid.into(),
             entries: Entries(entries),
             rule_taints,
+            features: (node.node_feature_versions.iter())
+                .map(|(key, it)| (key.into(), it.into()))
+                .collect(),
+            groups: node.groups.iter().map(ArcStr::from).collect(),
         }
-    }
-}
-
-/// Keeps one copy of each text. Most of what a node has, thousands of others have too.
-#[derive(Default)]
-pub struct Pool(HashSet<ArcStr>);
-
-impl Pool {
-    pub fn share(&mut self, entries: &mut Entries) {
-        for map in &mut entries.0 {
-            *map =
-                map.iter().map(|(key, value)| (self.copy_of(key), self.copy_of(value))).collect();
-        }
-    }
-
-    pub fn drop_unused(&mut self) {
-        self.0.retain(|text| ArcStr::strong_count(text) != Some(1));
-    }
-
-    fn copy_of(&mut self, text: &ArcStr) -> ArcStr {
-        self.0.get(text).cloned().unwrap_or_else(|| {
-            self.0.insert(text.clone());
-            text.clone()
-        })
     }
 }

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use muster_model::ArcStr;
 
-use super::entries::{Desired, Pool};
+use super::entries::Desired;
+use super::features::{Features, Import, Sighting};
+use super::map::Pool;
 use super::names;
 use super::node::Node;
 use super::plan::{Consent, Task};
@@ -60,6 +62,13 @@ impl<T> Side<T> {
     }
 }
 
+pub struct NodeNames {
+    /// The Node of each of Muster's nodes that has one.
+    pub nodes: BTreeMap<ArcStr, ArcStr>,
+    /// The other Nodes.
+    pub unknown: BTreeSet<ArcStr>,
+}
+
 struct Deletion {
     name: ArcStr,
     time: Instant,
@@ -69,6 +78,7 @@ struct Deletion {
 pub struct Mirror {
     pub muster: Side<Desired>,
     pub cluster: Side<Node>,
+    pub features: Features,
     /// By the node's uid. A node that is merely absent was not deleted.
     deletions: BTreeMap<ArcStr, Deletion>,
     /// The Nodes whose task may have changed.
@@ -78,7 +88,7 @@ pub struct Mirror {
 
 impl Mirror {
     pub fn is_live(&self) -> bool {
-        self.muster.is_live && self.cluster.is_live
+        self.muster.is_live && self.cluster.is_live && !self.features.is_awaited
     }
 
     pub fn hear_muster(&mut self, event: Event<Desired>, now: Instant) {
@@ -88,7 +98,7 @@ impl Mirror {
                 self.muster.unlisted.remove(&name);
                 self.deletions.remove(&desired.uid);
                 if self.muster.items.get(&name).is_none_or(|known| **known != desired) {
-                    self.pool.share(&mut desired.entries);
+                    desired.entries.share(&mut self.pool);
                     self.muster.items.insert(name.clone(), Arc::new(desired));
                     self.touch(&name);
                 }
@@ -104,6 +114,45 @@ impl Mirror {
             }
             event => self.muster.follow(&event).iter().for_each(|name| self.touch(name)),
         }
+    }
+
+    pub fn hear_features(&mut self, mut sighting: Sighting) {
+        if let Sighting::Put(object) = &mut sighting
+            && self.muster.items.get(&object.node).is_some_and(|desired| desired.has(object))
+        {
+            object.content = None;
+        }
+        let was_live = self.features.is_live;
+        self.changed.extend(self.features.hear(sighting));
+        if self.features.is_live != was_live {
+            self.changed.extend(self.cluster.items.keys().cloned());
+        }
+    }
+
+    /// All that Muster lacks of the `NodeFeature` objects, with no grace for the deleted.
+    pub fn imports(&self, drops_inherited: bool) -> Vec<Import> {
+        self.pairs()
+            .filter_map(|(node, desired)| self.features.lack(node, desired, drops_inherited))
+            .collect()
+    }
+
+    pub fn node_names(&self) -> NodeNames {
+        let mut names = NodeNames {
+            nodes: BTreeMap::new(),
+            unknown: self.cluster.items.keys().cloned().collect(),
+        };
+        for (node, desired) in self.pairs() {
+            names.unknown.remove(node);
+            names.nodes.insert(desired.name.clone(), node.clone());
+        }
+        names
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&ArcStr, &Desired)> {
+        let (nodes, muster) = (&self.cluster.items, &self.muster.items);
+        nodes
+            .keys()
+            .filter_map(move |name| Some((name, &**names::counterpart(name, nodes, muster)?)))
     }
 
     pub fn hear_cluster(&mut self, event: Event<Node>) {
@@ -132,7 +181,7 @@ impl Mirror {
     pub(super) fn settle(&mut self, node: &Node) {
         let Some(known) = self.cluster.items.get(node.name()) else { return };
         let mut settled = node.clone();
-        settled.lost_record.clear();
+        settled.lost_record = Default::default();
         if node.is_older_than(known) {
             let mut known = Node::clone(known);
             known.remember(&settled);
@@ -170,7 +219,7 @@ impl Mirror {
     }
 
     fn store(&mut self, mut node: Node) {
-        self.pool.share(&mut node.entries);
+        node.entries.share(&mut self.pool);
         let name = ArcStr::from(node.name());
         match self.cluster.items.insert(name.clone(), Arc::new(node)) {
             Some(_) => drop(self.changed.insert(name)),

@@ -3,7 +3,9 @@
 mod change;
 mod conditions;
 mod entries;
+mod features;
 mod guard;
+mod map;
 mod mirror;
 mod names;
 mod node;
@@ -17,8 +19,9 @@ mod tests;
 
 pub use change::Change;
 pub use entries::Desired;
+pub use features::{Import, Published, Sighting};
 pub use guard::Limit;
-pub use mirror::{Event, Mirror};
+pub use mirror::{Event, Mirror, NodeNames};
 pub use node::Node;
 pub use patch::Patch;
 pub use plan::{Consent, Plan, Task};

@@ -7,7 +7,8 @@ use muster_model::ArcStr;
 use serde::Deserialize;
 
 use super::conditions::{self, WireCondition};
-use super::entries::{Entries, Map, Subject, amount, taint_slot};
+use super::entries::{Entries, Subject, amount, taint_slot};
+use super::map::Map;
 use super::record;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -40,9 +41,10 @@ impl Node {
     /// Carries over what is needed to repair a deleted record.
     pub fn remember(&mut self, earlier: &Node) {
         if self.metadata.uid == earlier.metadata.uid {
-            let known = earlier.lost_record.iter().chain(&earlier.entries[Subject::Annotation]);
+            let known =
+                earlier.lost_record.iter().chain(earlier.entries[Subject::Annotation].iter());
             let now = &self.entries[Subject::Annotation];
-            let lost = known.filter(|(key, _)| record::is_part(key) && !now.contains_key(*key));
+            let lost = known.filter(|(key, _)| record::is_part(key) && !now.contains_key(key));
             self.lost_record = lost.map(|(key, value)| (key.clone(), value.clone())).collect();
         }
     }
@@ -89,7 +91,7 @@ impl From<Wire> for Node {
         entries[Subject::Resource] = status.extended_resources().collect();
         entries[Subject::Condition] = conditions::on_node(status.conditions);
         let metadata = ObjectMeta { name, uid, resource_version, ..ObjectMeta::default() };
-        Self { metadata, entries, taints, lost_record: Map::new() }
+        Self { metadata, entries, taints, lost_record: Map::default() }
     }
 }
 

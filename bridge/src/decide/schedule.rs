@@ -8,6 +8,7 @@ use muster_model::ArcStr;
 
 use super::change::Change;
 use super::entries::Desired;
+use super::features::Import;
 use super::guard::{Guard, Limit};
 use super::mirror::Mirror;
 use super::node::Node;
@@ -54,6 +55,8 @@ pub struct Schedule {
     pub contested: BTreeMap<ArcStr, (ArcStr, Change)>,
     /// Dormant taints, likewise.
     pub dormant: BTreeMap<ArcStr, (ArcStr, Change)>,
+    /// Whether a group has gained or lost a Node, for the caller to clear.
+    pub has_regrouped: bool,
     policy: Arc<Policy>,
     limit: Limit,
     guard: Guard,
@@ -71,6 +74,7 @@ impl Schedule {
             mirror: Mirror::default(),
             contested: BTreeMap::new(),
             dormant: BTreeMap::new(),
+            has_regrouped: false,
             policy,
             limit,
             guard: Guard::default(),
@@ -126,6 +130,16 @@ impl Schedule {
         self.mirror.changed.insert(name.into());
     }
 
+    /// What [`Self::start`] found that Muster lacks. Each must be given back to [`Self::imported`].
+    pub fn imports(&mut self) -> Vec<Import> {
+        if self.mirror.is_live() { self.mirror.features.start() } else { Vec::new() }
+    }
+
+    pub fn imported(&mut self, node: ArcStr, has_failed: bool, now: Instant) {
+        self.mirror.features.finish(&node, has_failed, now);
+        self.mirror.changed.insert(node);
+    }
+
     /// When [`Self::start`] may have more to give, if nothing else happens.
     pub fn due(&self) -> Option<Instant> {
         let alarm = self.alarms.first().map(|(due, _)| *due);
@@ -177,6 +191,8 @@ impl Schedule {
             self.matched -= usize::from(progress.desired.is_some());
             let Some((task, changes_at)) = self.mirror.task(&name, now) else {
                 self.guard.withdraw(&name);
+                self.mirror.features.assess(&name, None, false, now);
+                self.has_regrouped |= !groups(&progress.desired).is_empty();
                 continue;
             };
             self.alarms.extend(changes_at.map(|due| (due, name.clone())));
@@ -190,9 +206,19 @@ impl Schedule {
 
     fn assess(&mut self, name: &ArcStr, mut task: Task, progress: &mut Progress, now: Instant) {
         if progress.desired != task.desired {
+            self.has_regrouped |= groups(&progress.desired) != groups(&task.desired);
             // The guard admitted another change than this one, but has counted the Node already.
             (progress.streak, progress.rests_until, progress.is_admitted) = (0, None, false);
             progress.desired = task.desired.clone();
+        }
+        // A node that is being withdrawn has no name.
+        let known = task.desired.as_deref().filter(|desired| !desired.name.is_empty());
+        let (waits, due) =
+            self.mirror.features.assess(name, known, self.policy.drop_inherited, now);
+        self.alarms.extend(due.map(|due| (due, name.clone())));
+        if waits {
+            (progress.needs_write, progress.is_queued) = (true, false);
+            return self.guard.withdraw(name);
         }
         let mut plan = task.plan(&self.policy);
         for change in plan.contested.drain(..) {
@@ -227,4 +253,8 @@ impl Schedule {
         }
         progress.is_queued = can_go;
     }
+}
+
+fn groups(desired: &Option<Arc<Desired>>) -> &[ArcStr] {
+    desired.as_ref().map_or(&[], |desired| &desired.groups)
 }

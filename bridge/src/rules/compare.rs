@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use muster_proto::v1::RuleMetadata;
 use serde_json::json;
 
-use super::{API_GROUP, API_VERSION, KIND};
+use crate::nfd::{API_GROUP, API_VERSION, Kind};
 
 const CLUSTER_LABEL: &str = "muster/from-cluster";
 const DEFINITION_LABEL: &str = "muster/from-crd";
@@ -19,6 +19,7 @@ pub struct Source {
 }
 
 pub struct Snapshot {
+    pub kind: Kind,
     pub source: Source,
     pub objects: Vec<DynamicObject>,
 }
@@ -43,7 +44,7 @@ impl Snapshot {
     pub fn has_deleted(&self, stored: &RuleMetadata) -> bool {
         self.origin(stored) == Origin::ThisCluster
             && stored.labels.get(DEFINITION_LABEL) == Some(&self.source.definition)
-            && !self.objects.iter().any(|object| object.name_any() == stored.name)
+            && !self.objects.iter().any(|object| name_in_muster(object) == stored.name)
     }
 
     /// What Muster is to store for `object`.
@@ -51,23 +52,30 @@ impl Snapshot {
         let mut labels = object.labels().clone();
         labels.insert(CLUSTER_LABEL.into(), self.source.cluster.clone());
         labels.insert(DEFINITION_LABEL.into(), self.source.definition.clone());
-        manifest(object, &labels, &BTreeMap::new())
+        manifest(self.kind, object, &labels, &BTreeMap::new())
     }
+}
+
+/// Muster has no namespaces, and a group has one.
+pub fn name_in_muster(object: &DynamicObject) -> String {
+    let name = object.name_any();
+    object.namespace().map_or(name.clone(), |namespace| format!("{name}.{namespace}"))
 }
 
 /// The rules of `object`, under other metadata.
 pub fn manifest(
+    kind: Kind,
     object: &DynamicObject,
     labels: &BTreeMap<String, String>,
     annotations: &BTreeMap<String, String>,
 ) -> String {
     let manifest = json!({
         "apiVersion": format!("{API_GROUP}/{API_VERSION}"),
-        "kind": KIND,
+        "kind": kind.name,
         "metadata": {
-            "name": object.name_any(), "labels": labels, "annotations": annotations,
-            // This tells Muster that the rule is from a cluster.
-            "resourceVersion": object.resource_version(),
+            "name": name_in_muster(object), "labels": labels, "annotations": annotations,
+            // This tells Muster that the rule is from a cluster. Unlike the version, it outlasts a new status.
+            "resourceVersion": object.uid(),
         },
         "spec": object.data.get("spec"),
     });
@@ -82,7 +90,7 @@ mod tests {
     fn only_a_rule_that_left_this_very_list_counts_as_deleted() {
         let objects = serde_json::from_value(json!([{"metadata": {"name": "kept"}}])).unwrap();
         let source = Source { cluster: "here".into(), definition: "new".into() };
-        let snapshot = Snapshot { source, objects };
+        let snapshot = Snapshot { kind: crate::nfd::RULES, source, objects };
         let stored = |name: &str, uids: &[&str]| {
             let labels = [CLUSTER_LABEL, DEFINITION_LABEL].into_iter().zip(uids);
             let labels = labels.map(|(key, uid)| (key.to_string(), uid.to_string())).collect();

@@ -1,12 +1,11 @@
-//! Brings Muster's rules in step with one list of the cluster's.
+//! Brings Muster's rules, or its groups, in step with one list of the cluster's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kube::ResourceExt;
 use muster_proto::v1::{RuleFile, RuleMetadata};
 use tonic::Status;
 
-use super::compare::{Origin, Snapshot};
+use super::compare::{Origin, Snapshot, name_in_muster};
 use super::session::Session;
 
 /// A rule as both sides last had it. While neither changes, it is not sent again.
@@ -17,21 +16,27 @@ struct Compared {
 }
 
 #[derive(Default)]
-pub struct Importer {
+pub struct Comparison {
     compared: BTreeMap<String, Compared>,
 }
 
-impl Importer {
+impl Comparison {
+    /// Whether Muster had this object as it was last listed.
+    pub fn is_stored(&self, name: &str) -> bool {
+        self.compared.get(name).is_some_and(|it| it.problem.is_none())
+    }
+
     /// Returns a line for each object that is not imported.
     pub async fn import(
         &mut self,
         snapshot: &Snapshot,
         session: &mut Session<'_>,
     ) -> Result<Vec<String>, Status> {
-        let stored = session.stored().await?;
+        let (kind, noun) = (snapshot.kind, snapshot.kind.noun);
+        let stored = session.stored(kind).await?;
         let (mut compared, mut files) = (BTreeMap::new(), Vec::new());
         for object in &snapshot.objects {
-            let (name, manifest) = (object.name_any(), snapshot.manifest(object));
+            let (name, manifest) = (name_in_muster(object), snapshot.manifest(object));
             let etag = etag(&stored, &name);
             let known =
                 self.compared.get(&name).filter(|it| it.manifest == manifest && it.etag == etag);
@@ -39,10 +44,10 @@ impl Importer {
             {
                 (Some(known), _) => known.problem.clone(),
                 (_, Some((rule, Origin::Muster | Origin::AnotherCluster)))
-                    if !session.is_same(object, rule).await? =>
+                    if !session.is_same(kind, object, rule).await? =>
                 {
                     Some(format!(
-                        "Muster has another rule of that name; to replace it, run `muster delete rule {name}`"
+                        "Muster has another {noun} of that name; to replace it, run `muster delete {noun} {name}`"
                     ))
                 }
                 // Taking it over would start a fight with that cluster's bridge.
@@ -57,16 +62,16 @@ impl Importer {
         let sent: BTreeSet<_> = files.iter().map(|file| file.name.clone()).collect();
         let mut refusals = session.apply(files).await?;
         let held_deletions =
-            session.delete(stored.values().filter(|rule| snapshot.has_deleted(rule))).await?;
+            session.delete(kind, stored.values().filter(|rule| snapshot.has_deleted(rule))).await?;
 
         // The others keep the etags that they were compared at, so that a change made meanwhile shows.
-        let stored = if session.has_written() { session.stored().await? } else { stored };
+        let stored = if session.has_written() { session.stored(kind).await? } else { stored };
         for (name, rule) in compared.iter_mut().filter(|(name, _)| sent.contains(*name)) {
             (rule.etag, rule.problem) = (etag(&stored, name), refusals.remove(name));
         }
         self.compared = compared;
         let problems = self.compared.iter().filter_map(|(name, rule)| {
-            Some(format!("rule/{name} is not imported: {}", rule.problem.as_ref()?))
+            Some(format!("{noun}/{name} is not imported: {}", rule.problem.as_ref()?))
         });
         Ok(problems.chain(held_deletions).collect())
     }

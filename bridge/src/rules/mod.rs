@@ -1,146 +1,165 @@
-//! `--import-rules`: the cluster's NodeFeatureRule objects become Muster's rules.
+//! `--import-rules`: the cluster's rules and groups become Muster's, and each group gets its status.
 
 mod compare;
+mod groups;
 mod import;
 mod session;
+mod watch;
 
-use std::convert::Infallible;
 use std::io::Write;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use futures_util::{FutureExt, StreamExt};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, ResourceExt};
+use anyhow::{Result, anyhow, bail, ensure};
+use kube::api::{DynamicObject, ListParams};
+use kube::{Client, ResourceExt};
 use muster_client::cause_of;
 use muster_model::text::printable;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::Status;
-use tracing::{info, warn};
 
-use crate::backoff::pause;
-use crate::cluster::{Cluster, REQUEST_TIME, explain, watch_config};
-use crate::metrics::Metrics;
+use crate::cluster::{Cluster, REQUEST_TIME, explain};
+use crate::decide::NodeNames;
 use crate::muster::{Aggregators, within};
-use compare::{Snapshot, Source};
-use import::Importer;
+use crate::nfd::{GROUPS, Kind, RULES, has_code, namespaces};
+use compare::{Snapshot, Source, name_in_muster};
+use import::Comparison;
 use session::{Mode, Session};
+pub use watch::{Members, keep_importing};
 
-const KIND: &str = "NodeFeatureRule";
-const API_GROUP: &str = "nfd.k8s-sigs.io";
-const API_VERSION: &str = "v1alpha1";
-const DEFINITION: &str = "nodefeaturerules.nfd.k8s-sigs.io";
-/// Rules that are changed in Muster are found only by looking.
-const LOOK_PERIOD: Duration = Duration::from_secs(30);
-/// Objects that are applied together may depend on each other, so they are imported together.
-const LULL: Duration = Duration::from_millis(300);
 /// A rollout to 100,000 nodes takes under a minute.
 const LONGEST_ROLLOUT: Duration = Duration::from_secs(600);
 
-pub async fn import_once(aggregators: &Aggregators, cluster: &Cluster, mode: Mode) -> Result<()> {
-    let snapshot = read(&cluster.client).await?;
-    let mut session = Session::open(aggregators, mode).await.map_err(failure)?;
-    let problems = Importer::default().import(&snapshot, &mut session).await;
-    for line in &session.changes {
-        let _ = writeln!(std::io::stdout(), "{}", printable(line));
-    }
-    let problems = problems.map_err(failure)?;
-    for line in session.warnings.iter().chain(&problems) {
-        note!("warning: {}", printable(line));
-    }
-    // The Nodes are written next, and only once.
-    within(LONGEST_ROLLOUT, session.await_rollout()).await.map_err(|status| {
-        anyhow!("the rules are stored, but their rollout is not done: {}", cause_of(&status))
-    })?;
-    if mode != Mode::DryRun && !problems.is_empty() {
-        bail!("some rules were not imported");
-    }
-    Ok(())
-}
-
-/// The watch only says when to look. Each look is a consistent list, so half of one deletes nothing.
-pub async fn keep_importing(
+pub struct Importer {
     aggregators: Aggregators,
-    cluster: Cluster,
-    metrics: Arc<Metrics>,
-) -> Result<Infallible> {
-    let mut news = watcher(objects(&cluster.client), watch_config()).default_backoff().boxed();
-    let mut importer = Importer::default();
-    let (mut known_problems, mut failures) = (Vec::new(), 0);
-    loop {
-        let (problems, wait) = match look(&mut importer, &aggregators, &cluster).await {
-            Ok(problems) => {
-                failures = 0;
-                (problems, LOOK_PERIOD)
-            }
-            Err(error) => {
-                failures += 1;
-                (vec![format!("{error:#}")], pause(failures))
-            }
-        };
-        for problem in problems.iter().filter(|problem| !known_problems.contains(*problem)) {
-            warn!("{}", printable(problem));
-        }
-        metrics.import_problems.set(problems.len() as i64);
-        known_problems = problems;
-        if timeout(wait, news.next()).await.is_ok() {
-            sleep(LULL).await;
-            while news.next().now_or_never().flatten().is_some() {}
-        }
-    }
+    client: Client,
+    mode: Mode,
+    rules: Comparison,
+    groups: Comparison,
+    /// The groups that Muster has as they were last listed.
+    stored_groups: Vec<DynamicObject>,
 }
 
-/// Imports, and logs what it changed even if it then fails. Returns the problems.
-async fn look(
-    importer: &mut Importer,
-    aggregators: &Aggregators,
-    cluster: &Cluster,
-) -> Result<Vec<String>> {
-    let snapshot = read(&cluster.client).await?;
-    let mut session = Session::open(aggregators, Mode::Guarded).await.map_err(failure)?;
-    let problems = importer.import(&snapshot, &mut session).await;
-    session.changes.iter().for_each(|line| info!("{}", printable(line)));
-    session.warnings.iter().for_each(|line| warn!("{}", printable(line)));
-    problems.map_err(failure)
+/// What an import has to say, even if it then fails.
+#[derive(Default)]
+struct Said {
+    changes: Vec<String>,
+    warnings: Vec<String>,
+    problems: Vec<String>,
+}
+
+impl Importer {
+    pub fn new(aggregators: Aggregators, cluster: Cluster, mode: Mode) -> Self {
+        let (rules, groups, stored_groups) = Default::default();
+        Self { aggregators, client: cluster.client, mode, rules, groups, stored_groups }
+    }
+
+    pub async fn import_once(&mut self) -> Result<()> {
+        let mut said = Said::default();
+        let outcome = self.import(&mut said).await;
+        for line in &said.changes {
+            let _ = writeln!(std::io::stdout(), "{}", printable(line));
+        }
+        for line in said.warnings.iter().chain(&said.problems) {
+            note!("warning: {}", printable(line));
+        }
+        outcome?;
+        ensure!(
+            self.mode == Mode::DryRun || said.problems.is_empty(),
+            "some rules were not imported"
+        );
+        Ok(())
+    }
+
+    pub async fn fill_groups_once(&self, names: &NodeNames) -> Result<()> {
+        if self.mode == Mode::DryRun || self.stored_groups.is_empty() {
+            return Ok(());
+        }
+        let problems = self.fill_groups(names).await?;
+        ensure!(problems.is_empty(), problems.join("; "));
+        Ok(())
+    }
+
+    /// Returns once the nodes follow what it has stored.
+    async fn import(&mut self, said: &mut Said) -> Result<()> {
+        self.stored_groups.clear();
+        let unread = |cause| {
+            anyhow!("cannot read the cluster's rules, so Muster's stay as they are: {cause}")
+        };
+        let Some(rules) = read(&self.client, RULES).await.map_err(unread)? else {
+            bail!(unread(format!(
+                "it has no {} kind; apply deploy/kubernetes/crd/nodefeaturerule.yaml",
+                RULES.name
+            )));
+        };
+        let groups = read(&self.client, GROUPS).await.unwrap_or_else(|cause| {
+            said.warnings.push(format!("cannot read the cluster's groups: {cause}"));
+            None
+        });
+        let mut session = Session::open(&self.aggregators, self.mode).await.map_err(failure)?;
+        let import = async {
+            said.problems = self.rules.import(&rules, &mut session).await?;
+            if let Some(mut groups) = groups {
+                said.problems.extend(self.groups.import(&groups, &mut session).await?);
+                groups.objects.retain(|group| self.groups.is_stored(&name_in_muster(group)));
+                self.stored_groups = groups.objects;
+            }
+            Ok(())
+        };
+        let outcome = import.await;
+        said.changes.append(&mut session.changes);
+        said.warnings.append(&mut session.warnings);
+        outcome.map_err(failure)?;
+        if session.has_written() {
+            within(LONGEST_ROLLOUT, session.await_rollout()).await.map_err(|status| {
+                anyhow!(
+                    "the rules are stored, but their rollout is not done: {}",
+                    cause_of(&status)
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Returns a line for each group whose status cannot be written.
+    async fn fill_groups(&self, names: &NodeNames) -> Result<Vec<String>> {
+        let members = async {
+            let session = Session::open(&self.aggregators, self.mode).await?;
+            // In the middle of one, a new group has only some of its nodes.
+            session.await_rollout().await?;
+            session.members().await
+        };
+        let members = within(LONGEST_ROLLOUT, members).await;
+        let members = members
+            .map_err(|status| anyhow!("cannot list the groups' nodes: {}", cause_of(&status)))?;
+        let mut problems = Vec::new();
+        for group in &self.stored_groups {
+            let name = name_in_muster(group);
+            if let Some(status) =
+                groups::new_status(group, members.get(&name).map_or(&[], Vec::as_slice), names)
+                && let Err(cause) = groups::write_status(&self.client, group, status).await
+            {
+                problems.push(format!("cannot write the status of group/{name}: {cause}"));
+            }
+        }
+        Ok(problems)
+    }
 }
 
 fn failure(status: Status) -> anyhow::Error {
     anyhow!("cannot import rules into Muster: {}", cause_of(&status))
 }
 
-async fn read(client: &Client) -> Result<Snapshot> {
+/// None if the cluster has no such kind.
+async fn read(client: &Client, kind: Kind) -> Result<Option<Snapshot>, String> {
     let read = async {
-        let objects = objects(client).list(&ListParams::default()).await?.items;
-        // Read after the list: deleting the definition deletes its objects, which withdraws nothing.
-        let definition = api(client, "apiextensions.k8s.io", "v1", "CustomResourceDefinition");
-        let definition = definition.get_metadata(DEFINITION).await?;
-        let cluster = api(client, "", "v1", "Namespace").get_metadata("kube-system").await?;
-        let source = Source {
-            cluster: cluster.uid().unwrap_or_default(),
-            definition: definition.uid().unwrap_or_default(),
-        };
-        let is_being_deleted = definition.metadata.deletion_timestamp.is_some();
-        Ok((!is_being_deleted).then_some(Snapshot { source, objects }))
+        let objects = kind.objects(client).list(&ListParams::default()).await?.items;
+        let Some(definition) = kind.definition(client).await? else { return Ok(None) };
+        let cluster =
+            namespaces(client).get_metadata("kube-system").await?.uid().unwrap_or_default();
+        Ok(Some(Snapshot { kind, source: Source { cluster, definition }, objects }))
     };
-    let missing =
-        format!("it has no {KIND} kind; apply deploy/kubernetes/crd/nodefeaturerule.yaml");
-    let cause = match timeout(REQUEST_TIME, read).await {
-        Ok(Ok(Some(snapshot))) => return Ok(snapshot),
-        Ok(Ok(None)) => missing,
-        Ok(Err(kube::Error::Api(status))) if status.code == 404 => missing,
-        Ok(Err(error)) => explain(&error),
-        Err(_) => "there is no answer".into(),
-    };
-    Err(anyhow!("cannot read the cluster's rules, so Muster's stay as they are: {cause}"))
-}
-
-fn objects(client: &Client) -> Api<DynamicObject> {
-    api(client, API_GROUP, API_VERSION, KIND)
-}
-
-fn api(client: &Client, group: &str, version: &str, kind: &str) -> Api<DynamicObject> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    Api::all_with(client.clone(), &resource)
+    match timeout(REQUEST_TIME, read).await.map_err(|_| "there is no answer")? {
+        Err(error) if has_code(&error, 404) => Ok(None),
+        snapshot => snapshot.map_err(|error| explain(&error)),
+    }
 }

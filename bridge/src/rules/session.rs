@@ -6,16 +6,16 @@ use std::time::Duration;
 use kube::api::DynamicObject;
 use muster_client::connection::Connection;
 use muster_proto::v1::{
-    ApplyRulesRequest, DeleteRulesRequest, GetRolloutRequest, ListRulesRequest, RuleChange,
-    RuleChangeOptions, RuleFile, RuleMetadata, RuleReference,
+    ApplyRulesRequest, DeleteRulesRequest, GetRolloutRequest, ListNodesRequest, ListRulesRequest,
+    RuleChange, RuleChangeOptions, RuleFile, RuleMetadata, RuleReference,
 };
 use tokio::time::sleep;
 use tonic::{Code, Status};
 
-use super::KIND;
 use super::compare::manifest;
 use crate::SyncOptions;
-use crate::muster::Aggregators;
+use crate::muster::{Aggregators, mask};
+use crate::nfd::{GROUPS, Kind, RULES};
 use crate::report::few;
 
 const ROLLOUT_POLL: Duration = Duration::from_millis(100);
@@ -60,9 +60,9 @@ impl<'a> Session<'a> {
         self.revision > 0
     }
 
-    pub async fn stored(&self) -> Result<BTreeMap<String, RuleMetadata>, Status> {
+    pub async fn stored(&self, kind: Kind) -> Result<BTreeMap<String, RuleMetadata>, Status> {
         let mut request = ListRulesRequest {
-            kind: KIND.into(),
+            kind: kind.name.into(),
             min_revision: self.revision,
             ..Default::default()
         };
@@ -82,12 +82,13 @@ impl<'a> Session<'a> {
     /// Only Muster knows which spellings mean the same.
     pub async fn is_same(
         &self,
+        kind: Kind,
         object: &DynamicObject,
         stored: &RuleMetadata,
     ) -> Result<bool, Status> {
         let file = RuleFile {
             name: stored.name.clone(),
-            text: manifest(object, &stored.labels, &stored.annotations),
+            text: manifest(kind, object, &stored.labels, &stored.annotations),
         };
         let answer = self.send(vec![file], true).await?;
         Ok(answer.is_ok_and(|change| change.rules.iter().all(|rule| rule.action == "unchanged")))
@@ -153,11 +154,12 @@ impl<'a> Session<'a> {
     /// Returns why they stay, if the guard holds that.
     pub async fn delete(
         &mut self,
+        kind: Kind,
         rules: impl Iterator<Item = &RuleMetadata>,
     ) -> Result<Option<String>, Status> {
         let reference = |rule: &RuleMetadata| RuleReference {
             name: rule.name.clone(),
-            kind: KIND.into(),
+            kind: kind.name.into(),
             etag: rule.resource_version.clone(),
         };
         let rules: Vec<_> = rules.map(reference).collect();
@@ -173,7 +175,8 @@ impl<'a> Session<'a> {
         let change = match send(self.mode == Mode::DryRun).await {
             Err(status) if status.code() == Code::FailedPrecondition => {
                 let hold = hold(&send(true).await?).ok_or(status)?;
-                let names: Vec<_> = rules.iter().map(|it| format!("rule/{}", it.name)).collect();
+                let names: Vec<_> =
+                    rules.iter().map(|it| format!("{}/{}", kind.noun, it.name)).collect();
                 return Ok(Some(format!("{} is not deleted: {hold}", few(&names))));
             }
             change => change?,
@@ -182,22 +185,42 @@ impl<'a> Session<'a> {
         Ok(None)
     }
 
-    /// Waits until the nodes' labels follow its writes.
+    /// Waits until the nodes follow the rules, its own writes included.
     pub async fn await_rollout(&self) -> Result<(), Status> {
         let request = GetRolloutRequest { min_revision: self.revision };
-        while self.has_written()
-            && !self.aggregators.call(self.connection.rules().get_rollout(request)).await?.done
-        {
+        while !self.aggregators.call(self.connection.rules().get_rollout(request)).await?.done {
             sleep(ROLLOUT_POLL).await;
         }
         Ok(())
     }
 
+    /// The names of the nodes in each group.
+    pub async fn members(&self) -> Result<BTreeMap<String, Vec<String>>, Status> {
+        let (read_mask, min_revision) = (mask("groups"), self.revision);
+        let mut request = ListNodesRequest { read_mask, min_revision, ..Default::default() };
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        loop {
+            let page =
+                self.aggregators.call(self.connection.nodes().list_nodes(request.clone())).await?;
+            for node in page.nodes {
+                node.groups
+                    .into_iter()
+                    .for_each(|group| members.entry(group).or_default().push(node.name.clone()));
+            }
+            if page.next_page_token.is_empty() {
+                return Ok(members);
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
     fn note(&mut self, change: RuleChange) {
         let suffix = if self.mode == Mode::DryRun { " (dry run)" } else { "" };
         let changed = change.rules.iter().filter(|rule| rule.action != "unchanged");
-        self.changes
-            .extend(changed.map(|rule| format!("rule/{} {}{suffix}", rule.name, rule.action)));
+        self.changes.extend(changed.map(|rule| {
+            let kind = if rule.kind == GROUPS.name { GROUPS } else { RULES };
+            format!("{}/{} {}{suffix}", kind.noun, rule.name, rule.action)
+        }));
         if self.mode == Mode::DryRun {
             self.warnings.extend(hold(&change));
             let differences = change.preview.unwrap_or_default().differences;

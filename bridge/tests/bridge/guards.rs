@@ -3,13 +3,8 @@
 use serde_json::json;
 
 use crate::harness::{Background, Up, eventually, run};
-use crate::kubernetes::{Kubernetes, control_plane, empty_control_plane};
+use crate::kubernetes::{control_plane, empty_control_plane};
 use crate::site::{Site, rule, taints};
-
-fn define_rules(kubernetes: &Kubernetes) {
-    kubernetes.kubectl("apply -f deploy/kubernetes/crd", "").ok();
-    kubernetes.kubectl("wait --for condition=established -f deploy/kubernetes/crd", "").ok();
-}
 
 #[test]
 fn changed_values_and_lowered_amounts_are_held() {
@@ -38,7 +33,7 @@ fn changed_values_and_lowered_amounts_are_held() {
 fn imported_rules_pass_musters_guard() {
     let Some((kubernetes, _programs)) = empty_control_plane("guard") else { return };
     let site = Site::new(&kubernetes, "guard", 3);
-    define_rules(&kubernetes);
+    kubernetes.define_kinds();
     let apply = |name: &str, key: &str| {
         kubernetes.kubectl("apply -f -", &rule(name, json!({"labels": {key: "true"}}))).ok();
     };
@@ -67,7 +62,7 @@ fn imported_rules_pass_musters_guard() {
 fn taints_that_nfd_ignored_stay_dormant_until_they_are_enabled() {
     let Some((kubernetes, _programs)) = empty_control_plane("dormant") else { return };
     let site = Site::new(&kubernetes, "dormant", 1);
-    define_rules(&kubernetes);
+    kubernetes.define_kinds();
     let tainting = |name: &str| {
         rule(name, json!({"taints": [{"key": format!("x.io/{name}"), "effect": "NoExecute"}]}))
     };

@@ -2,9 +2,11 @@
 //! use a real control plane, and skip if its programs are not on PATH.
 #![allow(clippy::unwrap_used)]
 
+mod chart;
 mod conditions;
 mod fake;
 mod faults;
+mod features;
 mod guards;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../cli/tests/e2e/harness/mod.rs"]

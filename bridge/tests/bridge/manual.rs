@@ -22,8 +22,7 @@ fn furnish(kubernetes: &Kubernetes) {
     kubernetes.add_node("kube04", &by_nfd);
     kubectl("create namespace node-feature-discovery");
     kubectl("-n node-feature-discovery create deployment nfd-master --image none");
-    kubectl("apply -f deploy/kubernetes/crd");
-    kubectl("wait --for condition=established -f deploy/kubernetes/crd");
+    kubernetes.define_kinds();
     kubernetes.kubectl("apply -f -", &rule("vendor", json!({"labels": {"vendor": "true"}}))).ok();
     kubectl(r#"run web --image none --overrides '{"spec": {"nodeSelector": {"size": "Huge"}}}'"#);
 }

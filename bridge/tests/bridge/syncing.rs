@@ -161,7 +161,7 @@ fn the_manifests_are_valid_and_grant_little() {
     let apply = "apply --dry-run=server --warnings-as-errors -f deploy/kubernetes/deployment.yaml";
     kubernetes.kubectl(apply, "").ok();
     for action in
-        ["delete nodes", "create nodes", "list pods", "list secrets", "get namespace/default"]
+        ["delete nodes", "create nodes", "list pods", "list secrets", "patch namespace/default"]
     {
         let question = format!("auth can-i {action} --as system:serviceaccount:muster:muster-kube");
         assert_eq!(kubernetes.kubectl(&question, "").stdout, "no\n", "{action}");

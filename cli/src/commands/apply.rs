@@ -19,6 +19,7 @@ Examples:
   muster apply -f deploy/rules/nic-speed.yaml --dry-run
   muster apply -f rules/ --reason 'new GPU pool'
   muster apply -f racks.csv
+  muster apply -f nfd-worker.conf
   muster apply -f fleet/ -R --source fleet --prune
   muster apply -f deployment.yaml
 

@@ -7,7 +7,7 @@ use muster_proto::v1::{
     ApplyRulesRequest, BatchBindRequest, ChangedNode, ChangedRule, GetRuleRequest,
     RuleChangeOptions, ValueChange,
 };
-use muster_rules::{Kind, LabelSettings, RuleObject};
+use muster_rules::{Kind, LabelSettings, RuleObject, WorkerConfig};
 use serde_json::Value;
 
 use super::apply::Wanted;
@@ -81,7 +81,11 @@ fn compare_stored(client: &Client, request: ApplyRulesRequest) -> Result<bool> {
     if let more @ 1.. = changed as usize - listed {
         outln!("and {} more", units::count(more, "node"));
     }
-    let differs = changed > 0 || !rules.is_empty();
+    for setting in &change.settings {
+        let values = change::setting_change(setting.old_value(), setting.new_value());
+        outln!("setting/{} {}", setting.key, printable(&values));
+    }
+    let differs = changed > 0 || !rules.is_empty() || !change.settings.is_empty();
     if let Some(preview) = change.preview.filter(|_| differs) {
         change::effects(&preview, usize::MAX)
             .iter()
@@ -101,7 +105,16 @@ fn proposed_objects(request: &ApplyRulesRequest) -> Vec<Value> {
         &Vec::from_iter(objects.filter(Kind::is_meant_by)),
         &LabelSettings::default(),
     );
-    loaded.into_iter().flatten().flat_map(|it| serde_json::from_str(it.object.manifest())).collect()
+    let configs =
+        documents.iter().map(|document| document.root()).filter(WorkerConfig::is_meant_by);
+    let custom = configs
+        .filter_map(|root| WorkerConfig::read(&root, &mut LabelSettings::default()).ok()?.rules);
+    loaded
+        .into_iter()
+        .flatten()
+        .chain(custom)
+        .flat_map(|it| serde_json::from_str(it.object.manifest()))
+        .collect()
 }
 
 fn print_rule(client: &Client, rule: &ChangedRule, proposed: &[Value]) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::client::{Client, refusal, request_id};
 use crate::console;
 use crate::flags::Write;
 use crate::output::Table;
-use crate::resources::rule::change::{await_rollout, show_effects};
+use crate::resources::rule::change::{await_rollout, setting_change, show_effects};
 
 /// Show or change the settings that act on the whole fleet
 #[derive(clap::Args)]
@@ -66,11 +66,10 @@ impl Args {
             }
             answer => answer.inspect(|answer| answer.losses.iter().for_each(console::warn))?,
         };
-        let changes = answer.changes.iter().map(|change| {
-            let [old, new] = [&change.old_value, &change.new_value]
-                .map(|value| if value.is_empty() { "<none>" } else { value });
-            ("setting", &*change.name, format!("{old} -> {new}"))
-        });
+        let changes = answer
+            .changes
+            .iter()
+            .map(|it| ("setting", &*it.name, setting_change(&it.old_value, &it.new_value)));
         self.write.report(&answer, changes)?;
         if answer.changes.is_empty() {
             console::note("The settings are like that already.");

@@ -24,6 +24,7 @@ mod hardware;
 mod health;
 mod listing;
 mod main_job;
+mod nfd_files;
 mod pasting;
 mod placement;
 mod rules;

@@ -6,6 +6,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
 use muster_model::text::quoted;
+use muster_proto::v1::agent_service_client::AgentServiceClient;
 use muster_proto::v1::hardware_service_client::HardwareServiceClient;
 use muster_proto::v1::health_service_client::HealthServiceClient;
 use muster_proto::v1::node_service_client::NodeServiceClient;
@@ -29,7 +30,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(3);
 const PING_TIME: Duration = Duration::from_secs(5);
 pub const LARGEST_ANSWER: usize = 256 << 20;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "connection-options")]
 #[command(next_help_heading = "Connection")]
 pub struct Options {
@@ -63,6 +64,11 @@ impl Options {
         let text = env::var_os("MUSTER_TOKEN").filter(|text| !text.is_empty());
         let token = text.map(|text| text.to_string_lossy().parse()).transpose();
         token.context("cannot use the token from MUSTER_TOKEN")
+    }
+
+    /// Whether a later call of [`Self::servers`] may find another token.
+    pub fn has_token_file(&self) -> bool {
+        self.token_file.as_ref().is_some_and(|path| path != "-" && path.is_file())
     }
 
     pub fn servers(&self) -> Result<Vec<Server>> {
@@ -184,6 +190,10 @@ impl Connection {
 
     pub fn hardware(&self) -> HardwareServiceClient<Channel> {
         HardwareServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
+    }
+
+    pub fn agents(&self) -> AgentServiceClient<Channel> {
+        AgentServiceClient::new(self.0.clone()).max_decoding_message_size(LARGEST_ANSWER)
     }
 
     pub fn nodes(&self) -> NodeServiceClient<Channel> {

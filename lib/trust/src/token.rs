@@ -9,6 +9,8 @@ use std::str::FromStr;
 
 use hex::FromHex;
 use ring::digest::{SHA256, digest};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 const LARGEST_FILE: u64 = 4096;
 
@@ -23,6 +25,10 @@ impl CaPin {
         let mut pin = [0; 32];
         pin.copy_from_slice(digest(&SHA256, certificate).as_ref());
         Self(pin)
+    }
+
+    pub fn of_pem(text: &[u8]) -> Option<Self> {
+        CertificateDer::from_pem_slice(text).ok().map(|certificate| Self::of(&certificate))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_model::text::{did_you_mean, quoted};
 use muster_model::{ArcStr, Name};
 use muster_proto::v1::ChangedRule;
-use muster_rules::{RuleObject, RuleSet};
+use muster_rules::{LabelSettings, RuleObject, RuleSet};
 
 use crate::Draft;
 use crate::error::{Error, Result};
@@ -77,12 +77,17 @@ impl RuleEdit {
     }
 }
 
-/// The rules as they would be after `edits`.
-pub fn edited_set(edits: &[RuleEdit], state: &State) -> Result<RuleSet> {
+/// The rules as they would be after `edits`, and with any new `settings`.
+pub fn edited_set(
+    edits: &[RuleEdit],
+    settings: Option<&LabelSettings>,
+    state: &State,
+) -> Result<RuleSet> {
     let stored = state.rules.iter().map(|(key, rule)| (key.clone(), Some(rule.object.clone())));
     let mut objects: BTreeMap<_, _> = stored.collect();
     objects.extend(edits.iter().map(|edit| (edit.key(), edit.object.clone())));
-    let set = RuleSet::new(objects.into_values().flatten(), &state.rollout.settings);
+    let set =
+        RuleSet::new(objects.into_values().flatten(), settings.unwrap_or(&state.rollout.settings));
     let sum = |size: fn(&RuleObject) -> usize| set.objects().iter().map(|o| size(o)).sum::<usize>();
     for (total, limit, what) in [
         (sum(|_| 1), MOST_OBJECTS, "objects"),
@@ -114,8 +119,14 @@ pub fn pruned(edits: &[RuleEdit], source: &Name, state: &State) -> Vec<RuleEdit>
 }
 
 /// Stores the edits that change something, and starts their rollout.
-pub fn commit(edits: &[RuleEdit], source: Option<&Name>, reason: &str, draft: &mut Draft<'_>) {
-    let mut has_changed = false;
+pub fn commit(
+    edits: &[RuleEdit],
+    settings: Option<&LabelSettings>,
+    source: Option<&Name>,
+    reason: &str,
+    draft: &mut Draft<'_>,
+) {
+    let mut has_changed = settings.is_some();
     for edit in edits {
         let key = edit.key();
         let old = draft.state().rules.get(&key).cloned();
@@ -149,7 +160,9 @@ pub fn commit(edits: &[RuleEdit], source: Option<&Name>, reason: &str, draft: &m
     }
     if has_changed {
         forget_oldest_deleted(draft);
-        draft.start_rollout((*draft.state().rollout).clone());
+        let mut rollout = (*draft.state().rollout).clone();
+        settings.inspect(|settings| rollout.settings.clone_from(settings));
+        draft.start_rollout(rollout);
     }
 }
 

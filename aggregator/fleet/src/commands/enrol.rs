@@ -47,7 +47,7 @@ impl Join {
         self.check_terms(&token, is_same_token)?;
         match (&own, has_consent) {
             (None, false) => self.check_vacant(draft.state(), was_refused)?,
-            (None, true) => self.forget_refusals(draft),
+            (None, true) => forget_refusals(&self.name, draft),
             (Some(_), _) => {}
         }
         let settings = match draft.state().nodes.get(&self.name).cloned() {
@@ -108,15 +108,6 @@ impl Join {
         )))
     }
 
-    /// The new enrolment shuts out every other machine by itself.
-    fn forget_refusals(&self, draft: &mut Draft<'_>) {
-        let holder = draft.state().attachments.get(&self.name).filter(|it| !it.refused.is_empty());
-        if let Some(holder) = holder.cloned() {
-            let refused = Default::default();
-            draft.put(&self.name, Attachment { refused, ..Arc::unwrap_or_clone(holder) });
-        }
-    }
-
     /// A node whose agent never enrolled counts as vacant, so that a fleet which ran open, or whose
     /// CA was replaced, can join with one token.
     fn check_vacant(&self, state: &State, was_refused: bool) -> Result<()> {
@@ -134,6 +125,14 @@ impl Join {
             "node {name} {problem}; join with another --name, or take this one with a token from \
              `muster token create --rejoin {name}`"
         )))
+    }
+}
+
+/// A new enrolment shuts out every other machine by itself.
+pub(super) fn forget_refusals(name: &Name, draft: &mut Draft<'_>) {
+    let holder = draft.state().attachments.get(name).filter(|it| !it.refused.is_empty());
+    if let Some(holder) = holder.cloned() {
+        draft.put(name, Attachment { refused: Default::default(), ..Arc::unwrap_or_clone(holder) });
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_model::Name;
 
+use super::import;
 use crate::Draft;
 use crate::error::{Error, Result};
 use crate::state::{Kind, Node, ReportMark, Section};
@@ -28,6 +29,12 @@ impl Report {
             Some(mark) => self.check_order(mark, old.as_deref(), draft)?,
             None => self.take_over_from_agent(old.as_deref(), draft)?,
         }
+        if self.mark.is_some() && self.sections.iter().any(|it| it.id.kind == import::SECTION) {
+            return Err(Error::invalid(
+                "sections",
+                "NodeFeature objects are not an agent's to report",
+            ));
+        }
         let is_known =
             |section: &Arc<Section>| old.as_ref().is_some_and(|n| n.has_section(section));
         let needs_no_write =
@@ -46,11 +53,7 @@ impl Report {
             }
         };
         self.sections.iter().for_each(|section| node.set_section(section.clone()));
-        let bytes: usize = node.sections.iter().map(|section| section.data.len()).sum();
-        if node.sections.len() > MOST_SECTIONS || bytes > LARGEST_INVENTORY {
-            let message = format!("a node has at most {MOST_SECTIONS} sections, of 3 MiB together");
-            return Err(Error::invalid("sections", message));
-        }
+        check_size(&node)?;
         if let Some(old) = old {
             node.baseline = old.baseline.advanced(&old.machine(), &node.machine(), draft.now());
         }
@@ -104,4 +107,13 @@ impl Report {
         draft.remove(Kind::Attachment, &self.name);
         Ok(())
     }
+}
+
+pub(super) fn check_size(node: &Node) -> Result<()> {
+    let bytes: usize = node.sections.iter().map(|section| section.data.len()).sum();
+    if node.sections.len() > MOST_SECTIONS || bytes > LARGEST_INVENTORY {
+        let message = format!("a node has at most {MOST_SECTIONS} sections, of 3 MiB together");
+        return Err(Error::invalid("sections", message));
+    }
+    Ok(())
 }

@@ -60,6 +60,8 @@ pub struct Reading {
     pub conditions: Vec<Condition>,
     /// Whether reading it together with the node's other sections may reveal more roles.
     pub joins_others: bool,
+    /// Of its `NodeFeature` objects, by namespace and name.
+    pub feature_versions: Box<[(String, String)]>,
 }
 
 impl Reading {
@@ -73,9 +75,13 @@ impl Reading {
             .map_or_else(|| SectionFacts::new(inventory), |_| SectionFacts::default());
         let conditions = conditions_of(inventory);
         let joins_others = muster_parts::joins_sections(inventory);
+        let objects = inventory.node_features.iter().flat_map(|all| &all.objects);
+        let feature_versions = objects
+            .map(|it| (format!("{}/{}", it.namespace, it.name), it.version.clone()))
+            .collect();
         match facts.is_empty() && conditions.is_empty() && !joins_others {
             true => EMPTY.clone(),
-            false => Arc::new(Self { facts, conditions, joins_others }),
+            false => Arc::new(Self { facts, conditions, joins_others, feature_versions }),
         }
     }
 }

@@ -60,8 +60,9 @@ pub(crate) fn labels(node: &NodeView, filter: &LabelFilter) -> Vec<Label> {
         labels.extend(node.built_ins().flat_map(|section| &section.nfd).cloned());
     } else {
         let reported = node.sections.iter().flat_map(|section| &section.features);
-        let features = reported.filter_map(|feature| node.feature(&feature.name));
-        labels.extend(features.flat_map(|feature| feature_labels(feature, &filter.settings)));
+        let features = reported.filter_map(|feature| node.own_feature(&feature.name));
+        let of_worker = features.flat_map(|feature| feature_labels(feature, &filter.settings));
+        labels.extend(of_worker.filter(|(key, _)| filter.is_on_worker_whitelist(key)));
         labels.retain(|(key, _)| filter.admit(key).is_ok());
     }
     labels.extend(node.built_ins().flat_map(|section| &section.machine).cloned());

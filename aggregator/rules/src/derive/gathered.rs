@@ -73,11 +73,24 @@ impl<'a> Gathered<'a> {
         }
         for (index, entry) in node.built_ins().flat_map(|section| &section.local).enumerate() {
             match feature_file_label(entry, filter).and_then(|label| room(index).map(|()| label)) {
+                Ok((key, _)) if !filter.is_on_worker_whitelist(&key) => {}
                 Ok((key, value)) => {
                     self.settled_labels.insert(key, sourced(value, &Source::FeatureFile));
                 }
                 Err(why) => {
                     self.drop_entry(&Source::FeatureFile, "label", &entry.written_key, &why)
+                }
+            }
+        }
+    }
+
+    /// As in NFD, these are checked with the rules' labels, and may refer to attributes.
+    pub fn add_imported(&mut self, node: &NodeView<'a>) {
+        for entry in node.imported.iter().flat_map(|imported| &imported.labels) {
+            match entry.key().and_then(refuse_musters) {
+                Ok(()) => self.labels.push((Cow::Borrowed(entry), &Source::NodeFeature)),
+                Err(why) => {
+                    self.drop_entry(&Source::NodeFeature, "label", &entry.written_key, &why)
                 }
             }
         }
@@ -158,15 +171,20 @@ fn room(used: usize) -> Result<(), String> {
     if used < MOST_ENTRIES { Ok(()) } else { Err(format!("a node may get at most {MOST_ENTRIES}")) }
 }
 
-/// A node speaks for itself here, so it may not forge what Muster measures.
+/// What speaks for a node may not forge what Muster measures.
+fn refuse_musters(key: &LabelKey) -> Result<(), String> {
+    match key.prefix() {
+        Some("muster") => Err("the namespace muster is reserved for Muster".into()),
+        _ => Ok(()),
+    }
+}
+
 fn feature_file_label(
     entry: &Entry,
     filter: &LabelFilter,
 ) -> Result<(LabelKey, LabelValue), String> {
     let key = entry.key()?;
-    if key.prefix() == Some("muster") {
-        return Err("the namespace muster is reserved for Muster".into());
-    }
+    refuse_musters(key)?;
     filter.admit(key)?;
     Ok((key.clone(), entry.label_value()?))
 }

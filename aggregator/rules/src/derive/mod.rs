@@ -15,7 +15,7 @@ use gathered::{Gathered, sourced};
 pub(crate) use memo::Memo;
 pub(crate) use specs::{Verdicts, judge};
 
-/// Derives a node. Precedence: built-in, then feature files, then rules, then the operator.
+/// Derives a node. Precedence: built-in, feature files, `NodeFeature` objects, rules, the operator.
 pub fn derive(
     name: &Name,
     sections: &[&SectionFacts],
@@ -91,6 +91,7 @@ pub(crate) fn run_rules<'a>(
 ) -> Derived {
     let mut gathered = Gathered::default();
     gathered.add_built_ins(node, &rules.filter);
+    gathered.add_imported(node);
 
     let mut budget = Budget::default();
     let mut run = |rule: &'a Rule, node: &mut NodeView, gathered: &mut Gathered| {

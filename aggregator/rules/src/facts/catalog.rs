@@ -88,13 +88,22 @@ pub(crate) const FEATURES: &[(&str, &str)] = &[
     ("usb.device", "class vendor device serial"),
 ];
 
-/// Says what is wrong with a feature's name, if no node can report it.
+/// Whether a name is no slip for one of these, and so may be meant for a `NodeFeature`'s feature.
+pub(crate) fn is_a_vendors(name: &str) -> bool {
+    let names = FEATURES.iter().map(|(name, _)| *name);
+    let domain = |name| str::split_once(name, '.').map(|(domain, _)| domain);
+    domain(name).is_some()
+        && names.clone().all(|known| domain(known) != domain(name))
+        && did_you_mean(name, names).is_empty()
+}
+
+/// Says what is wrong with a feature's name, if no agent can report it.
 pub(crate) fn check_feature(name: &str) -> Result<(), String> {
     let names = FEATURES.iter().map(|(name, _)| *name);
     if names.clone().any(|known| known == name) {
         return Ok(());
     }
-    Err(format!("no node has a feature {}{}", quoted(name), did_you_mean(name, names)))
+    Err(format!("no agent reports a feature {}{}", quoted(name), did_you_mean(name, names)))
 }
 
 /// Says what is wrong with an element's name, if `feature` never has it.

@@ -59,6 +59,18 @@ impl Feature {
         Self { name: name.into(), devices, ..Self::default() }
     }
 
+    /// Adds the elements of `later`, whose attributes win.
+    pub fn merge(&mut self, later: &Self) {
+        if let Some(flags) = &later.flags {
+            self.flags.get_or_insert_default().extend(flags.iter().cloned());
+        }
+        if let Some(attributes) = &later.attributes {
+            self.attributes.get_or_insert_default().extend(attributes.clone());
+        }
+        self.devices.extend_from_slice(&later.devices);
+        self.device_values = OnceLock::new();
+    }
+
     pub fn bytes(&self) -> usize {
         /// A text's allocation, and its place in a collection.
         const OVERHEAD: usize = 40;

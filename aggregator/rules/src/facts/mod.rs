@@ -4,6 +4,7 @@ pub(crate) mod catalog;
 mod extra;
 mod feature;
 mod hardware;
+mod imported;
 mod nfd;
 mod node_feature;
 
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arcstr::ArcStr;
 pub(crate) use feature::{Device, Feature, Fields, Sketch, same};
+use imported::Imported;
 use muster_hardware::ClassFacts;
 use muster_model::Name;
 use muster_proto::v1::Inventory;
@@ -30,6 +32,7 @@ pub struct SectionFacts {
     /// Boxed, because every node has an identity section of its own, which gives no label.
     pub(crate) built_ins: Option<Box<BuiltIns>>,
     class: Option<Box<ClassFacts>>,
+    imported: Option<Box<Imported>>,
     /// The port of each `usb.device`, by which it finds its serial in the identity section.
     usb_ports: Box<[ArcStr]>,
     usb_serials: Box<[(ArcStr, ArcStr)]>,
@@ -59,8 +62,10 @@ impl SectionFacts {
             .iter()
             .map(|it| it.machine.len() + it.nfd.len() + it.gpu.len() + it.local.len());
         let serials = self.usb_serials.iter().map(|(port, serial)| 64 + port.len() + serial.len());
+        let labels = labels.chain(self.imported.iter().map(|it| it.labels.len()));
         self.features
             .iter()
+            .chain(self.imported.iter().flat_map(|it| &it.features))
             .map(Feature::bytes)
             .chain(labels.map(|count| 200 * count))
             .chain(serials)
@@ -80,7 +85,7 @@ impl SectionFacts {
     /// Tells these facts from all others. Serials alone are all alike, since a result that has
     /// used them is not shared.
     fn memo_key(&self) -> Option<u64> {
-        match self.built_ins.is_some() || self.class.is_some() {
+        match self.built_ins.is_some() || self.class.is_some() || self.imported.is_some() {
             true => Some(self.number.0),
             false => (!self.usb_serials.is_empty()).then_some(0),
         }
@@ -110,6 +115,9 @@ impl SectionFacts {
                 .then(|| BuiltIns::new(section, &features).into()),
             features: features.into(),
             class: ClassFacts::new(section).map(Box::new),
+            imported: (section.node_features.as_ref())
+                .filter(|all| !all.objects.is_empty())
+                .map(|all| Imported::new(all).into()),
             usb_ports: usb_devices
                 .flat_map(|device| nfd::usb_classes(device).map(|_| ArcStr::from(&device.port)))
                 .collect(),
@@ -127,12 +135,25 @@ pub(crate) struct NodeView<'a> {
     system_name: OnceCell<Feature>,
     hardware_info: OnceCell<Feature>,
     usb_with_serials: OnceCell<Option<Feature>>,
+    pub imported: Option<&'a Imported>,
+    /// For each of its features, that one merged into the machine's own.
+    merged: Vec<OnceCell<Feature>>,
 }
 
 impl<'a> NodeView<'a> {
     pub fn new(name: &'a Name, sections: &'a [&'a SectionFacts]) -> Self {
         let (system_name, hardware_info, usb_with_serials) = Default::default();
-        Self { name, sections, back_references: None, system_name, hardware_info, usb_with_serials }
+        let imported = sections.iter().find_map(|section| section.imported.as_deref());
+        Self {
+            name,
+            sections,
+            back_references: None,
+            system_name,
+            hardware_info,
+            usb_with_serials,
+            imported,
+            merged: vec![OnceCell::new(); imported.map_or(0, |it| it.features.len())],
+        }
     }
 
     /// Whether a rule has seen what tells this machine from like ones: its name, or a serial.
@@ -145,6 +166,21 @@ impl<'a> NodeView<'a> {
     }
 
     pub fn feature(&self, name: &str) -> Option<&Feature> {
+        let (own, imported) =
+            (self.own_feature(name), self.imported.map_or(&[][..], |it| &it.features));
+        let Ok(index) = imported.binary_search_by(|it| it.name.as_str().cmp(name)) else {
+            return own;
+        };
+        let Some(own) = own else { return Some(&imported[index]) };
+        Some(self.merged[index].get_or_init(|| {
+            let mut merged = own.clone();
+            merged.merge(&imported[index]);
+            merged
+        }))
+    }
+
+    /// Without what `NodeFeature` objects add.
+    pub fn own_feature(&self, name: &str) -> Option<&Feature> {
         let reported = || {
             let mut features = self.sections.iter().flat_map(|section| &section.features);
             features.find(|feature| feature.name == name)

@@ -1,5 +1,6 @@
 //! NFD's rule language: how it is read, checked and matched.
 
+mod custom;
 mod expression;
 mod hardware;
 mod matching;
@@ -14,6 +15,7 @@ mod selections;
 mod spec;
 mod term;
 
+pub(crate) use custom::read_custom;
 pub use hardware::HardwareMatcher;
 pub use object::{Kind, Loaded, RuleObject};
 pub use reader::Finding;

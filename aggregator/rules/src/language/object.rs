@@ -23,7 +23,7 @@ const METADATA_FIELDS: &str = "name namespace labels annotations resourceVersion
     ownerReferences selfLink generateName";
 /// kubectl's copy of the whole object.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const MOST_RULES: usize = 2000;
+pub(super) const MOST_RULES: usize = 2000;
 const LARGEST_MANIFEST: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -229,31 +229,31 @@ fn read(object: &Field, filter: &LabelFilter) -> yaml::Result<Loaded> {
     let rules = list.items()?.map(|rule| Rule::read(&rule, &name, kind, &mut reader));
     let rules = rules.collect::<yaml::Result<Vec<_>>>()?;
 
-    let manifest = Manifest {
+    let notes = [texts(metadata.get("labels")?)?, texts(metadata.get("annotations")?)?];
+    Ok(Loaded {
+        object: assemble(kind, name, notes, selector, rules).map_err(|why| object.error(why))?,
+        resource_version: metadata.text_of("resourceVersion")?.map(String::from),
+        findings: reader.findings,
+    })
+}
+
+pub(super) fn assemble(
+    kind: Kind,
+    name: Name,
+    [labels, annotations]: [BTreeMap<&str, &str>; 2],
+    selector: Option<Selector>,
+    rules: Vec<Rule>,
+) -> Result<Arc<RuleObject>, String> {
+    let manifest = normalise(&Manifest {
         api_version: kind.api_versions()[0],
         kind: kind.as_str(),
-        metadata: Metadata {
-            name: &name,
-            labels: texts(metadata.get("labels")?)?,
-            annotations: texts(metadata.get("annotations")?)?,
-        },
+        metadata: Metadata { name: &name, labels, annotations },
         spec: Body {
             selector: selector.as_ref().map(Selector::to_string),
             rules: [(kind.list_field(), rules.as_slice())].into(),
         },
-    };
-    let manifest = normalise(&manifest).map_err(|why| object.error(why))?;
-    Ok(Loaded {
-        object: Arc::new(RuleObject {
-            kind,
-            name,
-            manifest,
-            rules,
-            selector: selector.unwrap_or_default(),
-        }),
-        resource_version: metadata.text_of("resourceVersion")?.map(String::from),
-        findings: reader.findings,
-    })
+    })?;
+    Ok(Arc::new(RuleObject { kind, name, manifest, rules, selector: selector.unwrap_or_default() }))
 }
 
 fn texts<'a>(map: Option<Field<'a>>) -> yaml::Result<BTreeMap<&'a str, &'a str>> {

@@ -138,6 +138,7 @@ fn read_entries(
             reader.never_works(&field, why);
         } else if let Some(Ok((feature, element))) = split_reference(&entry.written_value)
             && section != "annotations"
+            && !catalog::is_a_vendors(feature)
             && let Err(why) =
                 catalog::check_feature(feature).and(catalog::check_element(feature, element))
         {

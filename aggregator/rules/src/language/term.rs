@@ -45,7 +45,9 @@ impl Term {
         field.allow_only(&["feature", "matchExpressions", "matchName", "matchCount"])?;
         let feature = field.require("feature")?;
         let lower_case_feature = feature.text()?.to_lowercase();
-        if let Err(why) = catalog::check_feature(&lower_case_feature) {
+        if let Err(why) = catalog::check_feature(&lower_case_feature)
+            && (reader.is_strict || !catalog::is_a_vendors(&lower_case_feature))
+        {
             reader.suspect(&feature, why);
         }
         let match_expressions = match field.entry("matchExpressions")? {

@@ -7,15 +7,13 @@ use axum::body::Body;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{Request, Uri};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 use muster_trust::root_cause;
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::RootCertStore;
 use serde_json::Value;
 use url::Url;
+
+use crate::web_client::{WebClient, web_client};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -23,7 +21,7 @@ pub struct Endpoint {
     /// Without any user and password.
     uri: Uri,
     authorization: Option<String>,
-    client: Client<HttpsConnector<HttpConnector>, Body>,
+    client: WebClient,
 }
 
 impl Endpoint {
@@ -46,15 +44,7 @@ impl Endpoint {
         if url.scheme() == "https" {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        let tls = ClientConfig::builder_with_provider(muster_trust::provider().into());
-        let tls = tls.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-        let tls = tls.with_root_certificates(roots).with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http()
-            .enable_http1()
-            .build();
-        let client = Client::builder(TokioExecutor::new()).build(connector);
+        let client = web_client(roots)?;
         Ok(Self { uri: url.as_str().parse().map_err(|_| invalid())?, authorization, client })
     }
 

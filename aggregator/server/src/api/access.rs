@@ -30,6 +30,7 @@ pub fn to(path: &str, role: Option<Role>) -> Option<Access> {
         "AgentService/ReportSections" => Node,
         "AgentService/FetchSection" => Node,
         "AgentService/ReportInventory" => Token(Reporter),
+        "AgentService/ImportNodeFeatures" => Token(Admin),
 
         "NodeService/ListNodes" => Token(Viewer),
         "NodeService/GetNode" => Token(Viewer),
@@ -80,6 +81,8 @@ pub fn to(path: &str, role: Option<Role>) -> Option<Access> {
 
         "TrustService/GetCaller" => Known,
         "TrustService/Join" => Token(Join),
+        // Its credential is in the request, for Kubernetes to check.
+        "TrustService/JoinFromPod" => Public,
         "TrustService/RenewCertificate" => Node,
         "TrustService/ListEnrolments" => Token(Viewer),
         "TrustService/ListTokens" => Token(Admin),

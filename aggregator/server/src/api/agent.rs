@@ -9,13 +9,14 @@ use muster_model::Name;
 use muster_proto::v1::agent_service_server::AgentService;
 use muster_proto::v1::{
     AttachRequest, AttachResponse, FetchSectionRequest, FetchSectionResponse,
-    ReportInventoryRequest, ReportInventoryResponse, ReportSectionsRequest, ReportSectionsResponse,
+    ImportNodeFeaturesRequest, ImportNodeFeaturesResponse, ReportInventoryRequest,
+    ReportInventoryResponse, ReportSectionsRequest, ReportSectionsResponse,
 };
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::request::{caller, origin, parse};
-use super::{Answer, Api, Stream, intake};
+use super::{Answer, Api, Stream, import, intake};
 
 #[tonic::async_trait]
 impl AgentService for Api {
@@ -65,6 +66,13 @@ impl AgentService for Api {
         let data = sections.find(|it| it.id.kind == kind).map_or(&[][..], |it| &it.data);
         self.0.quotas.spend(&name, data.len())?;
         Ok(Response::new(FetchSectionResponse { data: data.to_vec() }))
+    }
+
+    async fn import_node_features(
+        &self,
+        request: Request<ImportNodeFeaturesRequest>,
+    ) -> Answer<ImportNodeFeaturesResponse> {
+        Ok(Response::new(import::import(&self.0, request).await?))
     }
 
     async fn report_inventory(

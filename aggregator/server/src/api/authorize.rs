@@ -32,7 +32,8 @@ pub async fn authorize(backend: Arc<Backend>, request: Request, next: impl Inner
     let Some(access) = access::to(path, None) else {
         return Status::unimplemented("there is no such method, or nobody may call it").into_http();
     };
-    let is_from_machine = path.starts_with("/muster.v1.AgentService/") || path.ends_with("/Join");
+    let is_from_machine = path.contains("/Join")
+        || path.starts_with("/muster.v1.AgentService/") && !path.ends_with("/ImportNodeFeatures");
     if backend.is_demo && is_from_machine {
         let message =
             "this is a demo, which takes no real machines; run `muster up` without --demo";

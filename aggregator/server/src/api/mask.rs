@@ -34,7 +34,7 @@ macro_rules! fields {
 fields!(
     uid labels taints annotations label_sources unschedulable ready conditions capacity allocatable requested
     extended_resources groups problems revision create_time last_seen_time agent_version reserved findings holds
-    declared_by specs spec_mismatches unmonitored report_due_time declarations
+    declared_by specs spec_mismatches unmonitored report_due_time declarations node_feature_versions
 );
 
 impl Mask {

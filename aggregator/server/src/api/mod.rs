@@ -10,6 +10,7 @@ mod changes;
 mod find;
 mod hardware;
 mod health;
+mod import;
 mod intake;
 mod layers;
 mod mask;
@@ -50,6 +51,7 @@ pub use quota::Quotas;
 pub use request::{Staged, selector};
 
 use crate::alarms::Alarms;
+use crate::kubernetes::Cluster;
 use crate::liveness::Liveness;
 use crate::store::Store;
 use crate::trust::Trust;
@@ -70,6 +72,8 @@ pub struct Backend {
     pub quotas: Quotas,
     pub part_index: find::PartIndex,
     pub trust: Arc<Trust>,
+    /// Present with `--kubernetes`.
+    pub cluster: Option<Arc<Cluster>>,
     pub alarms: Arc<Alarms>,
     /// Ends every stream.
     pub stopping: CancellationToken,

@@ -10,6 +10,7 @@ use super::mask::Mask;
 use crate::api::Backend;
 use crate::questions::conditions;
 use muster_fleet::commands::holds;
+use muster_fleet::commands::import;
 use muster_fleet::placing::message::as_text;
 use muster_fleet::state::{Node, NodeDiff, Origin, State};
 
@@ -55,6 +56,10 @@ pub fn node(node: &Node, state: &State, backend: &Backend, mask: &Mask) -> v1::N
         specs: derived.specs.iter().map(ToString::to_string).collect(),
         spec_mismatches: derived.mismatches.iter().map(mismatch).collect(),
         report_due_time: promise.map(|promise| promise.due),
+        node_feature_versions: (node.sections.iter())
+            .filter(|section| section.id.kind == import::SECTION)
+            .flat_map(|section| section.reading().feature_versions.iter().cloned())
+            .collect(),
         declarations: declarations(&node.operator),
         ..standing(node, state, backend)
     };

@@ -9,9 +9,10 @@ use muster_proto::Timestamp;
 use muster_proto::v1::trust_service_server::TrustService;
 use muster_proto::v1::{
     CreateTokenRequest, CreateTokenResponse, DeleteTokenRequest, DeleteTokenResponse,
-    GetCallerRequest, GetCallerResponse, JoinRequest, JoinResponse, ListEnrolmentsRequest,
-    ListEnrolmentsResponse, ListTokensRequest, ListTokensResponse, RenewCertificateRequest,
-    RenewCertificateResponse, RevokeNodeRequest, RevokeNodeResponse,
+    GetCallerRequest, GetCallerResponse, JoinFromPodRequest, JoinFromPodResponse, JoinRequest,
+    JoinResponse, ListEnrolmentsRequest, ListEnrolmentsResponse, ListTokensRequest,
+    ListTokensResponse, RenewCertificateRequest, RenewCertificateResponse, RevokeNodeRequest,
+    RevokeNodeResponse,
 };
 use muster_trust::{NodeCertificate, Validity, certificate_pem, is_join_proof, random};
 use prost::Message;
@@ -21,12 +22,13 @@ use super::paging::{fill_page, page_size};
 use super::request::{caller, origin, parse};
 use super::trust_message::{enrolment_message, read_token, token_message, token_name};
 use super::{Answer, Api};
-use crate::trust::Peer;
+use crate::trust::{Issuer, Peer};
 use muster_fleet::Caller;
 use muster_fleet::commands::enrol::{self, Join};
+use muster_fleet::commands::enrol_pod::PodJoin;
 use muster_fleet::commands::tokens;
-use muster_fleet::error::Error;
-use muster_fleet::state::{Cause, Digest, Kind};
+use muster_fleet::error::{Error, Result};
+use muster_fleet::state::{Cause, Digest, Kind, Origin};
 use muster_fleet::{Draft, RequestId};
 
 #[tonic::async_trait]
@@ -97,10 +99,7 @@ impl TrustService for Api {
         let (caller, origin) = (caller(&request)?, origin(&request, Cause::JOIN, "")?);
         let presented =
             request.extensions().get().and_then(|peer: &Arc<Peer>| peer.certificate.clone());
-        let JoinRequest { name, public_key, proof, fingerprint } = request.into_inner();
-        if !is_join_proof(&proof, &public_key, &name) {
-            return Err(Error::invalid("proof", "it is not a signature by public_key").into());
-        }
+        let JoinRequest { name, public_key, fingerprint, .. } = proven(request.into_inner())?;
         let validity = self.new_validity();
         let join = Join {
             name: parse("name", &name)?,
@@ -114,12 +113,48 @@ impl TrustService for Api {
         let token = origin.actor.clone();
         let enrolment = self.0.writer.submit(origin, move |draft| join.decide(draft)).await?;
         tracing::info!("node {name} has joined, with token {token}");
-        let certificate =
-            issuer.for_node(&NodeCertificate { name, enrolment, validity }, &public_key)?;
-        Ok(Response::new(JoinResponse {
-            certificate,
-            ca_certificate: issuer.certificate().to_vec(),
-        }))
+        Ok(Response::new(certify(
+            &issuer,
+            NodeCertificate { name, enrolment, validity },
+            &public_key,
+        )?))
+    }
+
+    async fn join_from_pod(
+        &self,
+        request: Request<JoinFromPodRequest>,
+    ) -> Answer<JoinFromPodResponse> {
+        let is_encrypted =
+            request.extensions().get().is_some_and(|peer: &Arc<Peer>| peer.is_encrypted);
+        let Some(cluster) = self.0.cluster.as_ref().filter(|_| is_encrypted) else {
+            let message =
+                "a pod joins only over TLS, and only an aggregator that runs with --kubernetes";
+            return Err(Error::Precondition(message.into()).into());
+        };
+        let (issuer, request) = (self.0.trust.issuer()?, request.into_inner());
+        let JoinRequest { name, public_key, fingerprint, .. } =
+            proven(request.join.unwrap_or_default())?;
+        let node = cluster.node_of(&request.pod_token).await?;
+        if node != name {
+            return Err(Error::Denied(format!(
+                "this pod is on Node {node}, and speaks only for that"
+            ))
+            .into());
+        }
+        let validity = self.new_validity();
+        let join = PodJoin {
+            name: parse("name", &name)?,
+            fingerprint,
+            key_digest: Digest::of(&public_key),
+            new_id: hex::encode(random::<12>()),
+            expires: validity.end.into(),
+        };
+        let origin = Origin::new(Cause::JOIN, &format!("node:{name}"))
+            .because("Kubernetes vouched for its pod");
+        let enrolment = self.0.writer.submit(origin, move |draft| join.decide(draft)).await?;
+        tracing::info!("node {name} has joined, from its pod");
+        let joined = certify(&issuer, NodeCertificate { name, enrolment, validity }, &public_key)?;
+        Ok(Response::new(JoinFromPodResponse { joined: Some(joined) }))
     }
 
     async fn renew_certificate(
@@ -187,6 +222,18 @@ impl Api {
         let start = whole(SystemTime::now());
         Validity { start, end: whole(start + self.0.view.settings().node_certificate_lifetime) }
     }
+}
+
+fn proven(request: JoinRequest) -> Result<JoinRequest> {
+    match is_join_proof(&request.proof, &request.public_key, &request.name) {
+        true => Ok(request),
+        false => Err(Error::invalid("proof", "it is not a signature by public_key")),
+    }
+}
+
+fn certify(issuer: &Issuer, node: NodeCertificate, public_key: &[u8]) -> Result<JoinResponse> {
+    let certificate = issuer.for_node(&node, public_key)?;
+    Ok(JoinResponse { certificate, ca_certificate: issuer.certificate().to_vec() })
 }
 
 /// The page after the name `after`, and the token for the next.

@@ -40,7 +40,9 @@ pub fn preview(
     });
     let declared: BTreeMap<_, _> = declared.collect();
     let affected: Vec<_> = match (edits, steps) {
-        ([], [_, ..]) => declared.values().copied().collect(),
+        ([], [_, ..]) if *proposed.settings() == state.rollout.settings => {
+            declared.values().copied().collect()
+        }
         _ => state
             .nodes
             .values()

@@ -64,6 +64,8 @@ fleet_flags! {
     usb_label_fields: "MUSTER_USB_LABEL_FIELDS", "FIELDS";
     /// A pattern that the part of a label's key after the / must match
     label_whitelist: "MUSTER_LABEL_WHITELIST", "PATTERN";
+    /// The same for NFD's built-in labels and those of feature files alone
+    worker_label_whitelist: "MUSTER_WORKER_LABEL_WHITELIST", "PATTERN";
     /// Label namespaces to refuse, such as example.com or *.example.com
     deny_label_namespaces: "MUSTER_DENY_LABEL_NAMESPACES", "NAMESPACES";
     /// Label namespaces to allow although they are denied or under kubernetes.io

@@ -60,6 +60,7 @@ impl Values {
             ("usb-classes", Field::List(&mut labels.usb_classes)),
             ("usb-label-fields", Field::List(&mut labels.usb_label_fields)),
             ("label-whitelist", Field::Pattern(&mut labels.label_whitelist)),
+            ("worker-label-whitelist", Field::Pattern(&mut labels.worker_label_whitelist)),
             ("deny-label-namespaces", Field::List(&mut labels.deny_label_namespaces)),
             ("extra-label-namespaces", Field::List(&mut labels.extra_label_namespaces)),
         ])

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use muster_model::Name;
 use muster_trust::random;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -54,36 +55,9 @@ impl Administration {
 
     /// Makes the CA, and returns the first admin token. Replacing a CA voids every credential.
     pub async fn init(&self, replace_ca: bool) -> Result<muster_trust::Token, StartError> {
-        let issuer = Issuer::generate()?;
-        self.store.add_authority_key(issuer.pin(), issuer.private_key()).await?;
-        let authority = Authority { certificate: issuer.certificate().to_vec() };
-        let admin = admin(Some(FIRST_ADMIN));
-        let command = move |draft: &mut Draft<'_>| {
-            let old = draft.state().authority().map(|old| old.pin());
-            if old.is_some() && !replace_ca {
-                return Err(Error::Precondition(
-                    "this database is already secured. Another aggregator needs only to be \
-                     started on it; for a new admin token, run `muster-aggregator admin-token`"
-                        .into(),
-                ));
-            }
-            void_credentials(draft);
-            draft.put(Authority::KEY, authority.clone());
-            Ok((admin.decide(draft)?, old))
-        };
-        let outcome = self.writer.submit(origin("init"), command).await;
-        let unused = match &outcome {
-            Ok((_, old)) => *old,
-            Err(Error::Precondition(_)) => Some(issuer.pin()),
-            // The commit may have gone through.
-            Err(_) => None,
-        };
-        if let Some(pin) = unused
-            && let Err(error) = self.store.remove_authority_key(pin).await
-        {
-            tracing::warn!("cannot delete the unused key of CA {pin:.12}: {error}");
-        }
-        Ok(outcome?.0)
+        let admin = admin(Some(Name::literal(FIRST_ADMIN)));
+        Ok(make_authority(&self.store, &self.writer, replace_ca, move |draft| admin.decide(draft))
+            .await?)
     }
 
     /// Makes an admin token in place of those that were made from the database before.
@@ -107,12 +81,49 @@ impl Administration {
     }
 }
 
-fn admin(name: Option<&'static str>) -> NewToken {
-    let name = name.map(muster_model::Name::literal);
+/// Makes a CA, and runs `then` in the same commit. `Precondition` means that there is one already.
+pub async fn make_authority<T: Send + 'static>(
+    store: &Store,
+    writer: &Writer,
+    replace_ca: bool,
+    then: impl Fn(&mut Draft<'_>) -> Result<T> + Send + Sync + 'static,
+) -> Result<T> {
+    let issuer = Issuer::generate()?;
+    store.add_authority_key(issuer.pin(), issuer.private_key()).await?;
+    let authority = Authority { certificate: issuer.certificate().to_vec() };
+    let command = move |draft: &mut Draft<'_>| {
+        let old = draft.state().authority().map(|old| old.pin());
+        if old.is_some() && !replace_ca {
+            return Err(Error::Precondition(
+                "this database is already secured. Another aggregator needs only to be \
+                 started on it; for a new admin token, run `muster-aggregator admin-token`"
+                    .into(),
+            ));
+        }
+        void_credentials(draft);
+        draft.put(Authority::KEY, authority.clone());
+        Ok((then(draft)?, old))
+    };
+    let outcome = writer.submit(origin("init"), command).await;
+    let unused = match &outcome {
+        Ok((_, old)) => *old,
+        Err(Error::Precondition(_)) => Some(issuer.pin()),
+        // The commit may have gone through.
+        Err(_) => None,
+    };
+    if let Some(pin) = unused
+        && let Err(error) = store.remove_authority_key(pin).await
+    {
+        tracing::warn!("cannot delete the unused key of CA {pin:.12}: {error}");
+    }
+    Ok(outcome?.0)
+}
+
+pub fn admin(name: Option<Name>) -> NewToken {
     NewToken { name, secret: random(), role: Role::Admin, ttl: None, terms: JoinTerms::default() }
 }
 
-fn origin(command: &str) -> Origin {
+pub fn origin(command: &str) -> Origin {
     Origin::new(Cause::OPERATOR, &format!("{PROGRAM}{command}"))
 }
 

@@ -4,7 +4,7 @@
 mod acceptor;
 mod connection;
 mod credential;
-mod init;
+pub mod init;
 mod issuer;
 mod own_certificate;
 mod tls;

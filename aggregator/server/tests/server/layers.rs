@@ -5,8 +5,9 @@ use std::path::Path;
 
 #[rustfmt::skip]
 const LAYERS: &[&str] = &[
-    "metrics", "background", "store", "start_error", "view", "writer", "liveness", "upkeep",
-    "questions", "settings", "config", "alarms", "alerting", "trust", "api", "site", "monitoring", "aggregator",
+    "metrics", "background", "web_client", "store", "start_error", "view", "writer", "liveness", "upkeep",
+    "questions", "settings", "config", "alarms", "alerting", "trust", "kubernetes", "api", "site", "monitoring",
+    "own_files", "aggregator",
 ];
 
 fn text_under(path: &Path) -> String {

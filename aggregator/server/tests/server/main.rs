@@ -18,6 +18,7 @@ mod findings;
 mod harness;
 mod history;
 mod holds;
+mod imports;
 mod label_filters;
 mod layers;
 mod likeness;

@@ -7,10 +7,16 @@ mod scheduling;
 
 use std::sync::Arc;
 
+use muster_model::ArcStr;
 use serde_json::{Value, json};
 
 use super::entries::{Entries, Subject};
+use super::map::Map;
 use super::{Consent, Desired, Node, Patch, Policy, Task, record};
+
+fn copies(map: &Map) -> impl Iterator<Item = (ArcStr, ArcStr)> {
+    map.iter().map(|(key, value)| (key.clone(), value.clone()))
+}
 
 fn entries(text: &str) -> Entries {
     let mut entries = Entries::default();
@@ -19,7 +25,7 @@ fn entries(text: &str) -> Entries {
         let subject = Subject::LISTED.into_iter().find(|it| it.to_string() == name).unwrap();
         let (key, value) = rest.split_once('=').unwrap();
         let key = key.replace("nfd/", "feature.node.kubernetes.io/");
-        entries[subject].insert(key.into(), value.into());
+        entries[subject] = copies(&entries[subject]).chain([(key.into(), value.into())]).collect();
     }
     entries
 }
@@ -95,7 +101,8 @@ impl Stored {
     /// Its entries, less Muster's record.
     fn visible(&self) -> Entries {
         let mut entries = self.node().entries;
-        entries[Subject::Annotation].retain(|key, _| !record::is_part(key));
+        let others = copies(&entries[Subject::Annotation]).filter(|(key, _)| !record::is_part(key));
+        entries[Subject::Annotation] = others.collect();
         entries
     }
 

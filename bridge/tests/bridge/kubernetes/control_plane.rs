@@ -1,5 +1,5 @@
-//! etcd, kube-apiserver and kube-scheduler on loopback. No kubelet runs, and no controller but the
-//! one that fills in tokens, so objects stay as they are written.
+//! etcd, kube-apiserver and kube-scheduler on loopback. No kubelet runs, and as a rule no controller
+//! but the one that fills in tokens, so objects stay as they are written.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,8 +13,23 @@ use crate::harness::{Background, eventually, free_address, peer};
 
 const PROGRAMS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
-/// These would wait for controllers.
-const ADMISSION_OFF: &str = "ServiceAccount,TaintNodesByCondition";
+
+/// What runs, beside the API server and the scheduler.
+struct Parts {
+    controllers: &'static str,
+    /// These would wait for controllers that do not run.
+    admission_off: &'static str,
+}
+
+const STILL: Parts = Parts {
+    controllers: "serviceaccount-token",
+    admission_off: "ServiceAccount,TaintNodesByCondition",
+};
+const MAKING_PODS: Parts = Parts {
+    controllers: "serviceaccount,root-ca-cert-publisher,resourcequota,persistentvolume-binder,\
+                  daemonset,deployment,replicaset,statefulset,job,garbagecollector",
+    admission_off: "TaintNodesByCondition",
+};
 
 /// The one that tests share, since starting takes seconds. It has the shipped RBAC. None if the test
 /// must be skipped.
@@ -23,7 +38,7 @@ pub fn control_plane() -> Option<&'static Kubernetes> {
         let (sender, started) = mpsc::channel();
         // The programs end with the thread that started them, so it lasts as long as the process.
         thread::spawn(move || {
-            let (mut kubernetes, _programs) = start("shared");
+            let (mut kubernetes, _programs) = start("shared", STILL);
             use_shipped_account(&mut kubernetes);
             sender.send(kubernetes).unwrap();
             loop {
@@ -37,14 +52,20 @@ pub fn control_plane() -> Option<&'static Kubernetes> {
 
 /// A new one, with nothing of Muster's in it. It lasts as long as its programs are kept.
 pub fn empty_control_plane(name: &str) -> Option<(Kubernetes, [Background; 4])> {
-    is_installed().then(|| start(name))
+    is_installed().then(|| start(name, STILL))
+}
+
+/// The same with the controllers that make pods, and give them their accounts and volumes.
+pub fn control_plane_for_pods(name: &str) -> Option<(Kubernetes, [Background; 4])> {
+    is_installed().then(|| start(name, MAKING_PODS))
 }
 
 fn is_installed() -> bool {
     PROGRAMS.iter().all(|name| peer(name).is_some())
 }
 
-fn start(name: &str) -> (Kubernetes, [Background; 4]) {
+fn start(name: &str, parts: Parts) -> (Kubernetes, [Background; 4]) {
+    let Parts { controllers, admission_off } = parts;
     let home = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join(format!("control-plane-{}-{name}", env!("CARGO_CRATE_NAME")));
     let _ = fs::remove_dir_all(&home);
@@ -76,7 +97,7 @@ fn start(name: &str) -> (Kubernetes, [Background; 4]) {
          --token-auth-file=tokens.csv --authorization-mode=RBAC --endpoint-reconciler-type=none \
          --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
          --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.96.0.0/24 \
-         --disable-admission-plugins={ADMISSION_OFF}"
+         --allow-privileged --disable-admission-plugins={admission_off}"
     ));
 
     let cluster = json!({"server": format!("https://{address}"), "certificate-authority": home.join("server.crt")});
@@ -88,14 +109,14 @@ fn start(name: &str) -> (Kubernetes, [Background; 4]) {
     });
     let scheduler =
         launch("kube-scheduler --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0");
-    let tokens = launch(
+    let manager = launch(&format!(
         "kube-controller-manager --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 \
-         --controllers=serviceaccount-token --service-account-private-key-file=server.key",
-    );
-    (kubernetes, [tokens, scheduler, api_server, etcd])
+         --controllers={controllers} --service-account-private-key-file=server.key --root-ca-file=server.crt"
+    ));
+    (kubernetes, [manager, scheduler, api_server, etcd])
 }
 
-fn use_shipped_account(kubernetes: &mut Kubernetes) {
+pub fn use_shipped_account(kubernetes: &mut Kubernetes) {
     kubernetes.kubectl("apply -f deploy/kubernetes/rbac.yaml", "").ok();
     let token = kubernetes.kubectl("create token muster-kube -n muster --duration 2h", "").ok();
     let admin = kubernetes.kubectl("config view --flatten -o json", "").json();

@@ -12,7 +12,9 @@ use kube::{Client, Config};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-pub use control_plane::{control_plane, empty_control_plane};
+pub use control_plane::{
+    control_plane, control_plane_for_pods, empty_control_plane, use_shipped_account,
+};
 
 use crate::harness::{Outcome, program, run};
 
@@ -83,6 +85,12 @@ impl Kubernetes {
         run(command.args(shlex::split(arguments).unwrap()), input)
     }
 
+    /// Adds NFD's three kinds.
+    pub fn define_kinds(&self) {
+        self.kubectl("apply -f deploy/kubernetes/crd", "").ok();
+        self.kubectl("wait --for condition=established -f deploy/kubernetes/crd", "").ok();
+    }
+
     /// `muster-kube ARGUMENTS`, for this cluster and no other.
     pub fn bridge(&self, arguments: &str) -> Command {
         let mut command = program("muster-kube", arguments);
@@ -102,4 +110,14 @@ pub fn write_kubeconfig(path: &Path, cluster: &Value, token: &str) {
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
     });
     fs::write(path, config.to_string()).unwrap();
+}
+
+/// A `NodeFeature` about `node`, whose `key` is `NAMESPACE/NAME`.
+pub fn node_feature(key: &str, node: &str, spec: Value) -> Value {
+    let (namespace, name) = key.split_once('/').unwrap();
+    let labels = json!({"nfd.node.kubernetes.io/node-name": node});
+    json!({
+        "apiVersion": "nfd.k8s-sigs.io/v1alpha1", "kind": "NodeFeature",
+        "metadata": {"namespace": namespace, "name": name, "labels": labels}, "spec": spec,
+    })
 }

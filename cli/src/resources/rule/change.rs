@@ -82,7 +82,11 @@ impl Change<'_> {
             .iter()
             .take(most)
             .map(|node| (node_noun(node), &*node.name, node.action.clone()));
-        self.write.report(change, rules.chain(nodes))?;
+        let settings = change
+            .settings
+            .iter()
+            .map(|it| ("setting", &*it.key, setting_change(it.old_value(), it.new_value())));
+        self.write.report(change, settings.chain(rules).chain(nodes))?;
         if change.node_counts.values().sum::<u32>() as usize > change.nodes.len().min(most)
             && self.write.is_for_people()
         {
@@ -91,7 +95,11 @@ impl Change<'_> {
             outln!("and more nodes; in all, {}", crate::output::words::join(", ", counts));
         }
         let is_news = change.rules.iter().any(|rule| rule.action != "unchanged")
+            || !change.settings.is_empty()
             || change.nodes.iter().any(|node| node.action != "unchanged" && !node.awaited);
+        if change.rules.is_empty() && change.nodes.is_empty() && change.settings.is_empty() {
+            console::note("Nothing needs changing.");
+        }
         if let Some(preview) =
             change.preview.as_ref().filter(|_| is_news || self.write.is_dry_run())
         {
@@ -105,6 +113,11 @@ impl Change<'_> {
         }
         Ok(())
     }
+}
+
+pub fn setting_change(old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|value| if value.is_empty() { "<none>" } else { value });
+    format!("{old} -> {new}")
 }
 
 fn node_noun(node: &ChangedNode) -> &'static str {

@@ -5,7 +5,8 @@ use crate::harness::manual::{NOT_RUN, Page, top};
 const TESTS: &str = concat!(
     include_str!("pages.rs"),
     include_str!("../delivery.rs"),
-    include_str!("../../../../bridge/tests/bridge/manual.rs")
+    include_str!("../../../../bridge/tests/bridge/manual.rs"),
+    include_str!("../../../../bridge/tests/bridge/chart/mod.rs")
 );
 const PRODUCTION: &str = include_str!("../../../../deploy/test/production.sh");
 /// Output, settings and sketches of code.

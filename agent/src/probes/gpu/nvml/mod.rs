@@ -20,8 +20,16 @@ use crate::host::{Dir, Fault, Look, Root};
 const LIBRARY: &str = "libnvidia-ml.so.1";
 /// Where GPU Operator mounts the container that holds its driver.
 const OPERATOR_ROOT: &str = "/run/nvidia/driver";
-const LIBRARY_DIRS: &[&str] =
-    &["usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib"];
+/// The last three are where Talos's extensions put it, and the drivers of GKE and Container-Optimized OS.
+const LIBRARY_DIRS: &[&str] = &[
+    "usr/lib64",
+    "usr/lib/x86_64-linux-gnu",
+    "usr/lib/aarch64-linux-gnu",
+    "usr/lib",
+    "usr/local/glibc/usr/lib",
+    "usr/local/lib",
+    "lib64",
+];
 
 /// How long a probe waits for the answer, well within its own deadline.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,7 +44,8 @@ type Cards = Result<BTreeMap<String, Result<Facts, Failure>>, String>;
 
 pub struct Nvml {
     system_library: PathBuf,
-    operator_root: PathBuf,
+    /// Searched before the system's library path.
+    trees: Vec<PathBuf>,
     patience: Duration,
     state: Mutex<State>,
 }
@@ -57,12 +66,18 @@ struct Answer {
 
 impl Default for Nvml {
     fn default() -> Self {
-        let (system_library, operator_root) = (LIBRARY.into(), OPERATOR_ROOT.into());
-        Self { system_library, operator_root, patience: PATIENCE, state: Mutex::default() }
+        let (system_library, trees) = (LIBRARY.into(), vec![OPERATOR_ROOT.into()]);
+        Self { system_library, trees, patience: PATIENCE, state: Mutex::default() }
     }
 }
 
 impl Nvml {
+    pub fn also_in(trees: impl Iterator<Item = PathBuf>) -> Self {
+        let mut nvml = Self::default();
+        nvml.trees.extend(trees);
+        nvml
+    }
+
     /// Asks about the cards at `addresses`, which are all that NVIDIA's driver holds.
     pub fn ask(&self, look: &Look, addresses: Vec<String>) -> Reply {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -101,7 +116,7 @@ impl Nvml {
         &self,
         addresses: impl Iterator<Item = &'a str>,
     ) -> Result<Vec<Option<CardHealth>>, String> {
-        let library = start_library(&self.system_library, &self.operator_root, Attach::WhenAsked)?;
+        let library = start_library(&self.system_library, &self.trees, Attach::WhenAsked)?;
         Ok(addresses.map(|address| library.health(address)).collect())
     }
 
@@ -117,9 +132,9 @@ impl Nvml {
 
     fn inquire(&self, addresses: Vec<String>) -> (Instant, Receiver<Answer>) {
         let (start, (sender, answer)) = (Instant::now(), sync_channel(1));
-        let (system, operator) = (self.system_library.clone(), self.operator_root.clone());
+        let (system, trees) = (self.system_library.clone(), self.trees.clone());
         let inquire = move || {
-            let cards = start_library(&system, &operator, Attach::All).map(|library| {
+            let cards = start_library(&system, &trees, Attach::All).map(|library| {
                 addresses.iter().map(|card| (card.clone(), library.describe(card))).collect()
             });
             let _ =
@@ -130,12 +145,13 @@ impl Nvml {
     }
 }
 
-/// Both may be installed, and only the one that matches the loaded driver starts.
-fn start_library(system: &Path, operator_root: &Path, attach: Attach) -> Result<Library, String> {
-    let tree = Root::captured(operator_root).ok();
-    let in_tree = |dir| tree.as_ref()?.locate("", &format!("{dir}/{LIBRARY}")).ok();
+/// Several may be installed, and only the one that matches the loaded driver starts.
+fn start_library(system: &Path, trees: &[PathBuf], attach: Attach) -> Result<Library, String> {
+    let places = trees.iter().flat_map(|tree| LIBRARY_DIRS.iter().map(move |dir| (tree, dir)));
+    let in_trees = places
+        .filter_map(|(tree, dir)| Root::of_tree(tree).locate("", &format!("{dir}/{LIBRARY}")).ok());
     let mut failure = None;
-    for path in LIBRARY_DIRS.iter().filter_map(in_tree).chain([system.into()]) {
+    for path in in_trees.chain([system.into()]) {
         match Library::start(&path, attach) {
             Some(Ok(library)) => return Ok(library),
             Some(Err(error)) => failure = failure.or(Some(error.to_string())),

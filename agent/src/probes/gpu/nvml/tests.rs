@@ -46,8 +46,8 @@ impl Server {
     fn start(dir: TempDir, patience: Duration) -> Self {
         let target = Target { root: Some(dir.path().into()), ..Target::default() };
         let mut host = Host::open(&target, StateDir::open(&dir.path().join("state")).unwrap());
-        let (system_library, operator_root) = (dir.path().join(SYSTEM), dir.path().join("driver"));
-        let nvml = Nvml { system_library, operator_root, patience, ..Nvml::default() };
+        let (system_library, trees) = (dir.path().join(SYSTEM), vec![dir.path().join("driver")]);
+        let nvml = Nvml { system_library, trees, patience, ..Nvml::default() };
         let replaced = host.as_mut().unwrap().nvml.replace(nvml);
         assert!(replaced.is_none(), "a captured tree turns NVML off");
         Self { dir, host: host.unwrap() }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use muster_proto::v1::{ChangedRule, RuleChange, RuleChangeOptions, RulePreview};
+use muster_proto::v1::{RuleChange, RuleChangeOptions, RulePreview, ValueChange};
+use muster_rules::LabelSettings;
 use prost::Message;
 use tokio::sync::Mutex;
 use tonic::Request;
@@ -12,10 +13,11 @@ use crate::api::request::origin;
 use crate::background::RULE_WORK;
 use crate::questions::declared;
 use crate::questions::preview::{disruption, list, preview};
+use crate::settings::Values;
 use muster_fleet::commands::declare::{Declarations, SerialOwners};
 use muster_fleet::commands::edit_rules::{self, RuleEdit};
 use muster_fleet::error::{Error, Result};
-use muster_fleet::state::{Cause, Origin};
+use muster_fleet::state::{Cause, Origin, State};
 use muster_fleet::{Draft, RequestId};
 use muster_model::Name;
 
@@ -28,6 +30,28 @@ pub struct Wanted {
     /// Whose the objects are from now on.
     pub source: Option<Name>,
     pub declarations: Option<Declarations>,
+    /// The label settings as they were read, and as they are to be.
+    pub settings: Option<[LabelSettings; 2]>,
+}
+
+impl Wanted {
+    fn new_settings(&self) -> Option<&LabelSettings> {
+        self.settings.as_ref().map(|[_, new]| new)
+    }
+
+    fn changed_settings(&self, state: &State) -> Vec<ValueChange> {
+        let old = Values::of(state);
+        let new =
+            self.new_settings().map(|labels| Values { labels: labels.clone(), ..old.clone() });
+        let changes = new.iter().flat_map(|new| old.changes_to(new));
+        changes
+            .map(|it| ValueChange {
+                key: it.name,
+                old_value: Some(it.old_value),
+                new_value: Some(it.new_value),
+            })
+            .collect()
+    }
 }
 
 impl From<Vec<RuleEdit>> for Wanted {
@@ -99,7 +123,7 @@ impl Proposal {
             {
                 return Err(refusal(preview));
             }
-            let origin = self.origin.clone().because(self.log_reason(&planned.rules));
+            let origin = self.origin.clone().because(self.log_reason(&planned));
             let (id, wanted, respond) = (self.id.clone(), wanted.clone(), respond.clone());
             let reason = self.options.reason.clone();
             let command = move |draft: &mut Draft<'_>| {
@@ -108,7 +132,13 @@ impl Proposal {
                     return Ok(None);
                 }
                 let commit = |draft: &mut Draft<'_>| {
-                    edit_rules::commit(&edits, wanted.source.as_ref(), &reason, draft);
+                    edit_rules::commit(
+                        &edits,
+                        wanted.new_settings(),
+                        wanted.source.as_ref(),
+                        &reason,
+                        draft,
+                    );
                     if let Some(declarations) = &wanted.declarations {
                         let origin =
                             Origin { cause: Cause::OPERATOR.into(), ..draft.origin().clone() };
@@ -137,7 +167,12 @@ impl Proposal {
             .run(move || {
                 let state = backend.view.read();
                 let (generation, revision) = (state.rollout.generation, state.revision);
-                if expected.into_iter().flatten().any(|expected| expected != generation) {
+                if expected.into_iter().flatten().any(|expected| expected != generation)
+                    || wanted
+                        .settings
+                        .as_ref()
+                        .is_some_and(|[old, _]| *old != state.rollout.settings)
+                {
                     return Err(Error::Aborted(
                         "the rules have just been changed; look again".into(),
                     ));
@@ -156,7 +191,7 @@ impl Proposal {
                     steps = declarations.steps(&state, &owners)?;
                 }
                 let rules = edits.iter().map(|edit| edit.outcome(&state)).collect::<Result<_>>()?;
-                let proposed = edit_rules::edited_set(&edits, &state)?;
+                let proposed = edit_rules::edited_set(&edits, wanted.new_settings(), &state)?;
                 let preview =
                     Some(preview(&state, &edits, &steps, &proposed, state.settings.confirm_above));
                 let of_nodes = wanted
@@ -165,6 +200,7 @@ impl Proposal {
                     .map(|it| declared::outcome(&state, &it.source, &steps));
                 let change = RuleChange {
                     rules,
+                    settings: wanted.changed_settings(&state),
                     preview,
                     generation,
                     revision,
@@ -176,10 +212,11 @@ impl Proposal {
     }
 
     /// Such as `configured nic-speed: faster switches`.
-    fn log_reason(&self, rules: &[ChangedRule]) -> String {
-        let changed = rules.iter().filter(|rule| rule.action != "unchanged");
-        let what = list(changed.map(|rule| format!("{} {}", rule.action, rule.name)), ", ");
-        with_reason(what, &self.options.reason)
+    fn log_reason(&self, change: &RuleChange) -> String {
+        let changed = change.rules.iter().filter(|rule| rule.action != "unchanged");
+        let rules = changed.map(|rule| format!("{} {}", rule.action, rule.name));
+        let settings = change.settings.iter().map(|setting| format!("set {}", setting.key));
+        with_reason(list(rules.chain(settings), ", "), &self.options.reason)
     }
 }
 

@@ -6,7 +6,7 @@ use muster_fleet::commands::declare::{Declarations, MOST_DECLARED};
 use muster_model::declared::{is_node, is_table, read_node, read_table};
 use muster_model::{ArcStr, Name, yaml};
 use muster_proto::v1::ApplyRulesRequest;
-use muster_rules::{Kind, LabelSettings, RuleObject};
+use muster_rules::{Kind, LabelSettings, RuleObject, WorkerConfig};
 use serde_json::Value;
 
 use super::change::Wanted;
@@ -28,6 +28,10 @@ struct Text<'a> {
 }
 
 impl Text<'_> {
+    fn invalid(&self, error: &yaml::Error) -> Error {
+        Error::invalid(&self.field, self.locate(error))
+    }
+
     fn locate(&self, error: &yaml::Error) -> String {
         match self.file {
             Some(file) => error.in_file(file),
@@ -48,8 +52,28 @@ pub fn read(
     let (mut edits, mut findings) = (Vec::<RuleEdit>::new(), Vec::new());
     let (mut places, mut entries, mut has_table) = (BTreeMap::new(), Vec::new(), false);
     let texts = texts(request);
+    let mut parsed = Vec::new();
     for text in &texts {
-        let invalid = |error: yaml::Error| Error::invalid(&text.field, text.locate(&error));
+        let is_table = is_table(text.file.unwrap_or(&text.field));
+        let documents = if is_table { Ok(Vec::new()) } else { yaml::parse(&text.text) };
+        parsed.push(documents.map_err(|error| text.invalid(&error))?);
+    }
+    // The workers' settings come first, since rules are checked against them.
+    let (mut new_settings, mut custom_rules) = (settings.clone(), Vec::new());
+    let mut has_config = texts.iter().any(|text| text.file.is_some_and(WorkerConfig::is_named));
+    for (text, documents) in texts.iter().zip(&mut parsed) {
+        let mut rules = Vec::new();
+        for document in documents.extract_if(.., |it| WorkerConfig::is_meant_by(&it.root())) {
+            let config = WorkerConfig::read(&document.root(), &mut new_settings);
+            let config = config.map_err(|error| text.invalid(&error))?;
+            findings.extend(config.warnings.iter().map(|it| (text, text.locate(it), false)));
+            rules.extend(config.rules);
+            has_config = true;
+        }
+        custom_rules.push(rules);
+    }
+    for ((text, documents), custom_rules) in texts.iter().zip(&parsed).zip(custom_rules) {
+        let invalid = |error: yaml::Error| text.invalid(&error);
         let file = ArcStr::from(text.file.unwrap_or(&text.field));
         if is_table(&file) {
             has_table = true;
@@ -58,9 +82,8 @@ pub fn read(
             );
             continue;
         }
-        let documents = yaml::parse(&text.text).map_err(invalid)?;
         let mut objects = Vec::new();
-        for document in &documents {
+        for document in documents {
             objects.extend(RuleObject::objects_in(&document.root()).map_err(invalid)?);
         }
         let mut warnings = Vec::new();
@@ -69,7 +92,8 @@ pub fn read(
         }
         findings.extend(warnings.iter().map(|warning| (text, text.locate(warning), false)));
         objects.retain(|object| !request.skip_other_kinds || Kind::is_meant_by(object));
-        for loaded in RuleObject::load(&objects, settings).map_err(invalid)? {
+        let all = RuleObject::load(&objects, &new_settings).map_err(invalid)?;
+        for loaded in custom_rules.into_iter().chain(all) {
             findings.extend(loaded.findings.iter().map(|f| (text, text.locate(&f.error), f.fatal)));
             let from_cluster =
                 loaded.resource_version.as_ref().is_some_and(|it| !Rule::is_etag(it));
@@ -91,7 +115,7 @@ pub fn read(
             }
         }
     }
-    if edits.is_empty() && entries.is_empty() && !has_table && !request.prune {
+    if edits.is_empty() && entries.is_empty() && !has_table && !has_config && !request.prune {
         return Err(Error::invalid(
             "manifest",
             "there is no NodeFeatureRule, NodeFeatureGroup, HardwareSpec or Node",
@@ -120,6 +144,7 @@ pub fn read(
     let wanted = Wanted {
         edits,
         source,
+        settings: (new_settings != *settings).then(|| [settings.clone(), new_settings]),
         declarations: Some(declarations).filter(|it| it.prune || !it.entries.is_empty()),
     };
     Ok((wanted, findings.into_iter().take(MOST_WARNINGS).map(|(_, message, _)| message).collect()))

@@ -28,7 +28,7 @@ fn allowed(service: &str, method: &str) -> &'static [&'static str] {
         "Diff",
     ];
     match (service, method) {
-        ("Health", _) => &CALLERS,
+        ("Health", _) | (_, "JoinFromPod") => &CALLERS,
         (_, "GetCaller") => &CALLERS[2..],
         (_, "Join") => &["join"],
         (_, "Attach" | "ReportSections" | "FetchSection" | "RenewCertificate") => &["node"],

@@ -1,0 +1,1 @@
+../../helm/muster/crds/nodefeature.yaml

@@ -1,0 +1,1 @@
+../../helm/muster/crds/nodefeaturegroup.yaml

@@ -1,0 +1,1 @@
+../helm/muster/files/gpu-operator.yaml
