@@ -42,7 +42,7 @@ impl Aggregators {
             let cause = match Connection::open(server).await {
                 Err(error) => root_cause(&error),
                 Ok(connection) => match self.check(&connection).await {
-                    Ok(()) => return Ok(connection),
+                    Ok(_) => return Ok(connection),
                     Err(status) if is_transient(&status) => cause_of(&status),
                     Err(refusal) => return Err(refusal),
                 },
@@ -52,9 +52,10 @@ impl Aggregators {
         Err(Status::unavailable(causes.join("; ")))
     }
 
-    async fn check(&self, connection: &Connection) -> Result<(), Status> {
+    /// Returns the uid of its first node.
+    async fn check(&self, connection: &Connection) -> Result<Option<String>, Status> {
         let request =
-            ListNodesRequest { page_size: 1, read_mask: mask("name"), ..Default::default() };
+            ListNodesRequest { page_size: 1, read_mask: mask("uid"), ..Default::default() };
         let page = within(LONGEST_SILENCE, connection.nodes().list_nodes(request)).await?;
         match page.get_ref() {
             // It may lack labels that another has given since.
@@ -63,7 +64,7 @@ impl Aggregators {
                 "it is the demo, whose simulated nodes may share real Nodes' names; for a test \
                  cluster, pass --allow-simulated",
             )),
-            _ => Ok(()),
+            page => Ok(page.nodes.first().map(|node| node.uid.clone())),
         }
     }
 
@@ -82,7 +83,7 @@ impl Aggregators {
     ) -> Result<Infallible> {
         let request =
             WatchNodesRequest { selector, read_mask: mask(Desired::FIELDS), ..Default::default() };
-        let mut watch = Watch { request, events, failures: 0 };
+        let mut watch = Watch { request, events, first_uid: None, failures: 0 };
         loop {
             let Err(status) = watch.follow(&self).await;
             match status.code() {
@@ -102,12 +103,18 @@ impl Aggregators {
 struct Watch {
     request: WatchNodesRequest,
     events: Sender<Event<Desired>>,
+    first_uid: Option<String>,
     failures: u32,
 }
 
 impl Watch {
     async fn follow(&mut self, aggregators: &Aggregators) -> Result<Infallible, Status> {
         let connection = aggregators.connect().await?;
+        // A new database counts its revisions afresh, and may have reached the one to resume from.
+        let first_uid = aggregators.check(&connection).await?;
+        if first_uid.is_none() || first_uid != self.first_uid {
+            (self.request.after_revision, self.first_uid) = (None, first_uid);
+        }
         let mut nodes = connection.nodes();
         let mut stream = aggregators.call(nodes.watch_nodes(self.request.clone())).await?;
         let is_resumed = self.request.after_revision.is_some();
@@ -128,7 +135,7 @@ impl Watch {
                 (_, Some(node)) => self.send(Event::Put(node.into())).await,
                 (_, None) if is_listing => self.send(Event::Live).await,
                 (_, None) => {
-                    aggregators.check(&connection).await?;
+                    self.first_uid = aggregators.check(&connection).await?;
                     self.failures = 0;
                 }
             }
