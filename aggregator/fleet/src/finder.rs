@@ -1,6 +1,6 @@
 //! Finds the nodes that have a serial or an address, without reading them all.
 //!
-//! Each node has a signature: a few bits for each of its identifiers, and one for each run of four
+//! Each node has a signature: a few bits for each of its identifiers, and two for each run of four
 //! characters in them. Signatures are stored across nodes, so a search reads only the rows of its own
 //! bits. They give few false candidates, take 512 bytes a node, and serve parts of identifiers too.
 
@@ -34,6 +34,8 @@ fn bits(key: &str, is_whole: bool) -> impl Iterator<Item = usize> {
     let wholes = (0..BITS_OF_A_WHOLE)
         .filter(move |_| is_whole)
         .map(move |salt| FxBuildHasher.hash_one((salt, key, salt)));
+    // With one bit, a text of four characters would have one node in 25 read.
+    let runs = runs.flat_map(|hash| [hash, hash.rotate_left(16)]);
     wholes.chain(runs).map(|hash| (hash ^ hash >> 32) as usize % BITS)
 }
 

@@ -42,7 +42,7 @@ pub struct Args {
     /// Only those whose labels match, such as 'size in (Large),!spare,cores>=32'
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// Only nodes with this name (a part of it), status, drift, cpu, gpu, link, model, os, kernel, rule or failing
+    /// Only nodes with this name (a part of it), status, drift, cpu, gpu, disk, dimm, link, model, os, kernel, rule or failing
     #[arg(long, value_name = "FIELD=VALUE", conflicts_with = "watching")]
     pub having: Vec<String>,
     /// After the list, print each change as it happens

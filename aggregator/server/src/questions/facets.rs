@@ -9,8 +9,9 @@ use muster_hardware::{LossKind, cpu_model, gpu_product, model, os_name};
 use muster_model::text::quoted;
 use muster_model::{Derived, Source};
 use muster_parts::port;
-use muster_proto::v1::{Gpu, Inventory, Network};
+use muster_proto::v1::{Disk, Inventory, MemoryModule, Network};
 use muster_rules::Kind;
+use muster_tables::part::Part;
 use muster_units::link_speed;
 use rustc_hash::FxHashMap;
 
@@ -30,6 +31,8 @@ pub enum Facet {
     Drift,
     Cpu,
     Gpu,
+    Disk,
+    Dimm,
     Link,
     Model,
     Os,
@@ -41,11 +44,13 @@ pub enum Facet {
 }
 
 impl Facet {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Status,
         Self::Drift,
         Self::Cpu,
         Self::Gpu,
+        Self::Disk,
+        Self::Dimm,
         Self::Link,
         Self::Model,
         Self::Os,
@@ -56,8 +61,10 @@ impl Facet {
 
     /// Its name in a request.
     pub fn field(self) -> &'static str {
-        ["status", "drift", "cpu", "gpu", "link", "model", "os", "kernel", "rule", "failing"]
-            [self as usize]
+        [
+            "status", "drift", "cpu", "gpu", "disk", "dimm", "link", "model", "os", "kernel",
+            "rule", "failing",
+        ][self as usize]
     }
 
     pub fn title(self) -> &'static str {
@@ -66,6 +73,8 @@ impl Facet {
             "Drift",
             "CPU",
             "GPU",
+            "Disk",
+            "Memory module",
             "Fastest link",
             "Machine",
             "OS",
@@ -94,7 +103,7 @@ impl Facet {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Group {
     pub name: String,
-    /// Cores or cards.
+    /// Cores or parts.
     pub amount: u64,
     /// Orders groups that have an order of their own.
     pub rank: u32,
@@ -128,7 +137,11 @@ impl Sorter {
                 let amount = it.cpu.as_ref().and_then(|cpu| cpu.cores).unwrap_or(0).into();
                 vec![Group { amount, ..Group::reported(it.cpu.as_ref().map(cpu_model)) }]
             }),
-            Facet::Gpu => ("gpu", |it| cards(&it.gpu.unwrap_or_default())),
+            Facet::Gpu => ("gpu", |it| parts(it, gpu_product)),
+            Facet::Disk => ("storage", |it| parts(it, |disk: &Disk| clean(&disk.model))),
+            Facet::Dimm => {
+                ("memory", |it| parts(it, |module: &MemoryModule| clean(&module.part_number)))
+            }
             Facet::Link => ("network", |it| vec![fastest_link(it.network.as_ref())]),
             Facet::Model => ("system", |it| vec![Group::reported(it.system.as_ref().map(model))]),
             Facet::Os => ("system", |it| vec![Group::reported(it.system.as_ref().map(os_name))]),
@@ -260,10 +273,10 @@ fn losses(node: &Node) -> impl Iterator<Item = &'static str> {
     LossKind::ALL.into_iter().filter(has).map(LossKind::as_str)
 }
 
-fn cards(gpu: &Gpu) -> Vec<Group> {
+fn parts<T: Part>(inventory: Inventory, model: fn(&T) -> String) -> Vec<Group> {
     let mut counts = BTreeMap::new();
-    for device in &gpu.devices {
-        *counts.entry(gpu_product(device)).or_default() += 1;
+    for part in T::all(inventory) {
+        *counts.entry(model(&part)).or_default() += 1;
     }
     let group = |(name, amount)| Group { amount, ..Group::reported(Some(name)) };
     counts.into_iter().map(group).collect()

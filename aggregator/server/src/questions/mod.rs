@@ -1,5 +1,6 @@
 //! Answers that are functions of a snapshot of the fleet.
 
+pub mod commonest;
 pub mod conditions;
 pub mod declared;
 pub mod facets;

@@ -128,8 +128,14 @@ impl Roll {
             .map_or(&[], |entry| &self.lists[entry.lists[facet as usize] as usize].1)
     }
 
-    /// In the order of their names.
-    pub fn select(&self, state: &State, selector: &Selector, having: &Having) -> Vec<&Name> {
+    /// In the order of their names. With `grouped`, only those in some group of that facet.
+    pub fn select(
+        &self,
+        state: &State,
+        selector: &Selector,
+        having: &Having,
+        grouped: Option<Facet>,
+    ) -> Vec<&Name> {
         let passing_lists = having.groups.iter().map(|(facet, wanted)| {
             let passes =
                 self.lists.iter().map(|(_, groups, _)| groups.iter().any(|it| it.name == *wanted));
@@ -139,6 +145,8 @@ impl Roll {
         let selected = selected(state, selector);
         let admitted = self.entries.iter().filter(|(name, entry)| {
             passing_lists.iter().all(|(facet, passes)| passes[entry.lists[*facet] as usize])
+                && grouped
+                    .is_none_or(|it| !self.lists[entry.lists[it as usize] as usize].1.is_empty())
                 && having.admits_name(name)
                 && selected.as_ref().is_none_or(|names| names.contains(name))
         });

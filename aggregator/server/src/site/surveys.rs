@@ -21,7 +21,9 @@ use tonic::{Request, Status};
 
 use super::Site;
 use super::kept::{Counted, Kept};
-use crate::api::Api;
+use crate::api::{self, Api};
+use crate::background::SURVEYS;
+use crate::questions::commonest::{self, Commonest};
 
 /// With more nodes and workloads than this, a pass takes longer than a page should.
 const SMALL_FLEET: usize = 5000;
@@ -35,6 +37,7 @@ type Survey<V> = Result<Counted<V>, Status>;
 #[derive(Default)]
 pub struct Surveys {
     capacity: Kept<(String, Vec<String>), Vec<Capacity>>,
+    commonest: Kept<[String; 3], Vec<Commonest>>,
     outliers: Kept<String, ListOutliersResponse>,
     violations: Kept<(), Vec<Problem>>,
     rules: Kept<(), Vec<Rule>>,
@@ -97,6 +100,15 @@ impl Site {
             Err(Error::invalid("group_by", message).into())
         };
         self.survey(&self.surveys.capacity, (key, 0), selector, work).await
+    }
+
+    pub async fn commonest(&self, selector: &str, by: &str, key: &str) -> Survey<Vec<Commonest>> {
+        let (parsed, state) = (api::selector(selector)?, self.backend.view.read());
+        let asked = [selector, by, key].map(String::from);
+        let [_, by, key] = asked.clone();
+        let count = move || Ok(commonest::values(&state, &parsed, &by, &key));
+        let work = async { Ok(SURVEYS.run(count).await?) };
+        self.survey(&self.surveys.commonest, (asked, 0), selector, work).await
     }
 
     /// It has a token for a next page if some are left out.

@@ -21,6 +21,7 @@ fn every_list_downloads_what_its_command_prints() {
         "nodes?selector=muster/gpu-count%3E0&status=Drift&name=kube",
         "nodes?link=2.5+Gb/s&at=10d",
         "nodes?rule=rule/gpu-dedicated",
+        "nodes?disk=Flash+7450",
         "classes",
         "outliers?selector=pool=hypervisors",
         "compare?first=hv07&second=hv21",

@@ -2,5 +2,5 @@
 
 mod browsing;
 mod downloads;
+mod fleets;
 mod looks;
-mod troubled;

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use muster_postgres::Cluster;
 use muster_proto::v1::ListNodesRequest;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use nix::sys::signal::{Signal, kill};
@@ -33,6 +34,15 @@ pub fn program(name: &str) -> Result<PathBuf> {
     let this = std::env::current_exe()?;
     let mut candidates = this.ancestors().skip(1).take(2).map(|directory| directory.join(name));
     candidates.find(|path| path.is_file()).with_context(|| format!("build {name} beside {this:?}"))
+}
+
+/// As `docs/operations.md` advises for a large fleet.
+pub fn tuned_postgres(directory: &Path) -> Result<Cluster> {
+    let mut postgres = Cluster::start(&directory.join("postgres"))?;
+    postgres
+        .sql("ALTER SYSTEM SET shared_buffers = '2GB'; ALTER SYSTEM SET max_wal_size = '8GB'")?;
+    postgres.restart()?;
+    Ok(postgres)
 }
 
 pub fn resident_kib(process: u32) -> Result<u64> {

@@ -22,7 +22,7 @@ use tokio::time::{interval, sleep};
 
 use crate::fleet::{Agent, Catalog, Event, Observer};
 use crate::measure::until;
-use crate::rig::{Aggregator, channel, message};
+use crate::rig::{Aggregator, channel, message, tuned_postgres};
 
 /// One process has too few descriptors and ports to give each agent a connection.
 const AGENTS_PER_CONNECTION: usize = 200;
@@ -32,9 +32,6 @@ const AGENTS_PER_PACKET: usize = 20;
 const JOINING_AT_ONCE: usize = 900;
 const NODES_PER_RACK: usize = 40;
 const CHURN_PER_SECOND: u32 = 100;
-/// As `docs/operations.md` advises for a large fleet.
-const TUNING: &str =
-    "ALTER SYSTEM SET shared_buffers = '2GB'; ALTER SYSTEM SET max_wal_size = '8GB'";
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
@@ -86,9 +83,7 @@ struct Bench {
 
 pub async fn run(options: Options) -> Result<()> {
     let directory = TempDir::with_prefix("muster-bench-")?;
-    let mut postgres = Cluster::start(&directory.path().join("postgres"))?;
-    postgres.sql(TUNING)?;
-    postgres.restart()?;
+    let postgres = tuned_postgres(directory.path())?;
     let timing = [("heartbeat", 1), ("grace", 5)]
         .map(|(flag, times)| format!("--{flag}={}ms", options.heartbeat.as_millis() * times));
     let flags = timing.each_ref().map(String::as_str);

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use anstream::println;
 use anyhow::{Context, Result};
-use muster_postgres::Cluster;
 use muster_proto::v1::node_service_client::NodeServiceClient;
 use muster_proto::v1::placement_service_client::PlacementServiceClient;
 use muster_proto::v1::rule_service_client::RuleServiceClient;
@@ -22,7 +21,7 @@ use tonic::transport::Channel;
 use self::pages::{NODE_LISTS, OTHERS, fetch};
 use crate::dashboards::populate;
 use crate::measure::Latencies;
-use crate::rig::{Aggregator, channel, message, program};
+use crate::rig::{Aggregator, channel, message, program, tuned_postgres};
 
 const RUNS: usize = 9;
 const LARGEST_PAGE: usize = 300_000;
@@ -90,7 +89,7 @@ pub async fn run(options: Options) -> Result<()> {
 
 async fn measure(program: &Path, paths: &[&'static str], options: &Options) -> Result<Vec<Timing>> {
     let directory = TempDir::with_prefix("muster-bench-")?;
-    let postgres = Cluster::start(&directory.path().join("postgres"))?;
+    let postgres = tuned_postgres(directory.path())?;
     // The agents stop once they have reported, so that their heartbeats take no core from the pages.
     let flags = ["--http=127.0.0.1:0", "--grace=1h"];
     let mut aggregator =

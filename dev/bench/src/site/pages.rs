@@ -22,7 +22,7 @@ pub const OTHERS: [&str; 42] = [
     "/findings",
     "/drift",
     "/lemons",
-    "/nodes?at=0s",
+    "/nodes?at=1m",
     "/nodes/node-000000",
     "/nodes/node-000000?at=0s",
     "/nodes/node-000000/why?key=feature.node.kubernetes.io/avx",

@@ -1,5 +1,6 @@
 //! The lists that `muster get` prints, with its columns.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::State;
@@ -19,6 +20,7 @@ use muster_tables::part::{Installed, Part};
 use muster_tables::{OfNode, moment};
 use tonic::{Request, Status};
 
+use super::fitted;
 use crate::api::Api;
 use crate::questions::facets::Facet;
 use crate::site::address::{Address, link};
@@ -29,10 +31,12 @@ use crate::site::widgets::{
     badge, empty, field, filters, node_address, selector_field, selector_hints, tone,
 };
 use crate::site::words::{read_time, text};
-use crate::site::{Answer, Context};
+use crate::site::{Answer, Context, Site};
 
 /// A page of the API may be empty before the last, so several are read, for at most this long.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// Rows are skipped only within one reading, so no link of ours skips more.
+const MOST_SKIPPED: usize = 10_000;
 const DOWNLOAD_PAGE: u32 = 200;
 
 pub struct List {
@@ -85,7 +89,7 @@ pub async fn page(list: &'static List, State(site): Context, address: Address) -
         // The selector of these two is not for nodes' labels.
         @if !matches!(list.name, "bindings" | "awaited") && !address.has("at") { (selector_hints(&site.backend.view.read(), address.get("selector"))) }
     };
-    let answer = list.render(&site.api, &address).await;
+    let answer = list.render(&site, &address).await;
     Ok(Page::asked(&address, list.title, form, answer).into_response())
 }
 
@@ -122,21 +126,39 @@ impl List {
         download::paged(self.name, fetch).await
     }
 
-    pub async fn render(&self, api: &Api, address: &Address) -> Result<Markup, Status> {
-        let (address, start) = (Self::pinned(address)?, Instant::now());
-        let skip = address.get("skip").parse().unwrap_or(0);
+    /// Reads until it has about `wanted` rows.
+    async fn read(
+        &self,
+        site: &Arc<Site>,
+        address: &Address,
+        wanted: usize,
+    ) -> Result<Rows, Status> {
+        match self.name {
+            _ if address.has("at") => {}
+            "gpus" => return fitted::rows::<GpuDevice>(site, address, Facet::Gpu, wanted).await,
+            "disks" => return fitted::rows::<Disk>(site, address, Facet::Disk, wanted).await,
+            "dimms" => {
+                return fitted::rows::<MemoryModule>(site, address, Facet::Dimm, wanted).await;
+            }
+            _ => {}
+        }
+        let (api, start) = (&site.api, Instant::now());
         let mut size =
             if self.is_of_nodes() && self.name != "nodes" { 8 } else { PAGE_ROWS as u32 };
-        let mut rows = self.fetch(api, &address, address.get("after").into(), size).await?;
-        while rows.cells.len() < skip + PAGE_ROWS / 2
-            && !rows.next.is_empty()
-            && start.elapsed() < PATIENCE
-        {
+        let mut rows = self.fetch(api, address, address.get("after").into(), size).await?;
+        while rows.cells.len() < wanted && !rows.next.is_empty() && start.elapsed() < PATIENCE {
             size = if rows.cells.is_empty() { DOWNLOAD_PAGE.min(2 * size) } else { size };
-            let more = self.fetch(api, &address, rows.next, size).await?;
+            let more = self.fetch(api, address, rows.next, size).await?;
             rows.cells.extend(more.cells);
             rows.next = more.next;
         }
+        Ok(rows)
+    }
+
+    pub async fn render(&self, site: &Arc<Site>, address: &Address) -> Result<Markup, Status> {
+        let address = Self::pinned(address)?;
+        let skip = address.get("skip").parse().unwrap_or(0).min(MOST_SKIPPED);
+        let rows = self.read(site, &address, skip + PAGE_ROWS / 2).await?;
         let cells = rows.cells.get(skip..).unwrap_or_default();
         let row = |cells: &Vec<String>| {
             rows.headings

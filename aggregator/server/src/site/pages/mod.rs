@@ -4,6 +4,7 @@ mod alike;
 mod capacity;
 mod changes;
 mod discovery;
+mod fitted;
 mod lists;
 mod map;
 mod node;

@@ -32,7 +32,7 @@ pub async fn page(State(site): Context, address: Address) -> Answer {
         return NODES.download(&site.api, &address).await;
     }
     let answer = match address.has("at") {
-        true => NODES.render(&site.api, &address).await,
+        true => NODES.render(&site, &address).await,
         false => present(&site, address.clone()).await,
     };
     let form = html! { (form(&address)) (selector_hints(&site.backend.view.read(), address.get("selector"))) };
@@ -69,7 +69,7 @@ async fn present(site: &Arc<Site>, address: Address) -> Result<Markup, Status> {
         (api::selector(address.get("selector"))?, Having::read(&lists::having(&address))?);
     let backend = site.backend.clone();
     site.with_roll(move |roll, state| {
-        let found = roll.select(state, &selector, &having);
+        let found = roll.select(state, &selector, &having, None);
         let paging = Paging::new(&address, found.len());
         let nodes = found[paging.range()].iter().filter_map(|name| state.nodes.get(*name));
         let rows = table(&backend, roll, state, nodes, &mut Room::whole());

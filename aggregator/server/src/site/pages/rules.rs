@@ -155,7 +155,7 @@ fn shortfalls(roll: &Roll, state: &Fleet, spec: &str) -> Vec<Vec<Markup>> {
         groups: vec![(Facet::Failing, format!("{}/{spec}", Kind::Spec.noun()))],
         ..Having::default()
     };
-    let names = roll.select(state, &Selector::default(), &failing);
+    let names = roll.select(state, &Selector::default(), &failing, None);
     let nodes = names.into_iter().take(PAGE_ROWS).filter_map(|name| state.nodes.get(name));
     let rows = nodes.flat_map(|node| {
         node.derived.mismatches.iter().filter(|it| *it.spec == *spec).map(|it| {

@@ -25,6 +25,8 @@ use crate::site::widgets::{card, empty, node_link, notice};
 use crate::site::words::{ago, count, number, text};
 use crate::site::{Answer, Context, Site};
 
+const SEARCHED: [Facet; 7] =
+    [Facet::Gpu, Facet::Cpu, Facet::Model, Facet::Disk, Facet::Dimm, Facet::Os, Facet::Kernel];
 const SHOWN: usize = 12;
 const MOST_DELETED: usize = 50;
 const LONGEST_TEXT: usize = 256;
@@ -85,6 +87,7 @@ fn named(backend: &Backend, roll: &Roll, state: &Fleet, typed: &str) -> Markup {
         state,
         &Selector::default(),
         &Having { names: vec![wanted.clone()], ..Having::default() },
+        None,
     );
     if let Some(place) = names.iter().position(|name| ***name == *wanted) {
         names[..=place].rotate_right(1);
@@ -152,19 +155,15 @@ fn holds(text: &str, words: &[String]) -> bool {
 
 fn described(roll: &Roll, state: &Fleet, typed: &str) -> Markup {
     let words: &[String] = &Vec::from_iter(typed.split_whitespace().map(String::from));
-    let models = [Facet::Gpu, Facet::Cpu, Facet::Model, Facet::Os, Facet::Kernel]
-        .into_iter()
-        .flat_map(|facet| {
-            roll.tallies(facet).into_iter().filter(|it| holds(&it.group.name, words)).map(
-                move |it| {
-                    (
-                        link("/nodes", facet.field(), &it.group.name),
-                        it.group.name,
-                        format!("{} · {}", facet.title(), count(it.nodes, "node")),
-                    )
-                },
+    let models = SEARCHED.into_iter().flat_map(|facet| {
+        roll.tallies(facet).into_iter().filter(|it| holds(&it.group.name, words)).map(move |it| {
+            (
+                link("/nodes", facet.field(), &it.group.name),
+                it.group.name,
+                format!("{} · {}", facet.title(), count(it.nodes, "node")),
             )
-        });
+        })
+    });
     let rules = state
         .rules
         .values()

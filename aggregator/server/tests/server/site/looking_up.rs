@@ -38,6 +38,7 @@ async fn one_box_finds_names_serials_addresses_models_labels_rules_and_work() {
         ("02-00-00-AB-CD-EF", &["02:00:00:ab:cd:ef kube04"]),
         ("192.0.2.7", &["192.0.2.7 kube04"]),
         ("h100+80gb", &["Models", "H100", "GPU · 1 node"]),
+        ("flash+7450", &["Flash 7450 Disk · 1 node"]),
         ("box+9", &["Box 9 Machine · 1 node"]),
         ("pool=stor", &["Labels pool=storage 1 node"]),
         ("links", &["Rules and specs links rule"]),

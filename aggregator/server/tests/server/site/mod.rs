@@ -121,6 +121,15 @@ impl Visitor {
         self.get(&link.replace("&amp;", "&")).await
     }
 
+    /// It and those that "Next" leads to.
+    async fn all_pages(&self, path: &str) -> Vec<Reply> {
+        let mut pages = vec![self.get(path).await];
+        while let Some(page) = pages.last().filter(|it| it.html.contains(">Next</a>")) {
+            pages.push(self.follow(page, "Next").await);
+        }
+        pages
+    }
+
     async fn address_of(&self, manifest: &str) -> String {
         let reply = self.send(Request::post("/place"), &[("manifest", manifest)]).await;
         reply.says(303, &[]).headers["location"].to_str().unwrap().into()

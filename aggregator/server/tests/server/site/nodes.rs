@@ -139,3 +139,19 @@ async fn a_machine_that_differs_from_its_peers_is_found_and_compared() {
     visitor.get("/compare?first=a&second=b").await.says(200, &["No differences found"]);
     visitor.get("/compare?first=a&second=od").await.says(404, &["did you mean"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn parts_are_paged_past_the_nodes_that_have_none() {
+    let (_postgres, server, visitor) = start_site().await;
+    for number in 0..30 {
+        let cards = if number % 3 == 0 { 8 } else { 0 };
+        server.register(&format!("n{number:02}"), gpus(cards)).await.unwrap();
+    }
+    for path in ["/gpus", "/gpus?at=0s"] {
+        let (pages, count) =
+            (visitor.all_pages(path).await, |it: &Reply| it.text().matches("X1").count());
+        assert!(pages.len() > 1 && pages.iter().map(count).sum::<usize>() == 80, "{pages:?}");
+    }
+    visitor.get("/gpus?name=n27").await.says(200, &["n27 0000:07:00.0"]).lacks("n24");
+    visitor.get("/dimms").await.says(200, &["No memory module was found"]).lacks("Next");
+}

@@ -57,12 +57,7 @@ async fn every_node_can_be_looked_up_in_an_answer_for_many_replicas() {
 
     let address = visitor.address_of(&deployment("web", 20, 16).to_string()).await;
     let nodes = address.replace("/place", "/place/nodes");
-    let (mut page, mut text) = (visitor.get(&nodes).await, String::new());
-    while page.text().contains("Next") {
-        text += &page.text();
-        page = visitor.follow(&page, "Next").await;
-    }
-    text += &page.text();
+    let text = String::from_iter(visitor.all_pages(&nodes).await.iter().map(Reply::text));
     let verdicts = ["Gets 1 replica", "Fits, and is not chosen", "Refuses it"];
     assert_eq!(verdicts.map(|it| text.matches(it).count()), [20, 41, 1]);
     visitor.get(&format!("{nodes}&name=61")).await.says(200, &["n61 Refuses it", "maint"]);

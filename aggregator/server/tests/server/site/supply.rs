@@ -62,21 +62,17 @@ async fn a_large_fleet_has_a_cell_for_each_rack_and_counts_that_catch_up() {
     let rack = visitor.get("/map?open=r1").await;
     rack.says(200, &["Each cell is a node. Critical 1 Well 299", "The whole map"]);
 
+    let names_of_rack = "/map?colour=kubernetes.io/hostname";
+    assert!(visitor.get(names_of_rack).await.html.contains("r1: n0300, 1 of 300"));
+
     visitor.page_with("/capacity?by=rack", "r16 300 300").await;
     server.edit(json!({"names": ["n0000"], "unschedulable": true})).await.unwrap();
     visitor.get("/capacity?by=rack").await.says(200, &["r0 300 300", "has changed since"]);
     visitor.get("/capacity?by=rack&selector=rack=r0").await.says(200, &["r0 300 299"]);
     visitor.page_with("/capacity?by=rack", "r0 300 299").await;
 
-    let mut page = visitor.get("/map?by=kubernetes.io/os").await;
-    let mut cells = 0;
-    loop {
-        cells += page.html.matches("href=\"/nodes/n").count();
-        if !page.text().contains("Next") {
-            break;
-        }
-        page = visitor.follow(&page, "Next").await;
-    }
-    assert_eq!(cells, names.len());
+    let pages = visitor.all_pages("/map?by=kubernetes.io/os").await;
+    let cells = pages.iter().map(|page| page.html.matches("href=\"/nodes/n").count());
+    assert_eq!(cells.sum::<usize>(), names.len());
     assert_eq!(visitor.get("/nodes?format=csv").await.html.lines().count(), 1 + names.len());
 }

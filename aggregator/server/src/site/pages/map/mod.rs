@@ -1,5 +1,7 @@
 //! The fleet by rack or another label: a cell for each node or, among many, for each rack.
 
+mod cells;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -16,8 +18,10 @@ use muster_tables::problem::Problem;
 use muster_tables::words::join;
 use tonic::Status;
 
+use self::cells::{Cell, Palette, STATES, USES};
 use super::capacity::{key_name, sides, term};
 use crate::api;
+use crate::questions::commonest::Commonest;
 use crate::site::address::{Address, link};
 use crate::site::download::Command;
 use crate::site::layout::Page;
@@ -27,34 +31,13 @@ use crate::site::table::Room;
 use crate::site::widgets::{
     age_note, empty, field, filters, node_address, notice, pills, selector_field, selector_hints,
 };
-use crate::site::words::{count, natural_order, number, text};
+use crate::site::words::{count, natural_order, number};
 use crate::site::{Answer, Context, Site};
 
 /// With more nodes, a cell is a group.
 const MOST_NODE_CELLS: usize = 1000;
-const LONGEST_CAPTION: usize = 8;
-
-/// A class of the style sheet, and what it means.
-type Shade = (&'static str, &'static str);
-
-/// The first three are as the severities of problems.
-const STATES: [Shade; 4] = [("s0", "Critical"), ("s1", "Warning"), ("s2", "Held"), ("s3", "Well")];
-const USES: [Shade; 5] = [
-    ("u0", "All free"),
-    ("u1", "Half or more free"),
-    ("u2", "Under half free"),
-    ("u3", "Nothing free"),
-    ("u4", "Takes no work"),
-];
-const VALUE_CLASSES: [&str; 8] = ["v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7"];
-
-/// A node or a group.
-struct Cell {
-    name: String,
-    /// Its state, use or label, in the words of the legend.
-    shade: String,
-    detail: String,
-}
+/// With more groups, each is a square that names itself on hover.
+const MOST_CAPTIONS: usize = 500;
 
 struct Question {
     address: Address,
@@ -112,7 +95,7 @@ async fn draw(site: &Arc<Site>, question: Question) -> Result<Markup, Status> {
     let is_few =
         site.backend.view.read().placement.index.few_matching(&selector, MOST_NODE_CELLS).is_some();
     let counted = site.capacity(&question.selector, &[&question.by]).await?;
-    let (groups, note) = (counted.value.clone(), age_note(&counted));
+    let (groups, mut note) = (counted.value.clone(), age_note(&counted));
     let map = if is_few || groups.len() < 2 {
         site.with_roll(move |roll, state| {
             of_nodes(&question, &selector, &groups, (roll, &violations), state)
@@ -130,22 +113,24 @@ async fn draw(site: &Arc<Site>, question: Question) -> Result<Markup, Status> {
             "use" => groups
                 .iter()
                 .map(|it| Cell {
-                    name: value(it, 0).into(),
+                    name: value(it).into(),
                     shade: usage(it).into(),
                     detail: free(it),
                 })
                 .collect(),
-            key => commonest_values(
-                &site.capacity(&question.selector, &[&question.by, key]).await?.value,
-            ),
+            key => {
+                let counted = site.commonest(&question.selector, &question.by, key).await?;
+                note = age_note(&counted);
+                counted.value.iter().map(of_commonest).collect()
+            }
         };
         of_groups(&question, &cells)
     };
     Ok(html! { (map) (note) })
 }
 
-fn value(group: &Capacity, place: usize) -> &str {
-    group.values.get(place).map_or("", String::as_str)
+fn value(group: &Capacity) -> &str {
+    group.values.first().map_or("", String::as_str)
 }
 
 /// By its GPUs if it has any, and otherwise by the scarcer of CPUs and memory.
@@ -208,13 +193,13 @@ fn states_of_groups(
         }
     }
     let cell = |group: &Capacity| {
-        let counts = counts.get(value(group, 0)).copied().unwrap_or_default();
+        let counts = counts.get(value(group)).copied().unwrap_or_default();
         let rank = counts.iter().position(|nodes| *nodes > 0);
         let detail = rank.map(|rank| {
             format!("{} of {}", counts[rank], count(group.node_count as usize, "node"))
         });
         Cell {
-            name: value(group, 0).into(),
+            name: value(group).into(),
             shade: STATES[rank.unwrap_or(3)].1.into(),
             detail: detail.unwrap_or_default(),
         }
@@ -222,93 +207,13 @@ fn states_of_groups(
     groups.iter().map(cell).collect()
 }
 
-/// `pairs` are by group and then by the colour's label.
-fn commonest_values(pairs: &[Capacity]) -> Vec<Cell> {
-    let groups = pairs.chunk_by(|a, b| value(a, 0) == value(b, 0)).filter_map(|pairs| {
-        let (most, all) = (
-            pairs.iter().max_by_key(|it| it.node_count)?,
-            pairs.iter().map(|it| it.node_count).sum::<u32>(),
-        );
-        let detail = if most.node_count < all {
-            format!("{} of {all}", most.node_count)
-        } else {
-            String::new()
-        };
-        Some(Cell { name: value(most, 0).into(), shade: value(most, 1).into(), detail })
-    });
-    groups.collect()
+fn of_commonest(Commonest { group, value, nodes, group_nodes }: &Commonest) -> Cell {
+    let detail = (nodes < group_nodes).then(|| format!("{nodes} of {group_nodes}"));
+    Cell { name: group.clone(), shade: value.clone(), detail: detail.unwrap_or_default() }
 }
 
 fn label<'a>(node: &'a Node, key: &str) -> &'a str {
     node.derived.label(key).map_or("", |value| value.as_str())
-}
-
-/// The class of each shade, and the legend that explains them.
-struct Palette {
-    classes: HashMap<String, &'static str>,
-    legend: Markup,
-}
-
-impl Palette {
-    fn new<'a>(colour: &str, cells: impl Iterator<Item = &'a Cell>, noun: &str) -> Self {
-        let mut counts = BTreeMap::<&str, usize>::new();
-        cells.for_each(|cell| *counts.entry(&cell.shade).or_default() += 1);
-        let shades: Vec<(&'static str, &str)> = match colour {
-            "state" => STATES.into(),
-            "use" => USES.into(),
-            _ => {
-                let mut values: Vec<_> =
-                    counts.keys().copied().filter(|value| !value.is_empty()).collect();
-                values.sort_by_key(|value| std::cmp::Reverse(counts[value]));
-                values.truncate(VALUE_CLASSES.len());
-                values.sort_by_key(|value| natural_order(value));
-                VALUE_CLASSES.into_iter().zip(values).chain([("none", "")]).collect()
-            }
-        };
-        let others: usize = counts
-            .iter()
-            .filter(|(shade, _)| shades.iter().all(|it| it.1 != **shade))
-            .map(|it| it.1)
-            .sum();
-        let legend = html! {
-            ul.legend {
-                li.muted { "Each cell is a " (text(noun)) "." }
-                @for (class, shade) in shades.iter().filter(|(_, shade)| counts.contains_key(shade)) {
-                    li { span.cell.(class) {} (if shade.is_empty() { "No such label" } else { shade }) " " strong { (number(counts[shade])) } }
-                }
-                @if others > 0 { li { span.cell.other {} "Other values " strong { (number(others)) } } }
-            }
-        };
-        Self {
-            classes: shades.into_iter().map(|(class, shade)| (shade.into(), class)).collect(),
-            legend,
-        }
-    }
-
-    fn class(&self, cell: &Cell) -> &'static str {
-        self.classes.get(&cell.shade).copied().unwrap_or("other")
-    }
-}
-
-impl Cell {
-    fn title(&self) -> String {
-        join(
-            ": ",
-            [
-                if self.name.is_empty() { "None" } else { &self.name },
-                &join(", ", [&self.shade, &self.detail]),
-            ],
-        )
-    }
-
-    /// The end of the host's name, which is what tells like machines apart.
-    fn caption(&self) -> String {
-        let host = self.name.split('.').next().unwrap_or_default();
-        match host.len().checked_sub(LONGEST_CAPTION) {
-            Some(extra @ 1..) => format!("…{}", &host[host.ceil_char_boundary(extra + 1)..]),
-            _ => host.into(),
-        }
-    }
 }
 
 fn of_nodes(
@@ -360,7 +265,7 @@ fn of_nodes(
                                 @if name.is_empty() { "No " (key_name(by)) } @else { (name) }
                             }
                         }
-                        @if let Some(group) = groups.iter().find(|it| value(it, 0) == *name) {
+                        @if let Some(group) = groups.iter().find(|it| value(it) == *name) {
                             span.muted.small { (count(group.node_count as usize, "node")) " · " (free(group)) }
                         }
                     }
@@ -379,14 +284,17 @@ fn of_groups(question: &Question, cells: &[Cell]) -> Markup {
     let mut cells: Vec<_> = cells.iter().collect();
     cells.sort_by_cached_key(|cell| natural_order(&cell.name));
     let skip = address.get("skip").parse().unwrap_or(0).min(cells.len());
+    let has_captions = cells.len() <= MOST_CAPTIONS;
     let buttons = Room::whole().fill(cells[skip..].iter().map(|cell| {
-        html! { button class=(palette.class(cell)) name="open" value=(if cell.name.is_empty() { "=" } else { &cell.name }) title=(cell.title()) {} }
+        html! { button class=(palette.class(cell)) name="open" value=(if cell.name.is_empty() { "=" } else { &cell.name }) title=(cell.title()) {
+            @if has_captions { @if cell.name.is_empty() { "None" } @else { (cell.caption()) } }
+        } }
     }));
     html! {
         (palette.legend)
         form.card action="/map" {
             (address.with("by", &question.by).hidden(&["selector", "by", "colour"]))
-            div.groups { (buttons.markup) }
+            div.groups.captioned[has_captions] { (buttons.markup) }
         }
         (onwards(address, (skip + buttons.shown < cells.len()).then(|| address.with("skip", skip + buttons.shown))))
     }

@@ -1,4 +1,4 @@
-//! An empty fleet, and then one with an alarm, in Chromium on two aggregators.
+//! In Chromium: an empty fleet, a large one, and one with an alarm on two aggregators.
 
 use serde_json::json;
 
@@ -70,4 +70,20 @@ fn an_alarm_shows_on_both_aggregators_until_it_is_confirmed() {
         browser.reload_until(&format!("{site}problems?kind=Alarm"), "No problem matches");
     }
     assert_eq!(browser.complaints, [""; 0]);
+}
+
+#[test]
+fn a_large_fleets_map_has_racks_that_open() {
+    let Some(mut browser) = Browser::start() else { return };
+    let (site, flag) = site_and_flag();
+    let mut fleet = Fleet::with_flags(&flag);
+    fleet.aggregator.wait_for("the site is on");
+    let names = Vec::from_iter((0..1040).map(|number| format!("n{number:04}")));
+    fleet.register(&names, &json!({"system": {"os": "linux"}}));
+    let rows = names.iter().enumerate().map(|(place, name)| format!("{name},r{}\n", place / 20));
+    let table = format!("name,rack\n{}", String::from_iter(rows));
+    fleet.muster_on(&[("racks.csv", &table)], "apply -f racks.csv").ok();
+    fleet.muster("cordon n0045").ok();
+    looks::check_all(&mut browser, &site, "large", &[("map", "Each cell is a rack")]);
+    browser.follow("button.s2", "n0045");
 }
