@@ -65,7 +65,10 @@ async fn a_large_fleet_has_a_cell_for_each_rack_and_counts_that_catch_up() {
     let names_of_rack = "/map?colour=kubernetes.io/hostname";
     assert!(visitor.get(names_of_rack).await.html.contains("r1: n0300, 1 of 300"));
 
-    visitor.page_with("/capacity?by=rack", "r16 300 300").await;
+    until("the count is up to date", async || {
+        !visitor.get("/capacity?by=rack").await.text().contains("has changed since")
+    })
+    .await;
     server.edit(json!({"names": ["n0000"], "unschedulable": true})).await.unwrap();
     visitor.get("/capacity?by=rack").await.says(200, &["r0 300 300", "has changed since"]);
     visitor.get("/capacity?by=rack&selector=rack=r0").await.says(200, &["r0 300 299"]);
