@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_model::text::printable;
 use muster_proto::v1::AssignedDevice;
+pub use muster_tables::binding::devices_in_words as in_words;
 
 use crate::output::words::join;
 
@@ -12,18 +13,6 @@ const VARIABLES: [(&str, &str, bool); 2] = [
     ("gpu.nvidia.com", "CUDA_VISIBLE_DEVICES", true),
     ("gpu.amd.com", "ROCR_VISIBLE_DEVICES", false),
 ];
-
-/// `GPUs 0,1; pci-0000-19-00-0`.
-pub fn in_words(devices: &[AssignedDevice]) -> String {
-    let cards: Vec<_> = devices.iter().filter_map(|device| device.index).collect();
-    let cards = match cards[..] {
-        [] => String::new(),
-        [only] => format!("GPU {only}"),
-        _ => format!("GPUs {}", join(",", cards)),
-    };
-    let others = devices.iter().filter(|device| device.index.is_none());
-    join("; ", [cards, join(",", others.map(|device| &device.device))])
-}
 
 /// Lines for a shell or an environment file. A replica without cards sees none.
 pub fn environment(devices: &[AssignedDevice]) -> Vec<String> {

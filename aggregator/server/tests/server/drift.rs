@@ -31,10 +31,12 @@ async fn a_lost_gpu_is_drift_on_every_aggregator_until_it_is_accepted() {
 
     let restarted = Server::start(&postgres, |_| {}).await;
     let loss = "GPU 0000:01:00.0 (X1) is missing";
+    let since = server.node("a").await.conditions[0].since_time.unwrap();
     for aggregator in [&server, &follower, &restarted] {
         let node = aggregator.node_at("a", revision).await.unwrap();
         assert_eq!(node.labels[DRIFT], "true");
-        assert_eq!(node.conditions, [message(json!({"type": "HardwareDrift", "message": loss}))]);
+        let condition = json!({"type": "HardwareDrift", "message": loss, "severity": "critical", "sinceTime": since});
+        assert_eq!(node.conditions, [message(condition)]);
     }
     let mut client = HardwareServiceClient::new(server.channel.clone());
     let listed = client.list_drift(ListDriftRequest::default()).await.unwrap().into_inner();

@@ -50,7 +50,8 @@ async fn labels_capacity_conditions_and_views_read_the_same_roles() {
 
     server.register("a", message(superchip(0, ""))).await.unwrap();
     let after = server.node("a").await;
-    let condition = json!({"type": "GpuUnhealthy", "message": "a: it has no driver"});
+    let condition =
+        json!({"type": "GpuUnhealthy", "severity": "critical", "message": "a: it has no driver"});
     assert_eq!(after.conditions, [message(condition)]);
     assert_eq!(after.capacity["nvidia.com/gpu"], "1");
     for key in ["muster/hardware-class", "muster/memory-gib"] {
