@@ -143,8 +143,12 @@ impl List {
             _ => {}
         }
         let (api, start) = (&site.api, Instant::now());
-        let mut size =
-            if self.is_of_nodes() && self.name != "nodes" { 8 } else { PAGE_ROWS as u32 };
+        let mut size = match self.name {
+            // Each is rebuilt from the log.
+            "nodes" => PAGE_ROWS as u32 / 2,
+            _ if self.is_of_nodes() => 8,
+            _ => PAGE_ROWS as u32,
+        };
         let mut rows = self.fetch(api, address, address.get("after").into(), size).await?;
         while rows.cells.len() < wanted && !rows.next.is_empty() && start.elapsed() < PATIENCE {
             size = if rows.cells.is_empty() { DOWNLOAD_PAGE.min(2 * size) } else { size };
