@@ -68,6 +68,7 @@ lay_out() {
         install -m 644 -t "$prefix/share/muster" sql/dashboard-login.sql prometheus/alerts.yaml
         cp -r --no-preserve=mode grafana "$prefix/share/muster/"
     elif [[ $name == muster-kube ]]; then
+        ln -sf muster-kube "$prefix/bin/kubectl-why"
         install -m 644 -t "$prefix/share/muster" prometheus/kube-alerts.yaml
         install -D -m 644 -t "$prefix/share/muster/kubernetes" kubernetes/*.yaml
         install -D -m 644 -t "$prefix/share/muster/kubernetes/crd" kubernetes/crd/*.yaml

@@ -20,6 +20,7 @@ mod nfd;
 mod once;
 mod report;
 mod rules;
+mod why;
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
@@ -57,6 +58,28 @@ struct Arguments {
     muster: connection::Options,
 }
 
+/// Say why a pod is Pending, or why a workload lacks pods
+#[derive(Parser)]
+#[command(version, name = "kubectl why", bin_name = "kubectl why")]
+struct Plugin {
+    #[command(flatten)]
+    why: why::Options,
+    #[command(flatten)]
+    cluster: cluster::Options,
+}
+
+impl Plugin {
+    async fn run(self) -> Result<ExitCode> {
+        why::run(&self.why, Cluster::open(&self.cluster).await?.client).await
+    }
+}
+
+/// kubectl runs `kubectl why` as the program `kubectl-why`, which is a link to this one.
+fn is_kubectl_plugin() -> bool {
+    let called = std::env::args_os().next().map(std::path::PathBuf::from);
+    called.is_some_and(|path| path.file_stem().is_some_and(|it| it == "kubectl-why"))
+}
+
 #[derive(Subcommand)]
 enum Command {
     #[command(
@@ -65,6 +88,7 @@ enum Command {
     Sync(SyncOptions),
     #[command(after_help = "Example:\n  muster-kube prune kube04 --dry-run")]
     Prune(PruneOptions),
+    Why(why::Options),
 }
 
 /// Keep each Node in step with Muster's node of the same name
@@ -133,9 +157,13 @@ fn with_kubectls_modes(flag: Arg) -> Arg {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     muster_settings::warn_of_unknown_variables();
-    let arguments = muster_settings::parse().unwrap_or_else(|e| e.exit());
-    match run(arguments).await {
-        Ok(()) => ExitCode::SUCCESS,
+    let outcome = if is_kubectl_plugin() {
+        Plugin::parse().run().await
+    } else {
+        run(muster_settings::parse().unwrap_or_else(|e| e.exit())).await
+    };
+    match outcome {
+        Ok(code) => code,
         Err(error) => {
             note!("error: {error:#}");
             ExitCode::FAILURE
@@ -143,18 +171,21 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { command, cluster, muster }: Arguments) -> Result<()> {
+async fn run(Arguments { command, cluster, muster }: Arguments) -> Result<ExitCode> {
     let cluster = Cluster::open(&cluster).await?;
     let options = match command {
-        Command::Prune(options) => return once::prune(&options, cluster).await,
+        Command::Prune(options) => {
+            return once::prune(&options, cluster).await.map(|()| ExitCode::SUCCESS);
+        }
+        Command::Why(options) => return why::run(&options, cluster.client).await,
         Command::Sync(options) => options,
     };
     let aggregators = Aggregators::new(muster, options.allow_simulated || options.dry_run)?;
     if options.once || options.dry_run {
-        return once::sync(&options, aggregators, cluster).await;
+        return once::sync(&options, aggregators, cluster).await.map(|()| ExitCode::SUCCESS);
     }
     start_log(options.log_level);
-    daemon::run(&options, aggregators, cluster).await
+    daemon::run(&options, aggregators, cluster).await.map(|()| ExitCode::SUCCESS)
 }
 
 /// kube's own lines are left out: each of its errors is reported here, once.

@@ -2,7 +2,7 @@
 
 use muster_model::{LabelKey, LabelValue, Name};
 
-use crate::{Grant, WorkloadKey};
+use crate::{Blocker, Grant, Lack, WorkloadKey};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
@@ -27,10 +27,21 @@ pub struct Answer {
     pub domains: Vec<Shortfall>,
     /// When it does not fit, how it could by evicting others.
     pub preemption: Option<Preemption>,
+    /// If the message is about an object that may only have been left out of an export.
+    pub lack: Option<Lack>,
     pub warnings: Vec<String>,
 }
 
 impl Answer {
+    pub(crate) fn blocked(blocker: &Blocker, requested_replicas: usize) -> Self {
+        Self {
+            message: Some(blocker.why.clone()),
+            lack: blocker.lack,
+            requested_replicas,
+            ..Self::default()
+        }
+    }
+
     pub fn placed_replicas(&self) -> usize {
         self.seats.len() + self.unlisted_count
     }

@@ -51,6 +51,9 @@ pub struct Grant {
     /// For a ResourceClaim, which other pods may share: its `NAMESPACE/NAME`, and where they can run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared: Option<(ArcStr, Reach)>,
+    /// In place of devices, one of the replica's volumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mount: Option<Arc<crate::storage::Mount>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -198,10 +201,8 @@ impl Bound {
 
     /// A workload of just these replicas.
     pub fn workload(&self, key: &WorkloadKey) -> Workload {
-        let role = |Part { name, pod, positions }: Part| Role {
-            name: name.into(),
-            replicas: Replicas::Count(positions.len() as u32),
-            pod: pod.clone(),
+        let role = |Part { name, pod, positions }: Part| {
+            Role::new(name, Replicas::Count(positions.len() as u32), pod.clone())
         };
         let mut workload = Workload::new(key.clone(), self.parts().map(role).collect());
         (workload.squad, workload.priority.value) =

@@ -1,4 +1,4 @@
-//! The objects that workloads refer to by name: device classes, claims, priorities and runtimes.
+//! The objects that workloads refer to by name: device classes, claims, volumes, priorities and runtimes.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +8,9 @@ use muster_model::{ArcStr, Name};
 use muster_units::count;
 use serde::{Deserialize, Serialize};
 
+use crate::admission::{LimitRange, RuntimeClass};
+use crate::filters::joined;
+use crate::storage::{PersistentVolume, VolumeClaim};
 use crate::{Grant, Reach};
 
 pub const DEVICE_CLASS: &str = "DeviceClass";
@@ -19,9 +22,13 @@ pub const RUNTIME: &str = "TrainingRuntime";
 pub const CLUSTER_RUNTIME: &str = "ClusterTrainingRuntime";
 pub const INSTANCE_TYPE: &str = "VirtualMachineInstancetype";
 pub const CLUSTER_INSTANCE_TYPE: &str = "VirtualMachineClusterInstancetype";
+pub const LIMIT_RANGE: &str = "LimitRange";
+pub const RUNTIME_CLASS: &str = "RuntimeClass";
+pub const VOLUME: &str = "PersistentVolume";
+pub const VOLUME_CLAIM: &str = "PersistentVolumeClaim";
 
 /// Each kind with its API group, and whether it lies in a namespace.
-pub const KINDS: [(&str, &str, bool); 9] = [
+pub const KINDS: [(&str, &str, bool); 13] = [
     (DEVICE_CLASS, "resource.k8s.io", false),
     (SLICE, "resource.k8s.io", false),
     (CLAIM, "resource.k8s.io", true),
@@ -31,6 +38,10 @@ pub const KINDS: [(&str, &str, bool); 9] = [
     (CLUSTER_RUNTIME, "trainer.kubeflow.org", false),
     (INSTANCE_TYPE, "instancetype.kubevirt.io", true),
     (CLUSTER_INSTANCE_TYPE, "instancetype.kubevirt.io", false),
+    (LIMIT_RANGE, "", true),
+    (RUNTIME_CLASS, "node.k8s.io", false),
+    (VOLUME, "", false),
+    (VOLUME_CLAIM, "", true),
 ];
 
 /// Its text form is `KIND/NAME`, or `KIND/NAMESPACE/NAME`.
@@ -67,6 +78,20 @@ impl fmt::Display for DefinitionKey {
 pub struct Definition {
     pub key: DefinitionKey,
     pub body: Body,
+    /// What it says that is ignored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// Definitions that are looked for together, and not by name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shelf {
+    /// Those of a namespace.
+    LimitRanges(Name),
+    /// Those of a class that have no claim.
+    FreeVolumes(ArcStr),
+    /// Those that name this `NAMESPACE/NAME` as their claim.
+    KeptVolumes(ArcStr),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +108,10 @@ pub enum Body {
     },
     /// The JSON of its `spec`, which is read together with the workload that names it.
     Document(Arc<str>),
+    Limits(Box<LimitRange>),
+    Runtime(Box<RuntimeClass>),
+    Volume(Box<PersistentVolume>),
+    VolumeClaim(Box<VolumeClaim>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,6 +126,22 @@ pub struct Slice {
 }
 
 impl Definition {
+    pub(crate) fn shelf(&self) -> Option<Shelf> {
+        match &self.body {
+            Body::Limits(_) => self.key.namespace.clone().map(Shelf::LimitRanges),
+            Body::Volume(volume) => Some(match &volume.claim {
+                Some((claim, _)) => Shelf::KeptVolumes(claim.clone()),
+                None => Shelf::FreeVolumes(volume.class.clone()),
+            }),
+            _ => None,
+        }
+    }
+
+    /// Its warnings, for an answer that it bears on.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| format!("{}: {warning}", self.key))
+    }
+
     /// What it says, in a line.
     pub fn summary(&self) -> String {
         let requests = |spec: &ClaimSpec| {
@@ -113,6 +158,31 @@ impl Definition {
             Body::Priority { value, is_default: true, .. } => format!("{value}, the default"),
             Body::Priority { value, .. } => value.to_string(),
             Body::Document(_) => String::new(),
+            Body::Limits(range) => pairs("default requests ", &range.default_requests),
+            Body::Runtime(class) => {
+                let parts = [
+                    pairs("overhead ", &class.overhead),
+                    pairs("nodes with ", &class.node_selector),
+                ];
+                joined(parts.iter().filter(|it| !it.is_empty()), "; ")
+            }
+            Body::Volume(volume) => match &volume.affinity {
+                Some(terms) => format!("{} on nodes with {}", volume.size, joined(terms, " or ")),
+                None => volume.size.to_string(),
+            },
+            Body::VolumeClaim(claim) => match &claim.volume {
+                Some(volume) => format!("{} of {volume}", claim.size),
+                None => claim.size.to_string(),
+            },
         }
     }
+}
+
+/// Empty if there are none.
+fn pairs(
+    title: &str,
+    map: &std::collections::BTreeMap<impl fmt::Display, impl fmt::Display>,
+) -> String {
+    let pairs = joined(map.iter().map(|(key, value)| format!("{key}={value}")), ",");
+    if pairs.is_empty() { pairs } else { format!("{title}{pairs}") }
 }

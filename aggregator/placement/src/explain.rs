@@ -30,16 +30,17 @@ pub(crate) fn message(constraints: &Constraints, nodes: &NodeSet) -> String {
     if constraints.iter().any(|constraint| constraint.reason() == Reason::NamesConflict) {
         return format!("0/{total} nodes are available: {}.", Reason::NamesConflict);
     }
-    let is_resource = |c: &dyn Constraint| matches!(c.reason(), Reason::Resource(_));
     let mut counts = BTreeMap::<_, usize>::new();
     let mut remaining = nodes.clone();
-    // Resources are one filter, which names all that are short.
-    for filter in constraints.chunk_by(|a, b| is_resource(&**a) && is_resource(&**b)) {
-        for constraint in filter {
-            let count = remaining.intersection_count(constraint.failing());
-            *counts.entry(constraint.reason().to_string()).or_default() += count;
+    for filter in constraints.chunk_by(|a, b| a.reason().stage() == b.reason().stage()) {
+        let mut by_reason = BTreeMap::<_, NodeSet>::new();
+        filter
+            .iter()
+            .for_each(|it| by_reason.entry(it.reason()).or_default().union_with(it.failing()));
+        for (reason, failing) in &by_reason {
+            *counts.entry(reason.to_string()).or_default() += remaining.intersection_count(failing);
         }
-        filter.iter().for_each(|constraint| remaining.difference_with(constraint.failing()));
+        by_reason.values().for_each(|failing| remaining.difference_with(failing));
     }
     let counts = counts.into_iter().filter(|(_, count)| *count > 0);
     let mut entries: Vec<_> = counts.map(|(reason, count)| format!("{count} {reason}")).collect();

@@ -3,11 +3,14 @@
 //! [`manifest`] reads workloads, an [`Index`] holds the nodes and the pods bound to them, and
 //! [`Index::place`] answers. This crate does no I/O and reads no clock.
 
+mod admission;
 mod answer;
 mod bound;
+mod containers;
 pub mod definition;
 mod devices;
 mod explain;
+mod export;
 mod filters;
 mod hints;
 mod index;
@@ -20,6 +23,8 @@ mod pod;
 mod question;
 mod ranking;
 mod scorers;
+mod storage;
+mod template;
 mod violations;
 mod workload;
 
@@ -28,6 +33,7 @@ pub use answer::{
 };
 pub use bound::{Bound, Given, Grant, Part, Reach, replica_name};
 pub use devices::Listed;
+pub use export::{EXPORTED_KINDS, Lack};
 pub use index::{Index, NodeMask, built_in_classes};
 pub use kind::Kind;
 pub use place::TooMuchWork;
@@ -35,4 +41,6 @@ pub use plan::{Displaced, Options, Refusal, Tenancy, Tenants};
 pub use pod::Pod;
 pub use question::Question;
 pub use violations::{Grace, Violation};
-pub use workload::{MOST_REPLICAS, Pack, Priority, Replicas, Role, Squad, Workload, WorkloadKey};
+pub use workload::{
+    Blocker, MOST_REPLICAS, Pack, Priority, Replicas, Role, Squad, Workload, WorkloadKey,
+};

@@ -10,9 +10,10 @@ use muster_model::Name;
 use crate::devices::{Claims, Giver};
 use crate::filters::{self, Constraint, Constraints, Reason};
 use crate::index::{NodeSet, Slot};
-use crate::pod::{PODS, Role as TermRole};
+use crate::pod::{PODS, Role as TermRole, Spread};
 use crate::ranking::Ranker;
-use crate::{Answer, Grant, Index, NodeMask, Pod, Seat, explain};
+use crate::storage::Volumes;
+use crate::{Answer, Grant, Index, NodeMask, Pod, Seat, Workload, explain};
 
 /// The most that one query may do, counted in nodes scored: at worst about half a second's work.
 pub(crate) const MOST_WORK: usize = 100_000_000;
@@ -42,6 +43,10 @@ pub(crate) struct Query<'a> {
     pub scope_selects: bool,
     /// The fleet before any of its workload was placed, if `index` has some of that.
     pub before: Option<&'a Index>,
+    /// The pod's, if it is to respect the nominated pods that it does not outrank.
+    pub workload: Option<&'a Workload>,
+    /// What the scheduler spreads it by, if it has no constraints of its own.
+    pub default_spreads: &'a [Spread],
 }
 
 impl<'a> Query<'a> {
@@ -54,6 +59,8 @@ impl<'a> Query<'a> {
             scope: None,
             scope_selects: true,
             before: None,
+            workload: None,
+            default_spreads: &[],
         }
     }
 }
@@ -64,6 +71,7 @@ pub(crate) struct Placer<'a> {
     claims: Option<Box<Claims<'a>>>,
     /// For a pod without claims that requests something which may be cards.
     giver: Option<Box<Giver<'a>>>,
+    volumes: Option<Box<Volumes<'a>>>,
     /// The replicas placed so far.
     pub placed: Vec<(Slot, Vec<Grant>)>,
     pub warnings: Vec<String>,
@@ -76,17 +84,30 @@ impl<'a> Placer<'a> {
             claims.is_none() && query.pod.requests.amounts.keys().any(|it| it.contains('/'));
         let (giver, constraints) =
             (wants_cards.then(|| Giver::new(query).into()), filters::constraints(&query));
-        let mut placer =
-            Self { query, constraints, claims, giver, placed: Vec::new(), warnings: Vec::new() };
+        let (volumes, placed, warnings) = Default::default();
+        let mut placer = Self { query, constraints, claims, giver, volumes, placed, warnings };
+        if !query.pod.volumes.is_empty() {
+            placer.volumes = Some(Volumes::new(query).into());
+            placer.renew_volume_constraints();
+        }
         if let (Some(node), None) = (&query.pod.node_name, query.node) {
             placer.bypass_scheduling(node);
         }
         placer
     }
 
+    /// Each replica may have claims of its own, so these are made anew for each.
+    fn renew_volume_constraints(&mut self) {
+        let Some(volumes) = &self.volumes else { return };
+        self.constraints.retain(|it| !it.reason().is_of_volumes());
+        let place = self.constraints.partition_point(|it| it.reason() < Reason::DiskConflict);
+        self.constraints.splice(place..place, volumes.constraints());
+    }
+
     /// Drops every constraint that `nodeName` overrides, with a warning for each that fails.
     fn bypass_scheduling(&mut self, node: &Name) {
         let slot = self.query.index.slot_of(node);
+        self.volumes = None;
         self.constraints.retain(|constraint| {
             let holds = matches!(
                 constraint.reason(),
@@ -143,7 +164,8 @@ impl<'a> Placer<'a> {
 
     /// Why the pod can go nowhere, whatever the nodes have.
     pub fn stop(&self) -> Option<&String> {
-        self.claims.as_ref()?.stop.as_ref()
+        let of_volumes = self.volumes.as_ref().and_then(|it| it.stop.as_ref());
+        of_volumes.map(|stop| &stop.why).or_else(|| self.claims.as_ref()?.stop.as_ref())
     }
 
     /// Whether only its requests decide if it fits a node that it selects and tolerates.
@@ -163,13 +185,15 @@ impl<'a> Placer<'a> {
             || pod.terms(TermRole::Affinity).any(|term| is_about_itself(&term))
             || apart.any(|term| !index.topology(&term.topology_key).is_per_node)
             || self.claims.as_ref().is_some_and(|claims| claims.is_entangled())
+            || self.volumes.as_ref().is_some_and(|volumes| volumes.is_entangled())
+            || filters::nominated::rivals(&self.query).next().is_some()
     }
 
     /// How many replicas each node has room for, by slot. Unless it is entangled, that many fit.
     pub fn room(&mut self) -> Vec<u32> {
         let Query { index, pod, .. } = self.query;
         let nodes = match self.is_entangled() {
-            true => self.passing(|reason| reason != Reason::Spread),
+            true => self.passing(|reason| reason != Reason::Spread && !reason.is_of_volumes()),
             false => self.feasible(),
         };
         let mut room = vec![0; index.slot_count()];
@@ -289,13 +313,17 @@ impl<'a> Placer<'a> {
         let giver =
             self.claims.as_mut().map(|claims| &mut claims.giver).or(self.giver.as_deref_mut());
         grants.extend(giver.and_then(|giver| giver.give_cards(slot)));
+        grants.extend(self.volumes.iter_mut().flat_map(|volumes| volumes.assign(slot)));
         self.placed.push((slot, grants));
         self.constraints.iter_mut().for_each(|constraint| constraint.assume(slot));
+        self.renew_volume_constraints();
     }
 
     /// Gives up the replicas that it has placed, under these numbers.
     pub fn take_seats(&mut self, role: usize, numbers: impl IntoIterator<Item = u32>) -> Vec<Seat> {
         self.warnings.extend(self.claims.iter().filter_map(|claims| claims.warning.take()));
+        self.warnings
+            .extend(self.volumes.iter_mut().flat_map(|it| std::mem::take(&mut it.warnings)));
         let seat = |((slot, grants), number)| Seat {
             role,
             number,
@@ -322,6 +350,7 @@ impl<'a> Placer<'a> {
     pub fn explain_refusal(&mut self, nodes: &NodeSet, explains: bool, answer: &mut Answer) {
         answer.message = Some(self.message(nodes));
         if self.stop().is_some() {
+            answer.lack = self.volumes.as_ref().and_then(|it| it.stop.as_ref()?.lack);
             return;
         }
         // Other nodes are no alternative to one that was asked for by name.

@@ -47,6 +47,8 @@ pub struct Pod {
     pub(crate) hardware: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) claims: Vec<PodClaim>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) volumes: Vec<crate::storage::Volume>,
 }
 
 /// One of `resourceClaims`.
@@ -185,6 +187,14 @@ pub(crate) struct Toleration {
     pub value: Option<LabelValue>,
     pub effect: Option<Effect>,
     pub seconds: Option<i64>,
+    /// `Gt` or `Lt`, in place of a value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Test>,
+}
+
+/// Kubernetes compares only numbers that are written in the shortest way.
+pub(crate) fn plain_integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
 impl Toleration {
@@ -192,6 +202,9 @@ impl Toleration {
         self.key.as_ref().is_none_or(|key| *key == taint.key)
             && self.value.as_ref().is_none_or(|value| *value == taint.value)
             && self.effect.is_none_or(|effect| effect == taint.effect)
+            && (self.comparison.as_ref()).is_none_or(|test| {
+                plain_integer(&taint.value).is_some() && test.passes(Some(&taint.value))
+            })
     }
 }
 

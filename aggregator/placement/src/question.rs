@@ -5,7 +5,8 @@ use std::sync::Arc;
 use muster_devices::{Alternative, ClaimSpec, Expression, MatchAttribute, Request};
 use muster_model::{Invalid, LabelKey, LabelValue, Labels, Name, Quantity, Resources, Selector};
 
-use crate::manifest::{MOST_TERMS, is_extended, requests_of_one_container};
+use crate::containers::Containers;
+use crate::manifest::{MOST_TERMS, is_extended};
 use crate::pod::{Identity, PODS, PodClaim, Spread, Toleration, equals};
 use crate::{Kind, MOST_REPLICAS, Pod, Replicas, Role, Workload, WorkloadKey};
 
@@ -72,7 +73,7 @@ impl Question {
         let pod = Pod {
             identity: Identity { namespace: namespace.as_str().into(), labels, ..<_>::default() },
             node_selector,
-            requests: requests_of_one_container(requests),
+            requests: Containers::one(requests).requests(false),
             claims,
             spreads: self.spread_by.iter().map(spread).collect::<Result<_, Invalid>>()?,
             tolerations: self.tolerate.iter().map(|t| toleration(t)).collect::<Result<_, _>>()?,
@@ -142,6 +143,6 @@ fn toleration(text: &str) -> Result<Toleration, Invalid> {
         key: (pair != "*").then(|| key.parse()).transpose()?,
         value: value.map(str::parse).transpose()?,
         effect: effect.map(str::parse).transpose()?,
-        seconds: None,
+        ..Toleration::default()
     })
 }

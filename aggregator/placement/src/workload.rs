@@ -8,7 +8,10 @@ use std::sync::Arc;
 use muster_model::{ArcStr, Invalid, LabelKey, Name};
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Pod};
+use crate::admission::Charge;
+use crate::pod::Spread;
+use crate::template::Template;
+use crate::{Kind, Lack, Pod};
 
 /// The most replicas that a workload may ask for. A DaemonSet has no such limit.
 pub const MOST_REPLICAS: u32 = 10_000;
@@ -53,11 +56,24 @@ pub struct Role {
     pub name: ArcStr,
     pub replicas: Replicas,
     pub pod: Arc<Pod>,
+    /// Absent unless it comes from a manifest.
+    pub(crate) template: Option<Arc<Template>>,
+    /// These are no part of the pod, so that a binding stays as it is when they change.
+    pub(crate) default_spreads: Vec<Spread>,
+    /// Absent unless its namespace has a quota.
+    pub(crate) charge: Option<Charge>,
+    /// A DaemonSet's pod before admission, by which its controller chooses nodes.
+    pub(crate) as_written: Option<Arc<Pod>>,
 }
 
 impl Role {
+    pub(crate) fn new(name: &str, replicas: Replicas, pod: Arc<Pod>) -> Self {
+        let (template, default_spreads, charge, as_written) = Default::default();
+        Self { name: name.into(), replicas, pod, template, default_spreads, charge, as_written }
+    }
+
     pub fn only(pod: Pod, replicas: Replicas) -> Vec<Self> {
-        vec![Self { name: ArcStr::new(), replicas, pod: pod.into() }]
+        vec![Self::new("", replicas, pod.into())]
     }
 
     /// 0 unless it is given.
@@ -119,6 +135,20 @@ pub struct Priority {
     pub never_preempts: bool,
 }
 
+/// Why a pod can go nowhere, whatever the nodes have.
+#[derive(Clone, Debug)]
+pub struct Blocker {
+    pub why: String,
+    /// If it is for want of an object that may only have been left out of an export.
+    pub lack: Option<Lack>,
+}
+
+impl From<String> for Blocker {
+    fn from(why: String) -> Self {
+        Self { why, lack: None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub key: WorkloadKey,
@@ -133,8 +163,9 @@ pub struct Workload {
     pub priority: Priority,
     /// For a kind whose pods another object describes: its JSON, until that object is at hand.
     pub unfinished: Option<Arc<str>>,
-    /// What it names that does not exist, and without which it fits nowhere.
-    pub blocker: Option<String>,
+    pub blocker: Option<Blocker>,
+    /// Whether all that it names has been looked up.
+    pub is_resolved: bool,
     /// What the manifest says that would bear on placement, but is not modelled.
     pub warnings: Vec<String>,
 }
@@ -142,7 +173,19 @@ pub struct Workload {
 impl Workload {
     pub fn new(key: WorkloadKey, roles: Vec<Role>) -> Self {
         let (squad, packs, priority, unfinished, blocker, warnings) = Default::default();
-        Self { key, is_named: true, roles, squad, packs, priority, unfinished, blocker, warnings }
+        let (is_named, is_resolved) = (true, false);
+        Self {
+            key,
+            is_named,
+            roles,
+            squad,
+            packs,
+            priority,
+            unfinished,
+            blocker,
+            is_resolved,
+            warnings,
+        }
     }
 
     /// One replica that needs nothing looked up, so that it is placed in microseconds.
@@ -157,6 +200,11 @@ impl Workload {
     pub fn asks_only_for_amounts(&self) -> bool {
         self.unfinished.is_none()
             && self.roles.iter().all(|it| it.pod.hardware.is_none() && it.pod.claims.is_empty())
+    }
+
+    /// The scheduling gates of its pods.
+    pub(crate) fn gates(&self) -> impl Iterator<Item = &ArcStr> {
+        self.roles.iter().flat_map(|role| &role.template).flat_map(|template| &template.gates)
     }
 
     /// All of it, as its manifest packs it.

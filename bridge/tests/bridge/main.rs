@@ -4,6 +4,7 @@
 
 mod chart;
 mod conditions;
+mod differential;
 mod fake;
 mod faults;
 mod features;
@@ -19,3 +20,4 @@ mod preemption;
 mod site;
 mod syncing;
 mod usage;
+mod why;

@@ -12,7 +12,7 @@ use crate::site::{FEATURE, rule};
 /// The one line that runs until it is stopped.
 const DAEMON: &str = "muster-kube sync   ";
 
-/// What the page takes for granted: a Node, NFD with a rule, and a pod that is Pending.
+/// What the page takes for granted: a Node, and NFD with a rule.
 fn furnish(kubernetes: &Kubernetes) {
     let kubectl = |arguments: &str| kubernetes.kubectl(arguments, "").ok();
     let by_nfd = json!({"metadata": {
@@ -24,7 +24,6 @@ fn furnish(kubernetes: &Kubernetes) {
     kubectl("-n node-feature-discovery create deployment nfd-master --image none");
     kubernetes.define_kinds();
     kubernetes.kubectl("apply -f -", &rule("vendor", json!({"labels": {"vendor": "true"}}))).ok();
-    kubectl(r#"run web --image none --overrides '{"spec": {"nodeSelector": {"size": "Huge"}}}'"#);
 }
 
 #[test]
@@ -44,8 +43,7 @@ fn the_page_on_kubernetes() {
         shell
     };
 
-    let mut scripts = examples("docs/kubernetes.md", "sh");
-    let why_pending = scripts.pop().unwrap();
+    let scripts = examples("docs/kubernetes.md", "sh");
     let mut printed = String::new();
     for script in &scripts {
         let (before, rest) = script.split_once(DAEMON).unwrap_or((script, ""));
@@ -56,7 +54,6 @@ fn the_page_on_kubernetes() {
         }
     }
     assert!(printed.contains(r#""muster/cpu-cores":"16""#), "{printed}");
-    assert!(run(&mut shell(&why_pending), "").exits(3).stdout.contains("Huge"));
 
     let node = kubernetes.node("kube04")["metadata"].take();
     assert_eq!(node["labels"][format!("{FEATURE}/vendor")], "true");

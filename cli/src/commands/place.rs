@@ -1,19 +1,20 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use muster_client::connection::LARGEST_ANSWER;
 use muster_fleet::placing::place_offline;
+use muster_model::Name;
 use muster_model::text::printable;
 use muster_placement::Index;
-use muster_placement::manifest::{Object, read_cluster};
+use muster_placement::manifest::{ClusterReader, Object};
 use muster_proto::v1::{PlaceRequest, PlaceResponse};
 use tonic::Code;
 
 use crate::client::{Client, refusal};
 use crate::exit::usage;
 use crate::input::Input;
-use crate::workloads::{Outcome, QuestionFlags, Replicas, Source, devices, report};
+use crate::workloads::{Entry, Outcome, QuestionFlags, Replicas, Source, devices, report};
 use crate::{console, output};
 
 const LARGEST_EXPORT: u64 = 2 << 30;
@@ -105,7 +106,9 @@ impl Args {
             return Err(usage("standard input can be read only once; give --cluster or -f a file"));
         }
         let entries = self.source.entries()?;
-        let index = self.cluster.as_deref().map(load).transpose()?;
+        let index =
+            self.cluster.as_deref().map(|path| load(path, &entries, self.source.namespace.name()));
+        let index = index.transpose()?;
         let asker = Asker { client, index, format: self.output, wants_most: request.max_replicas };
         if request.question.is_some() {
             return Ok(asker.ask("question", &request)?.into());
@@ -126,6 +129,7 @@ impl Args {
                     asker.ask(&workload.key.name, &request)?
                 }
                 Object::Definition(_) => continue,
+                _ if asker.index.is_some() && entry.for_a_cluster.is_some() => continue,
                 Object::Refused { name, .. } | Object::Other { name, unread: Some(_), .. } => {
                     asker.refuse(name, &entry.refusal().unwrap_or_default())
                 }
@@ -149,10 +153,17 @@ impl Args {
     }
 }
 
-fn load(path: &Path) -> Result<Index> {
+/// With those of `entries` that would join the cluster.
+fn load(path: &Path, entries: &[Entry], namespace: Option<&Name>) -> Result<Index> {
     let input = Input::read(path, LARGEST_EXPORT)?;
     console::progress(format_args!("Indexing {}", input.name));
-    let index = read_cluster(&input.text).map_err(|error| input.locate(&error))?;
+    let mut reader = ClusterReader::default();
+    reader.read(&input.text, None).map_err(|error| input.locate(&error))?;
+    for (entry, json) in entries.iter().filter_map(|it| Some((it, it.for_a_cluster.as_ref()?))) {
+        let read = reader.read(json, namespace);
+        read.map_err(|error| anyhow!("{}: {}: {}", entry.place(), error.field, error.message))?;
+    }
+    let index = reader.finish();
     if index.node_count() == 0 {
         console::warn(format_args!("{} holds no Node; export nodes too", input.name));
     }

@@ -26,6 +26,10 @@ pub const KINDS: &[Definitions] = &[
     Definitions(kinds::CLAIM, &["resourceclaim", "resourceclaims"]),
     Definitions(kinds::CLAIM_TEMPLATE, &["resourceclaimtemplate", "resourceclaimtemplates"]),
     Definitions(kinds::PRIORITY_CLASS, &["priorityclass", "priorityclasses", "pc"]),
+    Definitions(kinds::LIMIT_RANGE, &["limitrange", "limitranges", "limits"]),
+    Definitions(kinds::RUNTIME_CLASS, &["runtimeclass", "runtimeclasses"]),
+    Definitions(kinds::VOLUME, &["persistentvolume", "persistentvolumes", "pv"]),
+    Definitions(kinds::VOLUME_CLAIM, &["persistentvolumeclaim", "persistentvolumeclaims", "pvc"]),
     Definitions(kinds::RUNTIME, &["trainingruntime", "trainingruntimes"]),
     Definitions(kinds::CLUSTER_RUNTIME, &["clustertrainingruntime", "clustertrainingruntimes"]),
     Definitions(

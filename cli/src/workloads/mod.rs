@@ -57,6 +57,8 @@ impl Source {
 pub struct Entry {
     pub object: Object,
     pub json: String,
+    /// Its JSON, if it counts when it is added to a cluster's export.
+    pub for_a_cluster: Option<String>,
     file: String,
     line: u32,
 }
@@ -74,7 +76,9 @@ impl Entry {
             let error = field.error(format!("this object is over {} MiB", LARGEST_OBJECT >> 20));
             object = Object::Refused { name: String::new(), error };
         }
-        Self { object, json, file: input.name.clone(), line: field.line() }
+        let kind = field.text_of("kind").ok().flatten().filter(|it| manifest::is_of_a_cluster(it));
+        let for_a_cluster = kind.map(|_| field.to_json().to_string());
+        Self { object, json, for_a_cluster, file: input.name.clone(), line: field.line() }
     }
 
     /// `FILE:LINE:COLUMN: FIELD: MESSAGE`, if it is refused.
@@ -85,6 +89,11 @@ impl Entry {
             }
             _ => None,
         }
+    }
+
+    /// `FILE:LINE`.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.line)
     }
 
     /// An object of an unknown kind is never bound, so there is nothing of it to show or release.
@@ -120,6 +129,8 @@ impl Entry {
             let is_rule = kind == "Node" || Kind::from_name(kind).is_some();
             let why = if is_rule {
                 "`muster apply` stores it"
+            } else if self.for_a_cluster.is_some() {
+                "it counts only with `muster place --cluster`"
             } else {
                 "Muster has no use for this kind"
             };

@@ -2,20 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_fleet::placing::words;
-use muster_model::text::printable;
-use muster_proto::v1::{PlaceResponse, Preemption, Rejection};
+pub use muster_fleet::placing::report::title;
+use muster_fleet::placing::report::{self, NAMES_SHOWN, some_of};
+use muster_proto::v1::PlaceResponse;
 
 use super::devices;
 use crate::console;
 use crate::output::{Table, units};
-
-const NAMES_SHOWN: usize = 8;
-
-/// `deployment/web`.
-pub fn title(answer: &PlaceResponse) -> String {
-    printable(&format!("{}/{}", answer.kind.to_lowercase(), answer.workload)).into_owned()
-}
 
 pub fn warn(answer: &PlaceResponse) {
     for warning in &answer.warnings {
@@ -27,6 +20,9 @@ pub fn warn(answer: &PlaceResponse) {
 pub fn describe(answer: &PlaceResponse, with_scores: bool) -> String {
     let (title, nodes) = (title(answer), units::count(answer.feasible_count as usize, "node"));
     let mut text = match (answer.requested_replicas, answer.placed_replicas) {
+        _ if !answer.missing_kinds.is_empty() => {
+            format!("{title}: cannot tell without {}\n", answer.missing_kinds.join(", "))
+        }
         (1, 0) => format!("{title} fits nowhere\n"),
         (1, _) => format!("{title} fits {nodes}\n"),
         (wanted, placed) => {
@@ -103,62 +99,6 @@ pub fn destinations(answer: &PlaceResponse, most: usize) -> String {
     some_of(nodes.take(most), counts.len())
 }
 
-fn some_of(names: impl Iterator<Item = String>, total: usize) -> String {
-    let names: Vec<_> = names.collect();
-    let text = printable(&names.join(", ")).into_owned();
-    match total.saturating_sub(names.len()) {
-        0 => text,
-        more => format!("{text} and {more} more"),
-    }
-}
-
-/// Why a replica fits nowhere, and why nodes were rejected if that was asked.
 pub fn refusal(answer: &PlaceResponse) -> String {
-    let mut text = String::new();
-    if !answer.message.is_empty() {
-        text += &format!("{}\n", printable(&answer.message));
-    }
-    if !answer.domains.is_empty() {
-        text += "Closest:\n";
-    }
-    for it in answer.domains.iter().take(NAMES_SHOWN) {
-        let line = format!(
-            "{}={} has room for {} of {}: {}",
-            it.key, it.value, it.placed_replicas, it.requested_replicas, it.message
-        );
-        text += &format!("  {}\n", printable(&line));
-    }
-    for (heading, groups) in [("Rejected", &answer.rejections), ("Nearest", &answer.nearest)] {
-        if !groups.is_empty() {
-            text += &format!("{heading}:\n{}", groups.iter().map(group).collect::<String>());
-        }
-    }
-    if let Some(relief) = &answer.relief {
-        let nodes = units::count(relief.node_count as usize, "node");
-        text +=
-            &format!("It would fit {nodes} {}\n", printable(&words::relief(&relief.constraint)));
-    }
-    if let Some(Preemption { victims, .. }) = &answer.preemption {
-        let named = victims.iter().map(|it| {
-            format!("{}/{} (priority {}, on {})", it.namespace, it.name, it.priority, it.node)
-        });
-        text += &format!(
-            "`muster bind --preempt` would evict {}\n",
-            some_of(named.take(NAMES_SHOWN), victims.len())
-        );
-    }
-    text
-}
-
-fn group(rejection: &Rejection) -> String {
-    let count = rejection.node_count as usize;
-    if rejection.nodes.is_empty() {
-        return format!("  and {} in smaller groups\n", units::count(count, "node"));
-    }
-    let names = some_of(rejection.nodes.iter().take(NAMES_SHOWN).cloned(), count);
-    let failures = rejection.failures.iter().map(words::failure);
-    let failures = failures.map(|[wanted, actual]| {
-        format!("    wanted {}; found {}\n", printable(&wanted), printable(&actual))
-    });
-    format!("  {names}\n{}", failures.collect::<String>())
+    report::refusal(answer, "`muster bind --preempt`")
 }

@@ -3,6 +3,7 @@
 
 mod harness;
 
+mod admission;
 mod backup;
 mod clones;
 mod compatibility;

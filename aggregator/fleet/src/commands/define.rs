@@ -71,7 +71,9 @@ pub fn define(definition: &Arc<Definition>, draft: &mut Draft<'_>) -> Result<Bin
     if outcome != UNCHANGED {
         draft.put(&key.to_string(), definition.clone());
     }
-    Ok(response(&key.kind, key.namespace.as_ref(), &key.name, outcome))
+    let mut response = response(&key.kind, key.namespace.as_ref(), &key.name, outcome);
+    response.placement.iter_mut().for_each(|it| it.warnings.clone_from(&definition.warnings));
+    Ok(response)
 }
 
 /// Replicas keep the devices that they got by it.

@@ -39,6 +39,7 @@ pub fn place_response(workload: &Workload, answer: Answer, bytes: usize) -> v1::
             constraint: relief.constraint,
             node_count: relief.node_count as u32,
         }),
+        missing_kinds: answer.lack.iter().map(|lack| lack.resource.into()).collect(),
         warnings: answer.warnings,
         ..Default::default()
     };

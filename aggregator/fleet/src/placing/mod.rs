@@ -5,6 +5,7 @@ pub mod devices;
 pub mod drain;
 pub mod hardware;
 pub mod message;
+pub mod report;
 pub mod source;
 pub mod words;
 
@@ -45,7 +46,7 @@ pub fn place_offline(index: &Index, request: &PlaceRequest) -> Result<PlaceRespo
 pub fn with_definitions<'a>(index: &'a Index, definitions: &[Arc<Definition>]) -> Cow<'a, Index> {
     let mut index = Cow::Borrowed(index);
     for definition in definitions {
-        index.to_mut().define(&definition.key.to_string().into(), Some(definition.clone()));
+        index.to_mut().overlay(definition);
     }
     index
 }

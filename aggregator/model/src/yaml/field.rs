@@ -1,5 +1,6 @@
 //! A cursor over a document that knows where it is.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::rc::Rc;
 use std::str::FromStr;
@@ -18,6 +19,14 @@ struct Path<'a> {
     step: Step<'a>,
 }
 
+/// Collects what a reader lets pass with a warning.
+#[derive(Default)]
+pub struct Notes {
+    /// For an object that an API server wrote, which may be of a newer release.
+    pub allows_unknown_fields: bool,
+    pub warnings: RefCell<Vec<String>>,
+}
+
 /// One value of a document, with its path from the root.
 #[derive(Clone)]
 pub struct Field<'a> {
@@ -25,15 +34,37 @@ pub struct Field<'a> {
     /// Where its key is, or the value itself if it has none.
     position: Position,
     path: Option<Rc<Path<'a>>>,
+    notes: Option<&'a Notes>,
 }
 
 impl<'a> Field<'a> {
     pub(super) fn root(node: &'a Node) -> Self {
-        Self { node, position: node.position, path: None }
+        Self { node, position: node.position, path: None, notes: None }
     }
 
     fn child(&self, node: &'a Node, position: Position, step: Step<'a>) -> Self {
-        Self { node, position, path: Some(Rc::new(Path { parent: self.path.clone(), step })) }
+        let path = Some(Rc::new(Path { parent: self.path.clone(), step }));
+        Self { node, position, path, notes: self.notes }
+    }
+
+    /// The same field, whose warnings and those of all below it go to `notes`.
+    pub fn noting(&self, notes: &'a Notes) -> Self {
+        Self { notes: Some(notes), ..self.clone() }
+    }
+
+    pub fn warn(&self, what: impl Display) {
+        const MOST: usize = 20;
+        let warnings = self.notes.map(|notes| notes.warnings.borrow_mut());
+        if let Some(mut warnings) = warnings.filter(|all| all.len() < MOST) {
+            let warning = format!("{:.300}: {what}", self.path());
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
+    }
+
+    pub fn allows_unknown_fields(&self) -> bool {
+        self.notes.is_some_and(|notes| notes.allows_unknown_fields)
     }
 
     fn at_entry(&self, entry: &'a Entry) -> Self {
@@ -129,6 +160,11 @@ impl<'a> Field<'a> {
         let Some(at) = entries.iter().position(|entry| !known.contains(&&*entry.key)) else {
             return Ok(());
         };
+        if self.allows_unknown_fields() {
+            let unknown = self.entries()?.filter(|(key, _)| !known.contains(key));
+            unknown.for_each(|(_, field)| field.warn("unknown field, which is ignored"));
+            return Ok(());
+        }
         // kubectl prints an empty `creationTimestamp` in everything that it generates.
         let is_emptied = |entry: &&Entry| {
             matches!(entry.node.value, Value::Null) && &*entry.key != "creationTimestamp"

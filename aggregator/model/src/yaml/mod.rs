@@ -10,7 +10,7 @@ mod tree;
 
 use std::fmt;
 
-pub use field::{Field, boolean};
+pub use field::{Field, Notes, boolean};
 pub use tree::{Document, parse};
 
 /// Bad input, and where it is.

@@ -222,6 +222,7 @@ impl<'a> Claims<'a> {
         }
         *self.replicas.entry(slot).or_default() += 1;
         let start = |claim: &&PodClaim| Grant {
+            mount: None,
             claim: claim.name.clone(),
             devices: Vec::new(),
             shared: claim.is_shared.then(|| (self.title(claim).into(), Reach::default())),

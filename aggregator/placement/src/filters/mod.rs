@@ -4,6 +4,7 @@ mod anti_affinity;
 mod cordon;
 pub(crate) mod node_affinity;
 mod node_name;
+pub(crate) mod nominated;
 mod pod_affinity;
 mod ports;
 mod resources;
@@ -31,6 +32,7 @@ pub(crate) fn constraints<'a>(query: &Query<'a>) -> Constraints<'a> {
         spread::add,
         pod_affinity::add,
         anti_affinity::add,
+        nominated::add,
     ];
     let mut constraints = Vec::new();
     filters.iter().for_each(|add| add(query, &mut constraints));
@@ -55,6 +57,7 @@ pub(crate) trait Constraint {
         match self.reason() {
             Reason::NodeName | Reason::NotNamed | Reason::NamesConflict => Effort::OtherHardware,
             Reason::NodeAffinity | Reason::Hardware | Reason::SpreadLabel => Effort::OtherWish,
+            Reason::VolumeAffinity | Reason::VolumeZone | Reason::NoVolume => Effort::OtherWish,
             Reason::Silence => Effort::Repair,
             _ => Effort::Waiting,
         }
@@ -83,7 +86,7 @@ struct Fixed<Wanted, Actual> {
     actual: Actual,
 }
 
-fn fixed<'a>(
+pub(crate) fn fixed<'a>(
     reason: Reason<'static>,
     failing: NodeSet,
     wanted: impl Fn() -> String + 'a,
@@ -110,7 +113,8 @@ impl<Wanted: Fn() -> String, Actual: Fn(Slot) -> String> Constraint for Fixed<Wa
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In the order of kube-scheduler's filters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reason<'a> {
     NodeName,
     /// Left out by `matchFields` before any filter ran.
@@ -124,6 +128,13 @@ pub(crate) enum Reason<'a> {
     Hardware,
     Ports,
     Resource(&'a str),
+    DiskConflict,
+    ClaimInUse,
+    AttachLimit,
+    VolumeAffinity,
+    NoVolume,
+    NoStorage,
+    VolumeZone,
     SpreadLabel,
     Spread,
     PodAffinity,
@@ -137,6 +148,19 @@ pub(crate) enum Reason<'a> {
 }
 
 impl Reason<'_> {
+    /// The same for reasons that one filter gives together, where a node has more than one.
+    pub fn stage(self) -> Self {
+        match self {
+            Self::Resource(_) => Self::Resource(""),
+            Self::NoVolume | Self::NoStorage => Self::VolumeAffinity,
+            other => other,
+        }
+    }
+
+    pub fn is_of_volumes(self) -> bool {
+        (Self::DiskConflict..=Self::VolumeZone).contains(&self)
+    }
+
     /// Whether a DaemonSet passes over a node that fails this, as opposed to not fitting it.
     pub fn decides_eligibility(self) -> bool {
         use Reason::*;
@@ -169,6 +193,15 @@ impl fmt::Display for Reason<'_> {
             Self::Ports => "node(s) didn't have free ports for the requested pod ports",
             Self::Resource(crate::pod::PODS) => "Too many pods",
             Self::Resource(resource) => return write!(f, "Insufficient {resource}"),
+            Self::DiskConflict => "node(s) had no available disk",
+            Self::ClaimInUse => {
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+            }
+            Self::AttachLimit => "node(s) exceed max volume count",
+            Self::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
+            Self::NoVolume => "node(s) didn't find available persistent volumes to bind",
+            Self::NoStorage => "node(s) did not have enough free storage",
+            Self::VolumeZone => "node(s) had no available volume zone",
             Self::SpreadLabel => {
                 "node(s) didn't match pod topology spread constraints (missing required label)"
             }

@@ -80,7 +80,7 @@ pub(crate) fn matching(index: &Index, term: &NodeTerm) -> NodeSet {
     nodes
 }
 
-fn matching_any(index: &Index, terms: &[NodeTerm]) -> NodeSet {
+pub(crate) fn matching_any(index: &Index, terms: &[NodeTerm]) -> NodeSet {
     let mut nodes = index.no_nodes();
     terms.iter().for_each(|term| nodes.union_with(&matching(index, term)));
     nodes

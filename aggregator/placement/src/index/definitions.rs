@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use muster_devices::Expression;
 use muster_model::ArcStr;
 
-use super::Index;
-use crate::definition::{Body, DEVICE_CLASS, Definition, DefinitionKey};
+use super::{Index, Table};
+use crate::definition::{Body, DEVICE_CLASS, Definition, DefinitionKey, Shelf};
 
 /// What the real drivers install, for the devices that come from inventories.
 const BUILT_IN_CLASSES: [(&str, &str); 6] = [
@@ -48,6 +48,16 @@ impl Index {
         for (definition, is_added) in
             old.iter().map(|it| (it, false)).chain(new.iter().map(|it| (it, true)))
         {
+            if let Some(shelf) = definition.shelf() {
+                self.shelves.update(&shelf, |all| {
+                    if is_added {
+                        all.insert(key.clone(), definition.clone())
+                    } else {
+                        all.remove(key)
+                    }
+                    !all.is_empty()
+                });
+            }
             match &definition.body {
                 Body::Slice(slice) => self.count_slice(&definition.key.name, slice, is_added),
                 Body::Claim(_, grant) => self.count_grants(grant.iter(), is_added),
@@ -61,6 +71,23 @@ impl Index {
             }
         }
         old
+    }
+
+    /// As if it were applied. That leaves a cluster's volumes and their claims as they are.
+    pub fn overlay(&mut self, definition: &Arc<Definition>) {
+        let key = ArcStr::from(definition.key.to_string());
+        let is_storage = matches!(definition.body, Body::Volume(_) | Body::VolumeClaim(_));
+        if !(is_storage && self.export.is_some() && self.definitions.get(&key).is_some()) {
+            self.define(&key, Some(definition.clone()));
+        }
+    }
+
+    /// In no order.
+    pub(crate) fn shelf<'a>(
+        &'a self,
+        shelf: &Shelf,
+    ) -> impl Iterator<Item = &'a Arc<Definition>> + use<'a> {
+        self.shelves.get(shelf).into_iter().flat_map(Table::values)
     }
 
     pub fn definition(&self, key: &str) -> Option<&Arc<Definition>> {

@@ -155,6 +155,7 @@ impl Index {
     ) {
         let mut pools = Vec::new();
         for grant in grants {
+            grant.mount.iter().for_each(|mount| self.mounts.count(mount, is_added));
             if grant.shared.is_some() && !self.count_sharer(grant, is_added) {
                 continue;
             }

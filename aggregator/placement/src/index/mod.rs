@@ -42,10 +42,11 @@ pub(crate) use shares::{Load, SHARE_BITS, Share, Shares, WHOLE_SHARE};
 pub(crate) use topology::{Domain, Topology};
 pub(crate) use usage::{PodAmounts, Usage};
 
-use crate::definition::Definition;
-use crate::manifest::Export;
+use crate::definition::{Definition, Shelf};
+use crate::export::Export;
 use crate::persistent::{Column, Shared, Table};
 use crate::pod::PODS;
+use crate::storage::Mounts;
 use crate::{Bound, Pod};
 
 pub(crate) type Slot = usize;
@@ -92,12 +93,14 @@ pub struct Index {
     pub(crate) usage: Usage,
     pub(crate) peers: Peers,
     pub(crate) holdings: Holdings,
+    pub(crate) mounts: Mounts,
     /// By the text of their keys.
     definitions: Table<ArcStr, Arc<Definition>>,
+    shelves: Table<Shelf, Table<ArcStr, Arc<Definition>>>,
     pub(crate) default_priorities: Table<ArcStr, i32>,
     /// How many bound replicas have each priority.
     pub(crate) priorities: Table<i32, i32>,
-    /// The pods of the cluster, if the nodes are those of a cluster's export.
+    /// The rest of the cluster, if the nodes are those of a cluster's export.
     pub(crate) export: Option<Arc<Export>>,
 }
 
@@ -236,6 +239,7 @@ impl Index {
             && self.usage.is_empty()
             && self.peers.is_empty()
             && self.holdings.is_empty()
+            && self.mounts.is_empty()
             && self.definitions.is_empty()
             && self.priorities.is_empty()
     }
@@ -286,7 +290,7 @@ impl Index {
         (groups, rest.count_ones(..))
     }
 
-    fn selected(&self, selector: &Selector) -> NodeSet {
+    pub(crate) fn selected(&self, selector: &Selector) -> NodeSet {
         let mut nodes = self.all_nodes();
         selector.0.iter().for_each(|required| self.labels.retain(&mut nodes, required));
         nodes

@@ -62,7 +62,7 @@ impl Reader {
         let topology_key = term.require("topologyKey")?.parse()?;
         let selector = self.pod_selector(term, &own.labels)?;
         if selector.is_none() {
-            self.warn(term, "a term without a labelSelector matches no pod");
+            term.warn("a term without a labelSelector matches no pod");
         }
         let namespace_selector =
             term.get("namespaceSelector")?.map(|field| self.label_selector(&field)).transpose()?;

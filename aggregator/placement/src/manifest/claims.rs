@@ -11,9 +11,15 @@ use crate::pod::PodClaim;
 
 const MOST_ALTERNATIVES: usize = 8;
 const MOST_CLAIMS: usize = 64;
-/// `capacity` and `tolerations` are alpha, and the API server drops them.
 const OF_A_REQUEST: [&str; 6] =
     ["deviceClassName", "selectors", "allocationMode", "count", "capacity", "tolerations"];
+
+/// Warns of those of `keys` that are there.
+pub(super) fn ignore_alpha(owner: &Field, keys: &[&str]) -> Result<()> {
+    let present = owner.entries()?.filter(|(key, field)| keys.contains(key) && !field.is_null());
+    present.for_each(|(_, field)| field.warn("is alpha in Kubernetes 1.34, and is ignored"));
+    Ok(())
+}
 
 /// The items under `key`, of which there may be `most`.
 pub(super) fn at_most<'a>(parent: &Field<'a>, key: &'a str, most: usize) -> Result<Vec<Field<'a>>> {
@@ -91,7 +97,7 @@ pub(super) fn claim_spec(spec: &Field, is_flat: bool) -> Result<ClaimSpec> {
     for item in at_most(&devices, "constraints", MOST_PER_CLAIM)? {
         item.allow_only(&["requests", "matchAttribute", "distinctAttribute"])?;
         let requests = requests_of(&item)?;
-        // The API server drops the alpha constraint.
+        ignore_alpha(&item, &["distinctAttribute"])?;
         if item.get("distinctAttribute")?.is_none() || item.get("matchAttribute")?.is_some() {
             let attribute = item.require("matchAttribute")?;
             check_attribute_name(attribute.text()?, true, &attribute)?;
@@ -127,6 +133,7 @@ fn request(item: &Field, name: ArcStr, is_flat: bool) -> Result<Request> {
 
 fn alternative(item: &Field, name: ArcStr, more_fields: &[&str]) -> Result<Alternative> {
     item.allow_only(&[&OF_A_REQUEST[..], more_fields].concat())?;
+    ignore_alpha(item, &["capacity", "tolerations"])?;
     let mode = non_empty(item, "allocationMode")?
         .map(|it| one_of(&it, &["All", "ExactCount"]))
         .transpose()?;

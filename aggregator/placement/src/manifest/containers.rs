@@ -2,43 +2,38 @@
 
 use muster_model::yaml::{Field, Result};
 
-use super::resources::Demand;
-use super::{Reader, fields, integer_in, non_empty, one_of};
-use crate::pod::{HostPort, Requests};
+use super::{Reader, fields, flag_at, integer_in, non_empty, one_of};
+use crate::containers::{Container, Containers, Stage};
+use crate::pod::HostPort;
 
 impl Reader {
-    pub(super) fn containers(&mut self, spec: &Field) -> Result<(Requests, Vec<HostPort>)> {
-        let on_host_network = spec.get("hostNetwork")?.map_or(Ok(false), |flag| flag.boolean())?;
-        let (mut running, mut peak) = (Demand::default(), Demand::default());
-        let mut held = Vec::new();
-
-        // An init container runs beside the sidecars that started before it.
+    pub(super) fn containers(&mut self, spec: &Field) -> Result<(Containers, Vec<HostPort>)> {
+        let on_host_network = flag_at(spec, "hostNetwork")?;
+        let (mut containers, mut held) = (Containers::default(), Vec::new());
         for container in spec.items_of("initContainers")? {
-            let mut demand = self.container(&container)?;
+            let is_sidecar = container.text_of("restartPolicy")? == Some("Always");
+            containers.list.push(
+                self.container(&container, if is_sidecar { Stage::Sidecar } else { Stage::Init })?,
+            );
             let ports = self.ports(&container, on_host_network, &mut Vec::new())?;
-            if container.text_of("restartPolicy")? == Some("Always") {
-                running.add(&demand);
-                held.extend(ports);
-            } else {
-                demand.add(&running);
-                peak.raise_to(&demand);
-            }
+            held.extend(ports.into_iter().filter(|_| is_sidecar));
         }
-        running.add(&self.added);
         let mut declared = Vec::new();
         for container in spec.items_of("containers")? {
-            running.add(&self.container(&container)?);
+            containers.list.push(self.container(&container, Stage::Main)?);
             held.extend(self.ports(&container, on_host_network, &mut declared)?);
         }
-        running.raise_to(&peak);
-        Ok((self.pod_requests(spec, running)?, held))
+        containers.list.extend(self.added.take());
+        self.pod_amounts(spec, &mut containers)?;
+        Ok((containers, held))
     }
 
-    fn container(&mut self, container: &Field) -> Result<Demand> {
+    fn container(&mut self, container: &Field, stage: Stage) -> Result<Container> {
         if !self.is_lenient {
             fields::check(container, fields::CONTAINER)?;
         }
-        self.demand(container)
+        let name = container.text_of("name")?.unwrap_or_default().into();
+        Ok(Container { name, stage, amounts: self.amounts_of(container)? })
     }
 
     /// `declared` holds the ports, as written, that these may not repeat.

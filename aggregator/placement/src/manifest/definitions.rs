@@ -7,8 +7,10 @@ use muster_devices::{Attribute, MOST_PER_CLAIM, Traits};
 use muster_model::yaml::{Field, Result};
 use muster_model::{ArcStr, Name};
 
-use super::claims::{at_most, check_attribute_name, claim_spec, own_name, selectors};
-use super::{Context, Reader, fields, integer_in, non_empty, one_of};
+use super::claims::{at_most, check_attribute_name, claim_spec, ignore_alpha, own_name, selectors};
+use super::{
+    Context, Reader, fields, integer_in, non_empty, one_of, policies, volumes, with_warnings,
+};
 use crate::definition::*;
 use crate::pod::NodeTerm;
 use crate::{Given, Grant, Reach};
@@ -22,7 +24,9 @@ const OF_A_PRIORITY: &str =
 pub(super) fn read(object: &Field, kind: &str, context: Context) -> Result<Option<Definition>> {
     let version = object.text_of("apiVersion")?;
     let is_meant = |(own, group, _): &(&str, &str, bool)| {
-        *own == kind && version.is_none_or(|version| version.split('/').next() == Some(group))
+        *own == kind
+            && version
+                .is_none_or(|version| version.rsplit_once('/').map_or("", |it| it.0) == *group)
     };
     if !KINDS.iter().any(is_meant) {
         return Ok(None);
@@ -31,17 +35,27 @@ pub(super) fn read(object: &Field, kind: &str, context: Context) -> Result<Optio
     let (namespace, name) =
         (super::namespace_of(&metadata, context)?, metadata.require("name")?.parse()?);
     let Some(key) = DefinitionKey::new(kind, &namespace, name) else { return Ok(None) };
-    let is_flat = version.is_some_and(|version| version.ends_with("/v1beta1"));
-    let body = match kind {
+    let (body, warnings) = with_warnings(object, |object| body(object, &key))?;
+    Ok(Some(Definition { key, body, warnings }))
+}
+
+fn body(object: &Field, key: &DefinitionKey) -> Result<Body> {
+    let is_flat = object.text_of("apiVersion")?.is_some_and(|it| it.ends_with("/v1beta1"));
+    Ok(match key.kind.as_str() {
+        LIMIT_RANGE => Body::Limits(policies::limit_range(object)?.into()),
+        RUNTIME_CLASS => Body::Runtime(policies::runtime_class(object)?.into()),
+        VOLUME => Body::Volume(volumes::persistent_volume(object)?.into()),
+        VOLUME_CLAIM => Body::VolumeClaim(volumes::claim(object)?.into()),
         PRIORITY_CLASS => priority(object)?,
         DEVICE_CLASS => Body::Class(object.get("spec")?.map_or(Ok(Vec::new()), |spec| {
             spec.allow_only(&["selectors", "config", "extendedResourceName"])?;
+            ignore_alpha(&spec, &["extendedResourceName"])?;
             selectors(&spec)
         })?),
         SLICE => Body::Slice(slice(&object.require("spec")?)?.into()),
         CLAIM => Body::Claim(
             claim_spec(&object.require("spec")?, is_flat)?.into(),
-            allocation(object, &key)?,
+            allocation(object, key)?,
         ),
         CLAIM_TEMPLATE => {
             let spec = object.require("spec")?;
@@ -52,8 +66,7 @@ pub(super) fn read(object: &Field, kind: &str, context: Context) -> Result<Optio
             json if json.len() <= LONGEST_DOCUMENT => Body::Document(json.into()),
             _ => return Err(object.error(format!("is over {} KiB", LONGEST_DOCUMENT >> 10))),
         },
-    };
-    Ok(Some(Definition { key, body }))
+    })
 }
 
 pub(super) fn never_preempts(owner: &Field) -> Result<bool> {
@@ -73,7 +86,7 @@ fn priority(object: &Field) -> Result<Body> {
     })
 }
 
-fn node_terms(selector: &Field) -> Result<Vec<NodeTerm>> {
+pub(super) fn node_terms(selector: &Field) -> Result<Vec<NodeTerm>> {
     Reader::new(false, true).list(selector, "nodeSelectorTerms", Reader::node_term)
 }
 
@@ -89,6 +102,7 @@ fn slice(spec: &Field) -> Result<Slice> {
     let known =
         "driver pool nodeName nodeSelector allNodes devices perDeviceNodeSelection sharedCounters";
     spec.allow_only(&Vec::from_iter(known.split(' ')))?;
+    ignore_alpha(spec, &["perDeviceNodeSelection", "sharedCounters"])?;
     let is_everywhere = spec.get("allNodes")?.map_or(Ok(false), |flag| flag.boolean())?;
     let reach = match (non_empty(spec, "nodeName")?, spec.get("nodeSelector")?, is_everywhere) {
         (Some(node), None, false) => Reach { node: Some(node.parse()?), selectors: Vec::new() },
@@ -122,6 +136,8 @@ fn slice(spec: &Field) -> Result<Slice> {
 fn traits(device: &Field, driver: ArcStr) -> Result<Traits> {
     let (device, mut traits) =
         (device.get("basic")?.unwrap_or(device.clone()), Traits::of_driver(driver));
+    let alpha = "consumesCounters taints allowMultipleAllocations bindsToNode bindingConditions bindingFailureConditions";
+    ignore_alpha(&device, &Vec::from_iter(alpha.split(' ')))?;
     let entries =
         |key| device.get(key)?.map_or(Ok(Vec::new()), |map| map.entries().map(Vec::from_iter));
     let (attributes, capacity) = (entries("attributes")?, entries("capacity")?);
@@ -171,6 +187,7 @@ fn allocation(claim: &Field, key: &DefinitionKey) -> Result<Option<Grant>> {
             title.into(),
             Reach { node: None, selectors: selector.into_iter().collect() },
         )),
+        mount: None,
     }))
 }
 

@@ -57,10 +57,13 @@ pub(crate) fn finish(workload: &Workload, index: &Index) -> Result<Workload, Str
         _ => Ok(Workload {
             roles: Role::only(Pod::default(), Replicas::Count(1)),
             unfinished: None,
-            blocker: Some(format!(
-                "could not find {} \"{}\"; apply it, or give its file too",
-                key.kind, key.name
-            )),
+            blocker: Some(
+                format!(
+                    "could not find {} \"{}\"; apply it, or give its file too",
+                    key.kind, key.name
+                )
+                .into(),
+            ),
             ..workload.clone()
         }),
     }

@@ -67,7 +67,9 @@ pub(super) fn allow_only(map: &Field, known: &[&str]) -> Result<()> {
     };
     // An empty field above says more: that this one has slipped out of it.
     let mut above = map.entries()?.take_while(|(other, _)| *other != key);
-    if !above.any(|(other, field)| field.is_null() && other != "creationTimestamp") {
+    if !map.allows_unknown_fields()
+        && !above.any(|(other, field)| field.is_null() && other != "creationTimestamp")
+    {
         misplaced(key, &field)?;
     }
     map.allow_only(known)
@@ -77,6 +79,9 @@ pub(super) fn allow_only(map: &Field, known: &[&str]) -> Result<()> {
 pub(super) fn check(map: &Field, known: &str) -> Result<()> {
     if map.entries()?.any(|(key, _)| !is_among(known, key)) {
         allow_only(map, &known.split(' ').collect::<Vec<_>>())?;
+    }
+    if map.allows_unknown_fields() {
+        return Ok(());
     }
     let nested = map.entries()?.filter(|(_, field)| field.is_map() || field.is_list());
     let mut ignored = nested.filter(|(key, _)| !is_among(READ_ELSEWHERE, key));
@@ -88,7 +93,9 @@ pub(super) fn check_spelling(map: &Field) -> Result<()> {
     const COUNTING: &str = "replicas minReplicas maxReplicas numOfHosts size parallelism completions suspend \
         template leaderTemplate workerTemplate submitterPodTemplate headGroupSpec workerGroupSpecs \
         enableInTreeAutoscaling trainer numNodes resourcesPerNode instancetype";
-    for (key, field) in map.entries()?.filter(|(key, _)| !is_among(COUNTING, key)) {
+    for (key, field) in
+        map.entries()?.filter(|(key, _)| !is_among(COUNTING, key) && !map.allows_unknown_fields())
+    {
         if let Some(meant) =
             nearest(key, COUNTING.split(' ')).filter(|it| matches!(map.get(it), Ok(None)))
         {

@@ -12,7 +12,11 @@ mod fields;
 mod groups;
 mod machine;
 mod object;
+mod policies;
+mod provisioning;
 mod resources;
+mod revision;
+mod running;
 mod scalars;
 mod selectors;
 mod spec;
@@ -20,18 +24,18 @@ mod spread;
 mod tolerations;
 mod topology;
 mod train_job;
+mod volumes;
 
 use std::sync::Arc;
 
 use muster_model::text::{lookalike_hint, quoted};
-use muster_model::yaml::{self, Field};
+use muster_model::yaml::{self, Field, Notes};
 use muster_model::{Invalid, Labels, Name};
 
-pub(crate) use cluster::Export;
-pub use cluster::read_cluster;
+pub use cluster::{ClusterReader, is_of_a_cluster, read_cluster};
 pub(crate) use derived::finish;
 pub use object::read_object;
-pub(crate) use resources::{is_extended, requests_of_one_container};
+pub(crate) use resources::{is_extended, must_equal_limit};
 
 use crate::Workload;
 use crate::definition::Definition;
@@ -86,24 +90,17 @@ pub fn read(text: &str, context: Context) -> yaml::Result<Vec<Object>> {
 /// What the reading of one pod carries along.
 struct Reader {
     /// What an operator adds to the pod's containers.
-    added: resources::Demand,
+    added: Option<crate::containers::Container>,
     /// A pod that a cluster already runs is taken as it is, whatever release accepted it.
     is_lenient: bool,
     /// The API server has already merged `matchLabelKeys` into its selectors.
     is_stored: bool,
     terms: usize,
-    warnings: Vec<String>,
 }
 
 impl Reader {
     fn new(is_lenient: bool, is_stored: bool) -> Self {
-        Self {
-            added: resources::Demand::default(),
-            is_lenient,
-            is_stored,
-            terms: 0,
-            warnings: Vec::new(),
-        }
+        Self { added: None, is_lenient, is_stored, terms: 0 }
     }
 
     /// Refuses `field` unless `holds`.
@@ -132,12 +129,40 @@ impl Reader {
         let items = map.items_of(key)?;
         items.iter().map(|item| self.count(item).and_then(|()| read(self, item))).collect()
     }
+}
 
-    fn warn(&mut self, field: &Field, what: &str) {
-        if self.warnings.len() < 20 {
-            self.warnings.push(crate::explain::shortened(format!("{}: {what}", field.path())));
-        }
-    }
+/// Whether it has come from an API server.
+fn is_stored(object: &Field) -> bool {
+    ["metadata.uid", "metadata.resourceVersion"]
+        .iter()
+        .any(|path| matches!(at(object, path), Ok(Some(_))))
+}
+
+/// What `read` makes of an object, and the warnings that it gives on the way.
+fn with_warnings<T>(
+    object: &Field,
+    read: impl FnOnce(&Field) -> yaml::Result<T>,
+) -> yaml::Result<(T, Vec<String>)> {
+    let allows_unknown_fields = object.allows_unknown_fields() || is_stored(object);
+    let notes = Notes { allows_unknown_fields, ..Notes::default() };
+    Ok((read(&object.noting(&notes))?, notes.warnings.into_inner()))
+}
+
+/// The text at a path; empty if it is absent.
+fn text_at<'a>(object: &Field<'a>, path: &str) -> yaml::Result<&'a str> {
+    at(object, path)?.map_or(Ok(""), |field| field.text())
+}
+
+fn flag_at(object: &Field, path: &str) -> yaml::Result<bool> {
+    at(object, path)?.map_or(Ok(false), |field| field.boolean())
+}
+
+fn items_at<'a>(object: &Field<'a>, path: &str) -> yaml::Result<Vec<Field<'a>>> {
+    at(object, path)?.map_or(Ok(Vec::new()), |list| Ok(list.items()?.collect()))
+}
+
+fn annotation<'a>(object: &Field<'a>, key: &str) -> yaml::Result<Option<&'a str>> {
+    at(object, "metadata.annotations")?.map_or(Ok(None), |all| all.text_of(key))
 }
 
 /// The field at a path such as `status.phase`, if all of the way there is present.

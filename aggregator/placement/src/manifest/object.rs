@@ -9,8 +9,13 @@ use muster_model::{LabelKey, LabelValue, Labels, Name};
 use super::groups::Written;
 use super::selectors::{labels, namespace_name};
 use super::{Context, Object, Reader, at, controllers, definitions, derived, fields, groups};
-use super::{integer_in, kind_name, namespace_of, non_empty, tolerations, topology};
+use super::{
+    integer_in, kind_name, namespace_of, non_empty, revision, tolerations, topology, volumes,
+    with_warnings,
+};
+use crate::containers::Container;
 use crate::pod::Identity;
+use crate::template::Template;
 use crate::{Kind, MOST_REPLICAS, Pod, Priority, Replicas, Role, Workload, WorkloadKey};
 
 /// The API groups of Kubernetes' own workloads, past and present. Other groups reuse some of their names.
@@ -77,6 +82,18 @@ fn other(object: &Field, kind: &str, group: &str) -> Object {
 }
 
 fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> Result<Workload> {
+    let (mut workload, warnings) =
+        with_warnings(object, |object| read_workload(object, kind, is_fragment, context))?;
+    workload.warnings.extend(warnings);
+    Ok(workload)
+}
+
+fn read_workload(
+    object: &Field,
+    kind: Kind,
+    is_fragment: bool,
+    context: Context,
+) -> Result<Workload> {
     object.require("spec")?;
     fields::check(object, fields::OBJECT)?;
     let metadata =
@@ -86,16 +103,19 @@ fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> 
     if derived::is_derived(kind) {
         derived::start(object, workload)
     } else {
-        with_roles(object, workload, context)
+        read_roles(object, workload, context)
     }
 }
 
 /// `workload` has its key, and nothing else yet.
-pub(super) fn with_roles(
-    object: &Field,
-    mut workload: Workload,
-    context: Context,
-) -> Result<Workload> {
+pub(super) fn with_roles(object: &Field, workload: Workload, context: Context) -> Result<Workload> {
+    let (mut workload, warnings) =
+        with_warnings(object, |object| read_roles(object, workload, context))?;
+    workload.warnings.extend(warnings);
+    Ok(workload)
+}
+
+fn read_roles(object: &Field, mut workload: Workload, context: Context) -> Result<Workload> {
     let kind = workload.key.kind;
     let is_fragment = kind.is_built_in() && object.get("kind")?.is_none();
     let written = match kind.is_built_in() {
@@ -118,9 +138,11 @@ pub(super) fn with_roles(
         }
         let mut reader = Reader::new(false, is_stored);
         if let Some(container) = groups::autoscaler(object, kind)?.filter(|_| name == "head") {
-            reader.added = reader.demand(&container)?;
+            let amounts = reader.amounts_of(&container)?;
+            reader.added =
+                Some(Container { name: "autoscaler".into(), amounts, ..Container::default() });
         }
-        let pod = reader.role_pod(object, role, &workload, context)?;
+        let (pod, mut made) = reader.role_pod(object, role, &workload, context)?;
         if !is_fragment {
             let containers = template.require("spec")?.require("containers")?;
             reader.check(
@@ -128,16 +150,14 @@ pub(super) fn with_roles(
                 &containers,
                 "needs at least one container",
             )?;
-            controllers::check_selector(&mut reader, object, kind, &pod.identity)?;
-        }
-        if let Some(claims) = object.require("spec")?.items_of("volumeClaimTemplates")?.first() {
-            reader.warn(claims, "volume claims are not modelled, and may rule out some nodes");
+            made.selector = controllers::selector(&mut reader, object, kind, &pod.identity)?;
         }
         add_priority(&template.require("spec")?, &mut workload.priority)?;
         let replicas =
             if kind == Kind::DaemonSet { Replicas::PerNode } else { Replicas::Count(sets * size) };
-        workload.roles.push(Role { name: name.into(), replicas, pod: pod.into() });
-        workload.warnings.extend(reader.warnings);
+        workload
+            .roles
+            .push(Role { template: Some(made.into()), ..Role::new(name, replicas, pod.into()) });
     }
     match kind {
         Kind::VolcanoJob | Kind::VolcanoCronJob => {
@@ -165,7 +185,7 @@ impl Reader {
         role: &Written,
         workload: &Workload,
         context: Context,
-    ) -> Result<Pod> {
+    ) -> Result<(Pod, Template)> {
         let WorkloadKey { namespace, kind, name } = &workload.key;
         let mut own = match role.template.get("metadata")? {
             Some(metadata) => {
@@ -190,7 +210,23 @@ impl Reader {
         let identity =
             Identity { namespace: namespace.as_str().into(), labels: own, is_terminating: false };
         let spec = role.template.require("spec")?;
-        let mut pod = self.pod(&spec, identity)?;
+        let fingerprint = revision::fingerprint(*kind, &role.template);
+        let stamps = revision::stamps(object, *kind, &fingerprint)?;
+        let (mut pod, mut template) = self.pod(&spec, identity, stamps)?;
+        template.fingerprint = fingerprint;
+        template.owner = controllers::owner(object)?.filter(|_| *kind == Kind::Pod);
+        template.awaits_claims =
+            self.is_stored && super::items_at(object, "status.resourceClaimStatuses")?.is_empty();
+        let stem = format!("{kind}/{name}/{}", role.name);
+        let owner = if self.is_stored {
+            volumes::Owner::Pod(name)
+        } else {
+            volumes::Owner::Replicas(&stem)
+        };
+        template.volumes = self.volumes(&spec, owner)?;
+        if *kind == Kind::StatefulSet {
+            self.claim_templates(&object.require("spec")?, &spec, name, &mut template)?;
+        }
         if let Some(terms) = spec.get("matchFeatures")? {
             (context.check_hardware)(&terms)?;
             pod.hardware = Some(terms.to_json().to_string());
@@ -199,7 +235,7 @@ impl Reader {
             let host_network = spec.get("hostNetwork")?.map(|f| f.boolean()).transpose()?;
             pod.tolerations.splice(..0, tolerations::of_daemons(host_network == Some(true)));
         }
-        Ok(pod)
+        Ok((pod, template))
     }
 }
 

@@ -5,86 +5,52 @@ use muster_model::yaml::{Field, Result};
 use muster_model::{LabelKey, Quantity, Resources};
 
 use super::Reader;
-use crate::pod::{CPU, MEMORY, Requests, steps};
+use crate::containers::{Amounts, Containers};
+use crate::pod::{CPU, MEMORY};
 
 const STANDARD: [&str; 3] = [CPU, MEMORY, "ephemeral-storage"];
 const HUGE_PAGES: &str = "hugepages-";
-
-/// What some containers request, still exact, since the scheduler rounds only the pod's total.
-#[derive(Default)]
-pub(super) struct Demand {
-    amounts: Resources,
-    scored: [Quantity; 2],
-}
-
-impl Demand {
-    fn of_container(amounts: Resources) -> Self {
-        let assumed =
-            [(CPU, Quantity::from_millis(100)), (MEMORY, Quantity::from_units(200 << 20))];
-        let scored = assumed.map(|(name, assumed)| amounts.get(name).copied().unwrap_or(assumed));
-        Self { amounts, scored }
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        self.combine(other, Quantity::saturating_add);
-    }
-
-    pub fn raise_to(&mut self, other: &Self) {
-        self.combine(other, Quantity::max);
-    }
-
-    fn combine(&mut self, other: &Self, join: fn(Quantity, Quantity) -> Quantity) {
-        for (name, amount) in &other.amounts {
-            let own = self.amounts.entry(name.clone()).or_default();
-            *own = join(*own, *amount);
-        }
-        self.scored = [0, 1].map(|which| join(self.scored[which], other.scored[which]));
-    }
-
-    fn into_requests(self) -> Requests {
-        let amounts = self.amounts.into_iter().map(|(name, amount)| (steps(&name, amount), name));
-        Requests {
-            amounts: amounts.filter(|(n, _)| *n > 0).map(|(n, name)| (name, n)).collect(),
-            scored: [steps(CPU, self.scored[0]), steps(MEMORY, self.scored[1])],
-        }
-    }
-}
-
-pub(crate) fn requests_of_one_container(amounts: Resources) -> Requests {
-    Demand::of_container(amounts).into_requests()
-}
 
 pub(crate) fn is_extended(name: &LabelKey) -> bool {
     name.prefix().is_some_and(|prefix| !prefix.ends_with("kubernetes.io"))
 }
 
+/// Whether it cannot be overcommitted.
+pub(crate) fn must_equal_limit(name: &LabelKey) -> bool {
+    is_extended(name) || name.starts_with(HUGE_PAGES)
+}
+
 impl Reader {
-    pub(super) fn demand(&mut self, container: &Field) -> Result<Demand> {
-        let (requests, mut limits) = self.requests_and_limits(container)?;
+    pub(super) fn amounts_of(&mut self, container: &Field) -> Result<Amounts> {
+        let (stated, limits) = self.requests_and_limits(container)?;
         // A limit without a request is the request.
-        limits.extend(requests);
-        Ok(Demand::of_container(limits))
+        Ok(Amounts { requests: limits.clone().into_iter().chain(stated).collect(), limits })
     }
 
-    /// Applies the pod's own `resources` and `overhead` to what its containers demand.
-    pub(super) fn pod_requests(&mut self, spec: &Field, mut total: Demand) -> Result<Requests> {
-        let (requests, mut own) = self.requests_and_limits(spec)?;
-        own.retain(|name, _| name.starts_with(HUGE_PAGES) || !total.amounts.contains_key(name));
-        own.extend(requests);
-        for (name, amount) in own {
-            let field = spec.require("resources")?;
-            let which = [CPU, MEMORY].iter().position(|scored| *scored == name.as_str());
+    /// Adds the pod's own `resources` and `overhead`.
+    pub(super) fn pod_amounts(&mut self, spec: &Field, containers: &mut Containers) -> Result<()> {
+        containers.overhead = self.amounts(spec, "overhead")?;
+        let Some(field) = spec.get("resources")? else { return Ok(()) };
+        let (stated, limits) = self.requests_and_limits(spec)?;
+        for name in stated.keys().chain(limits.keys()) {
             let why = format_args!("{name} belongs in a container's resources, not the pod's");
-            self.check(which.is_some() || name.starts_with(HUGE_PAGES), &field, why)?;
-            let why = format_args!("the pod's {name} is less than its containers request");
-            self.check(total.amounts.get(&name).is_none_or(|sum| *sum <= amount), &field, why)?;
-            which.into_iter().for_each(|which| total.scored[which] = amount);
-            total.amounts.insert(name, amount);
+            self.check(
+                [CPU, MEMORY].contains(&name.as_str()) || name.starts_with(HUGE_PAGES),
+                &field,
+                why,
+            )?;
         }
-        let amounts = self.amounts(spec, "overhead")?;
-        let scored = [CPU, MEMORY].map(|name| amounts.get(name).copied().unwrap_or_default());
-        total.add(&Demand { amounts, scored });
-        Ok(total.into_requests())
+        // Once it has a limit, it requests what its containers do, or else that limit.
+        let mut summed = containers.peak(|it| it.requests.clone());
+        summed.retain(|name, _| !limits.is_empty() && [CPU, MEMORY].contains(&name.as_str()));
+        let requests = limits.clone().into_iter().chain(summed).chain(stated).collect();
+        containers.own = Amounts { requests, limits };
+        let outgrown = containers.outgrown();
+        let why = format_args!(
+            "the pod's {} is less than its containers request",
+            outgrown.unwrap_or_default()
+        );
+        self.check(outgrown.is_none(), &field, why)
     }
 
     fn requests_and_limits(&mut self, owner: &Field) -> Result<(Resources, Resources)> {
@@ -93,7 +59,7 @@ impl Reader {
         let (requests, limits) =
             (self.amounts(&field, "requests")?, self.amounts(&field, "limits")?);
         for (name, request) in requests.iter().filter(|_| !self.is_lenient) {
-            let is_exact = is_extended(name) || name.starts_with(HUGE_PAGES);
+            let is_exact = must_equal_limit(name);
             let why = match limits.get(name) {
                 None if is_exact => "needs an equal entry in limits".into(),
                 Some(limit) if is_exact && limit != request => {
@@ -113,7 +79,7 @@ impl Reader {
         Ok((requests, limits))
     }
 
-    fn amounts(&mut self, parent: &Field, key: &str) -> Result<Resources> {
+    pub(super) fn amounts(&mut self, parent: &Field, key: &str) -> Result<Resources> {
         let Some(map) = parent.get(key)? else { return Ok(Resources::new()) };
         let mut amounts = Resources::new();
         for (name, field) in map.entries()? {
@@ -128,6 +94,13 @@ impl Reader {
         }
         Ok(amounts)
     }
+}
+
+/// Amounts of any name, as a status or a policy has them. No pod can request one whose name is not valid.
+pub(super) fn any_amounts(map: Option<Field>) -> Result<Resources> {
+    let entries = map.map(|map| map.entries()).transpose()?.into_iter().flatten();
+    let named = entries.filter_map(|(name, amount)| Some((name.parse().ok()?, amount)));
+    named.map(|(name, amount)| Ok((name, amount.parse()?))).collect()
 }
 
 fn fault(name: &LabelKey, amount: Quantity) -> Option<String> {

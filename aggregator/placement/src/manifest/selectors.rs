@@ -95,7 +95,7 @@ impl Reader {
             Ok(())
         })?;
         if read.is_empty() {
-            self.warn(term, "an empty term matches no node");
+            term.warn("an empty term matches no node");
         }
         Ok(read)
     }
@@ -130,7 +130,7 @@ impl Reader {
                     Ok(bound) => Test::Lt(bound),
                     Err(_) => {
                         let text = quoted(bound.text().unwrap_or_default());
-                        self.warn(&bound, &format!("{text} is no integer, so no node matches"));
+                        bound.warn(format!("{text} is no integer, so no node matches"));
                         Test::In(Vec::new())
                     }
                 }

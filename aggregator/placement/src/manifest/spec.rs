@@ -1,15 +1,22 @@
 //! A pod's spec.
 
-use muster_model::Selector;
+use muster_model::Labels;
 use muster_model::yaml::{Field, Result};
 
 use super::selectors::labels;
 use super::{Reader, fields, non_empty};
 use crate::Pod;
-use crate::pod::{Identity, equals};
+use crate::pod::Identity;
+use crate::template::Template;
 
 impl Reader {
-    pub(super) fn pod(&mut self, spec: &Field, identity: Identity) -> Result<Pod> {
+    /// `stamps` are the labels that a controller will add.
+    pub(super) fn pod(
+        &mut self,
+        spec: &Field,
+        identity: Identity,
+        stamps: Labels,
+    ) -> Result<(Pod, Template)> {
         if !self.is_lenient {
             fields::check(spec, fields::POD_SPEC)?;
             self.warn_of_unmodelled(spec)?;
@@ -19,11 +26,15 @@ impl Reader {
         node_selector.iter().chain(&identity.labels).try_for_each(|_| self.count(spec))?;
         let mut pod = Pod {
             node_name: non_empty(spec, "nodeName")?.map(|name| name.parse()).transpose()?,
-            node_selector: Selector(node_selector.into_iter().map(|(k, v)| equals(k, v)).collect()),
+            node_selector: super::controllers::of_pairs(node_selector),
             identity,
             ..Pod::default()
         };
-        (pod.requests, pod.ports) = self.containers(spec)?;
+        let mut template = Template { is_admitted: self.is_stored, ..Template::default() };
+        (template.containers, pod.ports) = self.containers(spec)?;
+        pod.requests = template.containers.requests(false);
+        let written = pod.identity.labels.clone();
+        pod.identity.labels.extend(stamps.clone());
         if let Some(affinity) = spec.get("affinity")? {
             self.affinity(&affinity, &mut pod)?;
         }
@@ -32,8 +43,15 @@ impl Reader {
             pod.tolerations = self.list(spec, "tolerations", Self::toleration)?;
             pod.claims = super::claims::of_pod(spec)?;
             pod.spreads = self.spreads(spec, &pod.identity.labels)?;
+            template.runtime_class =
+                non_empty(spec, "runtimeClassName")?.map(|it| it.parse()).transpose()?;
+            template.gates = self.list(spec, "schedulingGates", |_, gate| {
+                Ok(gate.require("name")?.parse::<muster_model::LabelKey>()?.into())
+            })?;
         }
-        Ok(pod)
+        pod.identity.labels = written;
+        template.has_deadline = spec.get("activeDeadlineSeconds")?.is_some();
+        Ok((pod, Template { stamps, ..template }))
     }
 
     /// Some label keys are also fields of a pod, so losing their indentation leaves a valid one.
@@ -45,31 +63,19 @@ impl Reader {
             && ["os", "hostname", "priority", "subdomain"].contains(&key)
             && !next.is_map()
         {
-            self.warn(&selector, &format!("is empty; has {key} below it lost its indentation?"));
+            selector.warn(format!("is empty; has {key} below it lost its indentation?"));
         }
         Ok(())
     }
 
     fn warn_of_unmodelled(&mut self, spec: &Field) -> Result<()> {
-        for volume in spec.items_of("volumes")? {
-            for claim in [volume.get("persistentVolumeClaim")?, volume.get("ephemeral")?] {
-                let what = "volume claims are not modelled, and may rule out some nodes";
-                claim.into_iter().for_each(|claim| self.warn(&claim, what));
-            }
-        }
-        if let Some(gate) = spec.items_of("schedulingGates")?.first() {
-            self.warn(gate, "scheduling gates are taken as lifted");
-        }
-        if let Some(class) = non_empty(spec, "runtimeClassName")? {
-            self.warn(&class, "a runtime class's node selector and overhead are not modelled");
-        }
         for group in [spec.get("workloadRef")?, spec.get("schedulingGroup")?].iter().flatten() {
-            self.warn(group, "scheduling in groups is not modelled");
+            group.warn("scheduling in groups is not modelled");
         }
         if let Some(scheduler) = non_empty(spec, "schedulerName")?
             && scheduler.text()? != "default-scheduler"
         {
-            self.warn(&scheduler, "the answer is that of the default scheduler");
+            scheduler.warn("the answer is that of the default scheduler");
         }
         Ok(())
     }

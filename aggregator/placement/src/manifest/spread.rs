@@ -46,7 +46,7 @@ impl Reader {
         };
         let selector = self.pod_selector(item, own)?;
         if selector.as_ref().is_none_or(|selector| selector.0.is_empty()) {
-            self.warn(item, "with no labelSelector, or an empty one, no pods are counted");
+            item.warn("with no labelSelector, or an empty one, no pods are counted");
         }
         Ok(Spread {
             topology_key: key.text()?.into(),

@@ -1,10 +1,10 @@
 //! Tolerations.
 
 use muster_model::yaml::{Field, Result};
-use muster_model::{Effect, LabelKey};
+use muster_model::{Effect, LabelKey, Test};
 
 use super::{Reader, non_empty, one_of};
-use crate::pod::{CORDON, OUTAGE_TAINTS, Toleration};
+use crate::pod::{CORDON, OUTAGE_TAINTS, Toleration, plain_integer};
 
 impl Reader {
     pub(super) fn toleration(&mut self, item: &Field) -> Result<Toleration> {
@@ -12,11 +12,27 @@ impl Reader {
         let key = non_empty(item, "key")?.map(|key| key.parse()).transpose()?;
         let effect = non_empty(item, "effect")?.map(|effect| effect.parse()).transpose()?;
         let operator = non_empty(item, "operator")?;
-        let operator_name = operator.as_ref().map(|op| one_of(op, &["Equal", "Exists"]));
-        let any_value = operator_name.transpose()? == Some("Exists");
+        let operator_name =
+            operator.as_ref().map(|op| one_of(op, &["Equal", "Exists", "Gt", "Lt"]));
+        let operator_name = operator_name.transpose()?;
+        let any_value = operator_name == Some("Exists");
         let why = "operator must be Exists when there is no key, which tolerates every taint";
         self.check(any_value || key.is_some(), operator.as_ref().unwrap_or(item), why)?;
+        let mut comparison = None;
         let value = match non_empty(item, "value")? {
+            _ if matches!(operator_name, Some("Gt" | "Lt")) => {
+                let value = item.require("value")?;
+                let bound = plain_integer(value.text()?);
+                let bound = bound.ok_or_else(|| {
+                    value.error("must be an integer with no + and no leading zero")
+                })?;
+                comparison = Some(if operator_name == Some("Gt") {
+                    Test::Gt(bound)
+                } else {
+                    Test::Lt(bound)
+                });
+                None
+            }
             Some(value) if any_value => {
                 return Err(value.error("must be empty when the operator is Exists"));
             }
@@ -27,7 +43,8 @@ impl Reader {
         if let Some(seconds) = &seconds {
             self.check(effect == Some(Effect::NoExecute), seconds, "needs the effect NoExecute")?;
         }
-        Ok(Toleration { key, value, effect, seconds: seconds.map(|s| s.integer()).transpose()? })
+        let seconds = seconds.map(|seconds| seconds.integer()).transpose()?;
+        Ok(Toleration { key, value, effect, seconds, comparison })
     }
 }
 

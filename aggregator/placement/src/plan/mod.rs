@@ -3,8 +3,10 @@
 mod drain;
 mod kept;
 mod most;
+mod numbered;
 mod packing;
 mod preemption;
+mod quota;
 mod resolve;
 mod squads;
 
@@ -20,6 +22,8 @@ use crate::place::Placer;
 use crate::pod::Role as TermRole;
 use crate::ranking::Ranker;
 use crate::{Answer, Bound, Index, NodeMask, Pack, Replicas, Squad, TooMuchWork, Workload, hints};
+
+const GATED: &str = "Scheduling is blocked due to non-empty scheduling gates";
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
@@ -112,19 +116,19 @@ impl Index {
         }
         let planner = Planner::new(self, workload, kept, options);
         let mut answer = match (&workload.blocker, &workload.roles[..]) {
-            (Some(why), _) => Answer {
-                message: Some(why.clone()),
-                requested_replicas: wanted.max(1),
-                ..<_>::default()
-            },
+            (Some(blocker), _) => Answer::blocked(blocker, wanted.max(1)),
             (_, [role]) if role.replicas == Replicas::PerNode => planner.place_on_each(),
             (_, [role]) if role.replicas == Replicas::Most => planner.place_most()?,
             _ => Answer { requested_replicas: wanted, ..planner.place_counted()? },
         };
-        if !answer.all_fit() && workload.blocker.is_none() {
+        let is_held = workload.blocker.is_some()
+            || self.hold_to_quotas(workload, &mut answer)
+            || hold_at_gates(workload, &mut answer);
+        if !answer.all_fit() && !is_held {
             answer.preemption = planner.preempt();
         }
         kept.add_to(&mut answer.seats);
+        answer.warnings.extend(answer.lack.map(|it| it.warning("the answer may be wrong")));
         let hints = (0..workload.roles.len())
             .flat_map(|role| hints::hints(&planner.query(self, role, None)));
         let all: Vec<_> = workload
@@ -144,11 +148,28 @@ impl Index {
     }
 }
 
+/// A gated pod goes nowhere, and a warning keeps what would come of it otherwise.
+fn hold_at_gates(workload: &Workload, answer: &mut Answer) -> bool {
+    let gates: std::collections::BTreeSet<_> = workload.gates().collect();
+    if gates.is_empty() || answer.requested_replicas == 0 {
+        return false;
+    }
+    let (gates, nodes) =
+        (crate::filters::joined(gates, ", "), muster_units::count(answer.feasible_count, "node"));
+    let then = answer.message.take().unwrap_or_else(|| format!("it fits {nodes}"));
+    *answer = Answer::blocked(&GATED.to_owned().into(), answer.requested_replicas);
+    answer.warnings.push(format!("without its gates ({gates}): {then}"));
+    true
+}
+
 impl Planner<'_> {
     fn place_counted(&self) -> Result<Answer, TooMuchWork> {
         let mut answer = match &self.workload.roles[..] {
             [role] if self.workload.squad.is_none() && self.options.nodes.is_empty() => {
-                self.place_plainly(role.count())?
+                match self.numbering(role) {
+                    Some(template) => self.place_numbered(role, template)?,
+                    None => self.place_plainly(role.count())?,
+                }
             }
             _ => {
                 let answer = self.squad(self.index, &self.workload.whole(), Mode::explaining())?;
@@ -240,7 +261,9 @@ impl Planner<'_> {
             self.options.explain,
             &mut answer,
         );
-        let mut missing: NodeSet = placer.eligible();
+        let pod = self.workload.roles[0].as_written.as_deref().unwrap_or(query.pod);
+        let eligible: NodeSet = Placer::new(crate::place::Query { pod, ..query }).eligible();
+        let mut missing = eligible.clone();
         missing.difference_with(&index.named(self.kept.seats().map(|seat| &seat.node)));
         let mut slots: Vec<_> = missing.ones().collect();
         slots.sort_unstable_by(|a, b| index.by_name(*a, *b));
@@ -253,7 +276,7 @@ impl Planner<'_> {
         }
         if !missing.is_clear() {
             placer.explain_refusal(&missing, self.options.explain, &mut answer);
-        } else if placer.eligible().is_clear() {
+        } else if eligible.is_clear() {
             let message = placer.message(&index.live);
             placer.warnings.push(format!("the DaemonSet has no eligible node: {message}"));
         }

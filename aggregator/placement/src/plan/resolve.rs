@@ -4,55 +4,61 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Refusal;
-use crate::definition::{Body, CLAIM, CLAIM_TEMPLATE, PRIORITY_CLASS};
+use crate::definition::{Body, CLAIM, CLAIM_TEMPLATE, DEVICE_CLASS, PRIORITY_CLASS, SLICE};
 use crate::pod::PodClaim;
-use crate::{Index, Pod, Priority, Replicas, Squad, Workload, manifest};
+use crate::{Blocker, Index, Pod, Priority, Replicas, Squad, Workload, manifest};
 
 const ADMIN_LABEL: &str = "resource.kubernetes.io/admin-access";
 const SYSTEM_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 impl Index {
-    /// The workload with its runtime, claims and priority as they are defined now. What is missing
-    /// becomes its `blocker`. A second call changes nothing.
+    /// The workload with all that it names as that is defined now, and as admission leaves it. What
+    /// stops it becomes its `blocker`. A second call changes nothing.
     pub fn resolve<'a>(&self, workload: &'a Workload) -> Result<Cow<'a, Workload>, Refusal> {
-        let mut workload = Cow::Borrowed(workload);
-        if workload.unfinished.is_some() {
-            workload = Cow::Owned(manifest::finish(&workload, self).map_err(Refusal::Invalid)?);
+        if workload.is_resolved {
+            return Ok(Cow::Borrowed(workload));
         }
+        let mut workload = match workload.unfinished {
+            Some(_) => manifest::finish(workload, self).map_err(Refusal::Invalid)?,
+            None => workload.clone(),
+        };
         if workload.priority.value.is_none()
             && (workload.priority.class.is_some() || !self.default_priorities.is_empty())
         {
-            self.resolve_priority(workload.to_mut());
+            self.resolve_priority(&mut workload);
         }
+        self.admit(&mut workload);
         let is_open = |pod: &Pod| pod.claims.iter().any(|claim| claim.spec.requests.is_empty());
-        if workload.roles.iter().any(|role| is_open(&role.pod)) {
-            let Workload { roles, blocker, .. } = workload.to_mut();
-            for role in roles.iter_mut().filter(|role| is_open(&role.pod)) {
-                let missing = self.resolve_claims(Arc::make_mut(&mut role.pod))?;
-                *blocker = blocker.take().or(missing);
-            }
+        let Workload { roles, blocker, warnings, .. } = &mut workload;
+        for role in roles.iter_mut().filter(|role| is_open(&role.pod)) {
+            let missing = self.resolve_claims(Arc::make_mut(&mut role.pod), warnings)?;
+            *blocker = blocker.take().or(missing);
+        }
+        let terms = roles.iter().flat_map(|role| &role.pod.peer_terms);
+        if terms.flat_map(|it| &it.namespace_selector).any(|it| !it.0.is_empty()) {
+            warnings.extend(self.lack("Namespace").map(|it| it.warning("no namespace has labels")));
         }
         if !workload.packs.is_empty() {
             if workload.roles.iter().any(|role| role.replicas == Replicas::PerNode) {
                 return Err(Refusal::Invalid("a DaemonSet cannot be packed".into()));
             }
-            let workload = workload.to_mut();
             for pack in std::mem::take(&mut workload.packs) {
                 workload.squad = Some(Squad::around(vec![workload.whole()], Some(pack)));
             }
         }
-        Ok(workload)
+        Ok(Cow::Owned(Workload { is_resolved: true, ..workload }))
     }
 
-    fn resolve_priority(&self, Workload { priority, warnings, .. }: &mut Workload) {
+    fn resolve_priority(&self, Workload { key, priority, warnings, blocker, .. }: &mut Workload) {
         let Priority { value: own, class, never_preempts: never } = priority;
         let default = self.default_priorities.iter().min_by_key(|(key, value)| (**value, *key));
-        let body = match class {
-            Some(class) => self.body(format_args!("{PRIORITY_CLASS}/{class}")),
-            None => default.and_then(|(key, _)| self.body(format_args!("{key}"))),
-        };
-        let of_system = SYSTEM_PRIORITIES.iter().find(|it| class.as_deref() == Some(it.0));
+        if class.is_none() {
+            *class = default.and_then(|(key, _)| Some(self.definition(key)?.key.name.clone()));
+        }
+        let Some(name) = class else { return };
+        let body = self.body(format_args!("{PRIORITY_CLASS}/{name}"));
+        let of_system = SYSTEM_PRIORITIES.iter().find(|it| name.as_str() == it.0);
         *own = Some(match (body, of_system) {
             (Some(Body::Priority { value, never_preempts, .. }), _) => {
                 *never |= never_preempts;
@@ -60,22 +66,44 @@ impl Index {
             }
             (_, Some((_, value))) => *value,
             _ => {
-                let warning =
-                    |class| format!("there is no PriorityClass {class}, so its priority is 0");
-                warnings.extend(class.as_ref().map(warning));
+                match self.lack(PRIORITY_CLASS) {
+                    Some(lack) => warnings
+                        .push(lack.warning(&format!("the priority of {name} is taken as 0"))),
+                    None if self.export.is_none() => {
+                        warnings.push(format!(
+                            "there is no PriorityClass {name}, so its priority is 0"
+                        ));
+                    }
+                    None => {
+                        let why = format!(
+                            "pods \"{}\" is forbidden: no PriorityClass with name {name} was found",
+                            key.name
+                        );
+                        blocker.get_or_insert(why.into());
+                    }
+                }
                 0
             }
         });
     }
 
     /// Returns what is missing, in kube-scheduler's words.
-    fn resolve_claims(&self, pod: &mut Pod) -> Result<Option<String>, Refusal> {
+    fn resolve_claims(
+        &self,
+        pod: &mut Pod,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Blocker>, Refusal> {
         let namespace = &pod.identity.namespace;
         for PodClaim { source, is_shared, spec, .. } in &mut pod.claims {
             let kind = if *is_shared { CLAIM } else { CLAIM_TEMPLATE };
-            match self.body(format_args!("{kind}/{namespace}/{source}")) {
+            let definition = self.definition(&format!("{kind}/{namespace}/{source}"));
+            warnings.extend(definition.into_iter().flat_map(|it| it.notes()));
+            match definition.map(|it| &it.body) {
                 Some(Body::Claim(found, _) | Body::ClaimTemplate(found)) => *spec = found.clone(),
-                _ => return Ok(Some(format!("could not find {kind} \"{namespace}/{source}\""))),
+                _ => {
+                    let why = format!("could not find {kind} \"{namespace}/{source}\"");
+                    return Ok(Some(Blocker { why, lack: self.lack(kind) }));
+                }
             }
             let mut alternatives = spec.requests.iter().flat_map(|request| &request.alternatives);
             if alternatives.any(|it| it.is_admin)
@@ -86,6 +114,15 @@ impl Index {
                 )));
             }
         }
+        warnings.extend(self.export.iter().flat_map(|export| export.slice_warnings.clone()));
+        let is_left_out = |kind: &&str| self.definitions().all(|it| it.key.kind != **kind);
+        let lacks = [DEVICE_CLASS, SLICE]
+            .into_iter()
+            .filter(|it| self.lack(it).is_some())
+            .filter(is_left_out);
+        warnings.extend(
+            lacks.filter_map(|kind| Some(self.lack(kind)?.warning("no device can be found"))),
+        );
         Ok(None)
     }
 }

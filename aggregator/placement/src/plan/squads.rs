@@ -74,6 +74,8 @@ impl<'a> Planner<'a> {
             scope,
             scope_selects: self.scopes_select,
             before: (!std::ptr::eq(index, self.index)).then_some(self.index),
+            workload: Some(self.workload),
+            default_spreads: &self.workload.roles[role].default_spreads,
             ..Query::new(index, &self.workload.roles[role].pod)
         }
     }

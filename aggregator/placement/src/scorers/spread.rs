@@ -1,4 +1,4 @@
-//! Topology spread constraints with `ScheduleAnyway`.
+//! Topology spread constraints with `ScheduleAnyway`, and the scheduler's default ones.
 
 use muster_model::HOSTNAME_LABEL;
 
@@ -13,6 +13,8 @@ struct Crowding<'a> {
     /// Absent for host names, which count by node whatever their value.
     topology: Option<Topology<'a>>,
     counted: NodeSet,
+    /// A default constraint adds nothing for a node without its key.
+    with_key: NodeSet,
     counts_itself: bool,
     /// The pods in each slot's domain.
     pods: Tally,
@@ -25,7 +27,8 @@ struct Spreading<'a> {
 }
 
 pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
-    let mut spreads = query.pod.spreads.iter().filter(|spread| !spread.is_required).peekable();
+    let spreads = query.pod.spreads.iter().chain(query.default_spreads);
+    let mut spreads = spreads.filter(|spread| !spread.is_required).peekable();
     spreads.peek()?;
     let with_keys = with_all_keys(query, false);
     let constraints = spreads.map(|spread| {
@@ -34,6 +37,7 @@ pub(super) fn prepare<'a>(query: &Query<'a>) -> Option<Box<dyn Scorer + 'a>> {
             spread,
             topology: (key != HOSTNAME_LABEL).then(|| query.index.topology(key)),
             counted: counted_nodes(query, spread, with_keys.clone()),
+            with_key: query.index.topology(key).nodes(),
             counts_itself: is_counted(query, spread, &query.pod.identity),
             pods: Tally::new(query.index),
         };
@@ -57,16 +61,25 @@ impl Crowding<'_> {
 impl Scorer for Spreading<'_> {
     fn distinctions<'s>(&'s self, sets: &mut Vec<&'s NodeSet>) {
         sets.push(&self.with_keys);
+        let is_partial = |it: &&NodeSet| !self.with_keys.is_subset(it) && !it.is_clear();
+        sets.extend(self.constraints.iter().map(|crowding| &crowding.with_key).filter(is_partial));
         sets.extend(self.constraints.iter().flat_map(|crowding| crowding.pods.digits()));
     }
 
     fn score(&self, nodes: &Feasible, scores: &mut Vec<u8>) {
         let scored = nodes.set & &self.with_keys;
         let mut sums = vec![0.0; nodes.samples.len()];
-        for Crowding { spread, topology, pods, .. } in &self.constraints {
-            let domains = topology.map_or(scored.count_ones(..), |t| t.count_domains(&scored));
+        for Crowding { spread, topology, pods, with_key, .. } in &self.constraints {
+            // The nodes without the key make one more domain.
+            let domains = match topology {
+                None => scored.count_ones(..),
+                Some(topology) if scored.is_subset(with_key) => topology.count_domains(&scored),
+                Some(topology) => topology.count_domains(&(&scored & with_key)) + 1,
+            };
             let (weight, slack) = (((domains + 2) as f64).ln(), f64::from(spread.max_skew - 1));
-            for (sum, slot) in sums.iter_mut().zip(nodes.samples) {
+            for (sum, slot) in
+                sums.iter_mut().zip(nodes.samples).filter(|it| with_key.contains(*it.1))
+            {
                 *sum += pods.get(*slot) as f64 * weight + slack;
             }
         }

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
+mod admission;
 mod claims;
 mod explanations;
 mod generate;
@@ -11,6 +12,8 @@ mod preemption;
 mod properties;
 mod reference;
 mod replicas;
+mod running;
+mod volumes;
 
 use muster_placement::manifest::{self, Context, Object, read_cluster};
 use muster_placement::{Answer, Index, Options, Replicas, Workload};
@@ -61,6 +64,31 @@ fn place(index: &Index, workload: &Workload) -> Answer {
 
 fn ask(text: &str) -> Answer {
     place(&fleet(), &workload(text))
+}
+
+/// On [`FLEET`] with more objects.
+fn ask_with(objects: &[&str], text: &str) -> Answer {
+    let export = String::from_iter([FLEET].iter().chain(objects).map(|it| format!("---\n{it}\n")));
+    place(&read_cluster(&export).unwrap(), &workload(text))
+}
+
+/// The nodes that the first replica fits, by name, or else why there is none.
+fn verdict(answer: &Answer) -> String {
+    let mut names = Vec::from_iter(answer.candidates.iter().map(|it| it.node.as_str()));
+    names.sort();
+    if names.is_empty() { answer.message.clone().unwrap() } else { names.join(" ") }
+}
+
+fn with_cpus(cpus: &str) -> String {
+    format!("containers: [{{name: main, resources: {{requests: {{cpu: {cpus}}}}}}}]")
+}
+
+/// A controller called `web`. `pod` and `more` are fields of its pods' spec and of its own.
+fn controller(kind: &str, replicas: u32, pod: &str, more: &str) -> String {
+    format!(
+        "{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: web}}, spec: {{replicas: {replicas}, \
+         selector: {{matchLabels: {{app: web}}}}, template: {{metadata: {{labels: {{app: web}}}}, spec: {{{pod}}}}}, {more}}}}}"
+    )
 }
 
 fn times(count: u32, mut workload: Workload) -> Workload {

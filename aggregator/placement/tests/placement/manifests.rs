@@ -138,8 +138,8 @@ fn bad_input_is_refused_with_its_line_and_field() {
 
 #[test]
 fn what_is_not_modelled_gives_a_warning() {
-    let warnings = ask("spec: {volumes: [{persistentVolumeClaim: {claimName: x}}]}").warnings;
-    assert!(warnings[0].contains("volume claims"), "{warnings:?}");
+    let warnings = ask("spec: {schedulerName: volcano}").warnings;
+    assert!(warnings[0].contains("that of the default scheduler"), "{warnings:?}");
 }
 
 #[test]

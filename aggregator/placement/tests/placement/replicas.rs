@@ -28,7 +28,10 @@ fn bound(workload: &Workload, nodes: &[Name]) -> Bound {
         node: node.clone(),
         grants: Vec::new(),
     };
-    Bound::new(workload, &Vec::from_iter(nodes.iter().zip(0..).map(seat)))
+    Bound::new(
+        &fleet().resolve(workload).unwrap(),
+        &Vec::from_iter(nodes.iter().zip(0..).map(seat)),
+    )
 }
 
 #[test]

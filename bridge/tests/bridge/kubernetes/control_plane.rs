@@ -60,12 +60,43 @@ pub fn control_plane_for_pods(name: &str) -> Option<(Kubernetes, [Background; 4]
     is_installed().then(|| start(name, MAKING_PODS))
 }
 
-fn is_installed() -> bool {
+pub fn is_installed() -> bool {
     PROGRAMS.iter().all(|name| peer(name).is_some())
 }
 
 fn start(name: &str, parts: Parts) -> (Kubernetes, [Background; 4]) {
     let Parts { controllers, admission_off } = parts;
+    let (kubernetes, [api_server, etcd]) = start_api_server(name, admission_off, "");
+    let scheduler = kubernetes.launch("kube-scheduler", "");
+    let manager = kubernetes.launch(
+        "kube-controller-manager",
+        &format!("--controllers={controllers} --service-account-private-key-file=server.key --root-ca-file=server.crt"),
+    );
+    (kubernetes, [manager, scheduler, api_server, etcd])
+}
+
+impl Kubernetes {
+    /// The directory of a control plane's files.
+    pub fn home(&self) -> &Path {
+        self.admin_kubeconfig.parent().unwrap()
+    }
+
+    /// Starts a scheduler or a controller manager, which logs to `PROGRAM.log` in `home`.
+    pub fn launch(&self, program: &str, flags: &str) -> Background {
+        let line = format!(
+            "exec {program} --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 \
+             {flags} 2>{program}.log"
+        );
+        Background::start(Command::new("sh").args(["-c", &line]).current_dir(self.home()))
+    }
+}
+
+/// With no scheduler and no controller.
+pub fn start_api_server(
+    name: &str,
+    admission_off: &str,
+    flags: &str,
+) -> (Kubernetes, [Background; 2]) {
     let home = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join(format!("control-plane-{}-{name}", env!("CARGO_CRATE_NAME")));
     let _ = fs::remove_dir_all(&home);
@@ -79,7 +110,7 @@ fn start(name: &str, parts: Parts) -> (Kubernetes, [Background; 4]) {
     let etcd = launch(&format!(
         "etcd --data-dir=etcd --listen-client-urls={store} --advertise-client-urls={store} \
          --listen-peer-urls={store_peer} --initial-advertise-peer-urls={store_peer} \
-         --initial-cluster=default={store_peer}"
+         --initial-cluster=default={store_peer} --unsafe-no-fsync"
     ));
 
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
@@ -97,7 +128,7 @@ fn start(name: &str, parts: Parts) -> (Kubernetes, [Background; 4]) {
          --token-auth-file=tokens.csv --authorization-mode=RBAC --endpoint-reconciler-type=none \
          --service-account-key-file=server.crt --service-account-signing-key-file=server.key \
          --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.96.0.0/24 \
-         --allow-privileged --disable-admission-plugins={admission_off}"
+         --allow-privileged --disable-admission-plugins={admission_off} {flags}"
     ));
 
     let cluster = json!({"server": format!("https://{address}"), "certificate-authority": home.join("server.crt")});
@@ -107,13 +138,7 @@ fn start(name: &str, parts: Parts) -> (Kubernetes, [Background; 4]) {
         // Its answer is not JSON.
         matches!(kubernetes.call("GET", "/readyz", &Value::Null), Err(kube::Error::SerdeError(_)))
     });
-    let scheduler =
-        launch("kube-scheduler --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0");
-    let manager = launch(&format!(
-        "kube-controller-manager --kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 \
-         --controllers={controllers} --service-account-private-key-file=server.key --root-ca-file=server.crt"
-    ));
-    (kubernetes, [manager, scheduler, api_server, etcd])
+    (kubernetes, [api_server, etcd])
 }
 
 pub fn use_shipped_account(kubernetes: &mut Kubernetes) {

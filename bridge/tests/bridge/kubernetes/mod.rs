@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 pub use control_plane::{
-    control_plane, control_plane_for_pods, empty_control_plane, use_shipped_account,
+    control_plane, control_plane_for_pods, empty_control_plane, is_installed, start_api_server,
+    use_shipped_account,
 };
 
 use crate::harness::{Outcome, program, run};

@@ -6,7 +6,8 @@ const TESTS: &str = concat!(
     include_str!("pages.rs"),
     include_str!("../delivery.rs"),
     include_str!("../../../../bridge/tests/bridge/manual.rs"),
-    include_str!("../../../../bridge/tests/bridge/chart/mod.rs")
+    include_str!("../../../../bridge/tests/bridge/chart/mod.rs"),
+    include_str!("../../../../bridge/tests/bridge/why.rs")
 );
 const PRODUCTION: &str = include_str!("../../../../deploy/test/production.sh");
 /// Output, settings and sketches of code.

@@ -15,6 +15,7 @@ pub const NOT_RUN: &[(&str, &str)] = &[
     ("deploy/test/", "needs root; .ci/run runs it"),
     ("target/debug/muster-kernel ", "boots a kernel; .ci/run runs it"),
     ("cargo ", "builds a release, or records one"),
+    ("MUSTER_TEST_CASES=", "runs these tests, at length"),
     ("CURL_HOME=$offline cargo install ", "builds a release"),
     ("target/release/muster-bench ", "takes an hour"),
     ("docker ", "needs Docker and a registry"),
