@@ -48,7 +48,8 @@ impl Cluster {
             ("KUBERNETES_SERVICE_HOST".into(), "127.0.0.1".into()),
             ("KUBERNETES_SERVICE_PORT".into(), port.into()),
         ];
-        let (pods, machines, desk) = (RefCell::default(), BTreeMap::new(), Desk::new(&address));
+        let (pods, machines, desk) =
+            (RefCell::default(), BTreeMap::new(), Desk::new(&format!("{address}:7447")));
         Some(Self { pods, machines, kubernetes, runtime, desk, address, _programs })
     }
 

@@ -55,7 +55,7 @@ fn one_install_labels_nodes_and_each_speaks_only_for_itself() {
     cluster.add_node("gpu", &gpu, &json!({}));
     add_volume(&cluster);
     let [install, .., uninstall] = the_page();
-    follow(&cluster, &install);
+    let notes = follow(&cluster, &install);
     cluster.await_label("plain", &nfd("storage-nonrotationaldisk"), "true");
     cluster.await_label("plain", &nfd("system-os_release.ID"), "debian");
     cluster.await_label("gpu", &nfd("pci-0302_10de.present"), "true");
@@ -72,6 +72,7 @@ fn one_install_labels_nodes_and_each_speaks_only_for_itself() {
 
     assert!(!cluster.logs().contains("is not a setting"), "{}", cluster.logs());
 
+    the_notes_log_a_person_in_even_after_a_revocation(&cluster, &notes);
     a_pod_enrols_its_own_node_and_no_other(&cluster);
     an_upgrade_keeps_the_credentials_and_holds_a_loss(&cluster);
 
@@ -82,6 +83,16 @@ fn one_install_labels_nodes_and_each_speaks_only_for_itself() {
         Vec::from_iter(labels.as_object().unwrap().keys()),
         ["kubernetes.io/hostname", "kubernetes.io/os"]
     );
+}
+
+fn the_notes_log_a_person_in_even_after_a_revocation(cluster: &Cluster, notes: &str) {
+    let login = notes.lines().find(|line| line.contains("muster login")).unwrap();
+    let said = cluster.follow(login).ok();
+    let name = said.split(' ').find(|word| word.starts_with("kubernetes-admin-")).unwrap();
+    cluster.muster(&format!("token revoke {name}")).ok();
+    cluster.follow("muster get nodes").fails(1, &["revoked"]);
+    cluster.until("the Secret has a new token", || cluster.follow(login).code == Some(0));
+    assert_eq!(cluster.follow("muster get nodes -o name").ok(), "gpu\nplain\n");
 }
 
 fn a_pod_enrols_its_own_node_and_no_other(cluster: &Cluster) {
@@ -268,12 +279,15 @@ fn it_mends_itself_after_losing_its_database_and_takes_one_by_url() {
     fs::set_permissions(&socket, PermissionsExt::from_mode(0o711)).unwrap();
     cluster.runtime.database = fs::canonicalize(&socket).ok();
     let url = postgres.url().replace(&socket, container::DATABASE);
-    cluster.follow("helm install muster deploy/helm/muster -n muster --create-namespace --set postgres.persistent=false").ok();
+    cluster.follow("helm install muster deploy/helm/muster -n muster --create-namespace --set postgres.persistent=false,agent.checks=true").ok();
     apply(
         &cluster,
         &node_feature("default/vendor", "a", json!({"labels": {"x.io/vendor": "true"}})),
     );
     cluster.await_label("a", "x.io/vendor", "true");
+    cluster.until("the checks hand their verdicts to the agent", || {
+        cluster.in_pod("agent", None, &["ls", "/host/run/muster-checks"]).ok().contains(".json")
+    });
 
     cluster.follow(&format!("{UPGRADE} --set-literal 'database.url={url}'")).ok();
     cluster.until("the agent joins the new fleet", || {
