@@ -56,7 +56,11 @@ fn classify(object: &Field, context: Context) -> Result<Object> {
     let built_in = Kind::all().filter(|kind| kind.is_built_in() && !group.contains('.'));
     let kind = built_in.clone().find(|kind| kind.as_str() == text);
     let Some(kind) = kind.or_else(|| groups::kind_of(version.map(|_| group), text)) else {
-        return match nearest(text, built_in.map(Kind::as_str).chain(groups::names_in(group))) {
+        let others = crate::definition::KINDS.iter().map(|it| it.0);
+        let mut others = others.chain(crate::EXPORTED_KINDS.map(|it| it.0));
+        let miscased = others.find(|it| *it != text && it.eq_ignore_ascii_case(text));
+        let workloads = built_in.map(Kind::as_str).chain(groups::names_in(group));
+        return match miscased.or_else(|| nearest(text, workloads)) {
             Some(meant) => {
                 let why = format!("unknown kind {}; did you mean {meant:?}?", quoted(text));
                 Err(kind_field.error(why))

@@ -10,14 +10,15 @@ use crate::storage::{Capacity, Class, Provisioning};
 
 /// Passes over other kinds.
 pub(super) fn add(all: &mut Provisioning, kind: &str, object: &Field) -> Result<()> {
-    let name = ArcStr::from(text_at(object, "metadata.name")?);
+    let name = || Ok(ArcStr::from(object.require("metadata")?.require("name")?.text()?));
     match kind {
-        "StorageClass" => _ = all.classes.insert(name, class(object)?),
+        "StorageClass" => _ = all.classes.insert(name()?, class(object)?),
         "PersistentVolume" => {
             let by = annotation(object, "pv.kubernetes.io/provisioned-by")?;
             all.installed.extend(by.map(driver_of));
         }
         "CSIDriver" => {
+            let name = name()?;
             all.measuring.extend(flag_at(object, "spec.storageCapacity")?.then(|| name.clone()));
             all.installed.insert(name);
         }

@@ -128,6 +128,7 @@ fn bad_input_is_refused_with_its_line_and_field() {
             "spec.nodeSelector: is misplaced",
         ),
         ("kind: deployment".into(), "did you mean \"Deployment\""),
+        ("kind: LIMITRANGE".into(), "did you mean \"LimitRange\""),
         ("nodeSelector: {size: Large}".into(), "has no kind"),
         (format!("spec: {{tolerations: [{}]}}", "{key: a},".repeat(501)), "over 500 terms"),
     ] {
