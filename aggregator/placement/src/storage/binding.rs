@@ -151,6 +151,17 @@ impl Index {
         })
     }
 
+    /// A volume that is kept for a waiting claim, and lacks only its access modes. The scheduler takes it
+    /// in place of any other that exists, and it is then never bound.
+    pub(super) fn misfit(&self, one: &Use) -> Option<&PersistentVolume> {
+        let any_mode = VolumeClaim { modes: Default::default(), ..one.claim.clone() };
+        let kept =
+            self.shelf(&Shelf::KeptVolumes(one.title.clone())).filter_map(|it| as_volume(it));
+        kept.map(|it| it.1).find(|it| {
+            it.class == one.class && it.is_kept_for(&one.title, one.claim) && it.suits(&any_mode)
+        })
+    }
+
     /// `template` makes the claim if there is none of its name. A refusal is in kube-scheduler's words.
     pub(super) fn settle_claim<'a>(
         &'a self,

@@ -70,7 +70,10 @@ impl<'a> Volumes<'a> {
                 }
             };
             match index.settle_claim(namespace, name, template, *is_ephemeral, &mounts) {
-                Ok(one) if uses.iter().any(|other| other.title == one.title) => {}
+                // The scheduler looks for a volume each time that a waiting claim is named.
+                Ok(one)
+                    if !matches!(one.state, State::Waiting(..))
+                        && uses.iter().any(|other| other.title == one.title) => {}
                 Ok(one) => {
                     // The next claim must not take the same volume. No node is known yet, and any name serves.
                     if let State::Bound((name, _)) = one.state {
@@ -307,6 +310,8 @@ impl<'a> Volumes<'a> {
         for (place, volume) in taken.into_iter().flatten() {
             self.uses[place].state = State::Bound(volume);
         }
+        let mut titles = BTreeSet::new();
+        self.uses.retain(|it| titles.insert(it.title.clone()));
         self.note_double_attachment(node);
         let mounts =
             self.uses.iter().map(|it| it.mount(node)).chain(self.inline().map(|it| it.mount(node)));

@@ -73,8 +73,10 @@ impl<'a, 's> Wants<'a, 's> {
         let want = |(place, one): (usize, &Use<'a>)| {
             let State::Waiting(class, node) = &one.state else { return None };
             let stock = stocks.get(&one.class)?;
+            let misfit = index.misfit(one).filter(|_| node.is_none());
             let is_free = |(name, volume): &&Named| {
                 node.is_none()
+                    && misfit.is_none()
                     && volume.is_on_offer_to(one.claim)
                     && !mounts.has(&By::Volume((*name).clone()))
             };
@@ -82,15 +84,19 @@ impl<'a, 's> Wants<'a, 's> {
                 .groups
                 .iter()
                 .map(|all| all.iter().filter(is_free).take(uses.len()).copied().collect());
+            let mut provisionable = match class.provisioner {
+                Some(_) => within(index, &class.topologies),
+                None => index.no_nodes(),
+            };
+            misfit
+                .into_iter()
+                .for_each(|it| provisionable.difference_with(&within(index, &it.affinity)));
             Some(Want {
                 place,
                 stock,
                 offers: offers.collect(),
                 only: node.as_ref().map(|node| index.named([node])),
-                provisionable: match class.provisioner {
-                    Some(_) => within(index, &class.topologies),
-                    None => index.no_nodes(),
-                },
+                provisionable,
                 roomy: roomy(index, one, class),
             })
         };

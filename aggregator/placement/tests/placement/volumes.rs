@@ -91,6 +91,31 @@ fn a_claim_that_is_missing_or_unbound_stops_its_pod() {
 }
 
 #[test]
+fn a_volume_that_is_kept_for_a_claim_and_lacks_its_mode_keeps_it_waiting() {
+    let kept = local("kept", "10Gi", "a")
+        .replace("local:", "claimRef: {namespace: default, name: data}, local:");
+    let with = |kept: &str| {
+        verdict(&ask_with(&[LOCAL, &claim(""), kept, &local("free", "10Gi", "b")], POD))
+    };
+    assert_eq!(with(&kept), "a");
+    assert!(
+        with(&kept.replace("ReadWriteOnce", "ReadOnlyMany"))
+            .contains("2 node(s) didn't find available")
+    );
+}
+
+#[test]
+fn a_waiting_claim_that_is_named_twice_needs_two_volumes() {
+    let twice =
+        POD.replace("}}]}", "}}, {name: again, persistentVolumeClaim: {claimName: data}}]}");
+    let disks = [local("one", "10Gi", "a"), local("two", "10Gi", "b"), local("three", "10Gi", "b")];
+    assert_eq!(
+        verdict(&ask_with(&[LOCAL, &claim(""), &disks[0], &disks[1], &disks[2]], &twice)),
+        "b"
+    );
+}
+
+#[test]
 fn each_replica_takes_a_free_volume_that_is_large_enough() {
     let disks = [local("small", "5Gi", "a"), local("one", "10Gi", "b"), local("two", "20Gi", "b")];
     let answer = ask_with(&[LOCAL, &disks[0], &disks[1], &disks[2]], &database(3));

@@ -14,6 +14,10 @@ fn modes(dice: &Dice) -> [&'static str; 1] {
     [if dice.chance(75) { "ReadWriteOnce" } else { dice.word("ReadWriteOncePod ReadWriteMany") }]
 }
 
+fn mode_of(claim: usize) -> &'static str {
+    ["ReadWriteMany", "ReadWriteOncePod"].get(claim).unwrap_or(&"ReadWriteOnce")
+}
+
 pub fn claim_spec(dice: &Dice) -> Value {
     json!({
         "accessModes": modes(dice),
@@ -49,16 +53,17 @@ fn only_on(key: &str, value: &str) -> Value {
 
 fn persistent_volume(dice: &Dice, at: usize, nodes: &[String], namespace: &str) -> Value {
     let class = dice.word(CLASSES);
-    let claim = || {
-        let name = format!("c{}", dice.number(0..=CLAIMS));
-        json!({"namespace": namespace, "name": name, "uid": dice.maybe(15, || "gone")})
-    };
     let mut spec = json!({
         "capacity": {"storage": dice.word("5Gi 20Gi 50Gi")},
         "accessModes": modes(dice),
         "storageClassName": class,
-        "claimRef": dice.maybe(20, claim),
     });
+    if dice.chance(20) {
+        let claim = dice.number(0..=CLAIMS);
+        spec["claimRef"] = json!({"namespace": namespace, "name": format!("c{claim}"), "uid": dice.maybe(15, || "gone")});
+        // With other modes its pod would pass the filters and never be bound, which this test cannot see.
+        spec["accessModes"] = json!([mode_of(claim)]);
+    }
     let mut labels = json!({"speed": dice.maybe(40, || "fast")});
     if class == "local" {
         spec["local"] = json!({"path": "/mnt/disk"});
@@ -114,6 +119,7 @@ pub fn supply(dice: &Dice, nodes: &[String], namespace: &str) -> Vec<Value> {
 pub fn claims(dice: &Dice, nodes: &[String], namespace: &str) -> Vec<Value> {
     let claim = |at| {
         let mut spec = claim_spec(dice);
+        spec["accessModes"] = json!([mode_of(at)]);
         spec["volumeName"] = dice.maybe(8, || format!("pv{}", dice.number(0..=7)));
         let annotations =
             json!({"volume.kubernetes.io/selected-node": dice.maybe(8, || dice.pick(nodes))});
