@@ -151,6 +151,22 @@ impl Index {
         })
     }
 
+    /// Another free volume that suits an unbound claim as well as the one that it is given, and is elsewhere.
+    pub(super) fn rival_volume(&self, one: &Use) -> Option<&Name> {
+        let State::Bound((_, own)) = one.state else { return None };
+        if one.claim.volume.is_some() || own.claim.is_some() {
+            return None;
+        }
+        let free =
+            self.shelf(&Shelf::FreeVolumes(one.class.clone())).filter_map(|it| as_volume(it));
+        let is_rival = |it: &PersistentVolume| {
+            (it.modes.len(), it.size) == (own.modes.len(), own.size)
+                && (&it.affinity, &it.labels) != (&own.affinity, &own.labels)
+                && it.is_on_offer_to(one.claim)
+        };
+        free.filter(|it| is_rival(it.1)).map(|it| it.0).min()
+    }
+
     /// A volume that is kept for a waiting claim, and lacks only its access modes. The scheduler takes it
     /// in place of any other that exists, and it is then never bound.
     pub(super) fn misfit(&self, one: &Use) -> Option<&PersistentVolume> {

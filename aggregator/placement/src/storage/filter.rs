@@ -114,7 +114,11 @@ impl<'a> Volumes<'a> {
                         "the class {class} makes a volume before its pod is placed, and may choose a zone that does not suit"
                     ));
                 }
-                State::Bound(_) => {}
+                State::Bound((name, _)) => {
+                    self.warnings.extend(self.index.rival_volume(one).map(|rival| {
+                        format!("the claim {} is taken to get the volume {name}, but Kubernetes may as well give it {rival}", one.name)
+                    }));
+                }
             }
         }
         let lacks =

@@ -116,6 +116,17 @@ fn a_waiting_claim_that_is_named_twice_needs_two_volumes() {
 }
 
 #[test]
+fn a_free_choice_between_volumes_gives_a_warning() {
+    let at_once = LOCAL.replace("WaitForFirstConsumer", "Immediate");
+    let warnings = |size| {
+        ask_with(&[&at_once, &local("one", "10Gi", "a"), &local("two", size, "b")], &database(1))
+            .warnings
+    };
+    assert!(warnings("10Gi")[0].contains("the volume one, but Kubernetes may as well give it two"));
+    assert!(warnings("11Gi").is_empty());
+}
+
+#[test]
 fn each_replica_takes_a_free_volume_that_is_large_enough() {
     let disks = [local("small", "5Gi", "a"), local("one", "10Gi", "b"), local("two", "20Gi", "b")];
     let answer = ask_with(&[LOCAL, &disks[0], &disks[1], &disks[2]], &database(3));

@@ -101,7 +101,10 @@ impl Scheduler {
     /// Absent until it has tried the pod.
     pub fn verdict(&mut self, pod: &Value) -> Option<Verdict> {
         let message = pod["status"]["conditions"][0]["message"].as_str()?;
-        if !message.contains(VETO) {
+        if message.starts_with("running PreFilter plugin") {
+            // One of its caches lags behind another, and it will try again.
+            return None;
+        } else if !message.contains(VETO) {
             return Some(Verdict::Nowhere(message.into()));
         }
         self.read_log();

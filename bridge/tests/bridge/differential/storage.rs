@@ -54,7 +54,8 @@ fn only_on(key: &str, value: &str) -> Value {
 fn persistent_volume(dice: &Dice, at: usize, nodes: &[String], namespace: &str) -> Value {
     let class = dice.word(CLASSES);
     let mut spec = json!({
-        "capacity": {"storage": dice.word("5Gi 20Gi 50Gi")},
+        // No two are equal, since Kubernetes would take either.
+        "capacity": {"storage": format!("{}Mi", dice.pick(&[5, 20, 50]) * 1024 + at)},
         "accessModes": modes(dice),
         "storageClassName": class,
     });
