@@ -58,7 +58,7 @@ impl Referee {
         trial: &Value,
         patience: Duration,
     ) -> Result<&'static str, String> {
-        let ours = self.ask_muster(trial);
+        let ours = self.ask_muster(trial).beside(&cluster.nominees);
         self.scheduler.set_scoring(true);
         let (resident, homes) = &cluster.resident;
         let is_resident = trial["metadata"] == resident["metadata"];
@@ -76,7 +76,11 @@ impl Referee {
         };
         if !ours.agrees_with(&theirs) {
             return Err(format!("muster place: {ours:?}; Kubernetes: {theirs:?}"));
-        } else if let Some(explained) = self.ask_why(trial).filter(|it| !it.agrees_with(&theirs)) {
+        } else if let Some(explained) = self
+            .ask_why(trial)
+            .map(|it| it.beside(&cluster.nominees))
+            .filter(|it| !it.agrees_with(&theirs))
+        {
             return Err(format!("muster-kube why: {explained:?}; Kubernetes: {theirs:?}"));
         } else if !is_resident {
             self.undo(trial);

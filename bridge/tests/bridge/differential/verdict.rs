@@ -37,6 +37,16 @@ impl Verdict {
         if nodes.is_empty() { Self::Nowhere(why_none.into()) } else { Self::Fits(nodes) }
     }
 
+    /// Where only a nominated pod meets the pod's affinity, the scheduler may name a later filter than Muster does.
+    pub fn beside(self, nominees: &[Value]) -> Self {
+        match self {
+            Self::Nowhere(why) if !nominees.is_empty() && why.contains("pod affinity rules") => {
+                Self::Nowhere(String::new())
+            }
+            other => other,
+        }
+    }
+
     /// Scores and the scheduler's counts of reasons must be equal too, where both sides have them.
     pub fn agrees_with(&self, other: &Self) -> bool {
         match (self, other) {
