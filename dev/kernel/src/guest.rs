@@ -42,7 +42,9 @@ impl Firmware {
             qemu.arg("-L").arg(packages.find(firmware)?);
         }
         // Emulation works wherever the tests do, and its slowness brings out races.
-        qemu.args(["-accel", "tcg", "-nodefaults", "-display", "none", "-no-reboot"]);
+        // With a thread for each CPU, the kernel now and then panics as it patches its own code.
+        qemu.args(["-accel", "tcg,thread=single"]);
+        qemu.args(["-nodefaults", "-display", "none", "-no-reboot"]);
         qemu.arg("-kernel").arg(packages.kernel()?.1).arg("-initrd").arg(initramfs);
         qemu.args(["-append", KERNEL_OPTIONS]).args(machine.arguments());
         let relay =
