@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::cluster::REQUEST_TIME;
+use crate::nfd::has_code;
 
 /// What can be asked about, with its API group's path and its plural.
 pub const KINDS: [(Kind, &str, &str); 6] = [
@@ -40,11 +41,8 @@ struct Page {
     metadata: kube::core::ListMeta,
 }
 
-fn code(error: &anyhow::Error) -> Option<u16> {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => Some(status.code),
-        _ => None,
-    }
+fn is_status(error: &anyhow::Error, code: u16) -> bool {
+    error.downcast_ref().is_some_and(|error| has_code(error, code))
 }
 
 fn in_words(error: anyhow::Error) -> anyhow::Error {
@@ -92,7 +90,7 @@ impl Source {
             );
         };
         match self.fetch(self.local(group, plural).get(name, &GetParams::default())?).await {
-            Err(error) if code(&error) == Some(404) => Ok(None),
+            Err(error) if is_status(&error, 404) => Ok(None),
             found => Ok(Some(serde_json::from_str(&found.map_err(in_words)?)?)),
         }
     }
@@ -150,8 +148,8 @@ impl Source {
             match self.each_page(&request, which, take).await {
                 Ok(()) => {}
                 // An older cluster has no such kind.
-                Err(error) if code(&error) == Some(404) => {}
-                Err(error) if code(&error) == Some(403) && !["Node", "Pod"].contains(&kind) => {
+                Err(error) if is_status(&error, 404) => {}
+                Err(error) if is_status(&error, 403) && !["Node", "Pod"].contains(&kind) => {
                     forbidden.push(resource)
                 }
                 Err(error) => return Err(in_words(error)),

@@ -86,8 +86,12 @@ fn other(object: &Field, kind: &str, group: &str) -> Object {
 }
 
 fn workload(object: &Field, kind: Kind, is_fragment: bool, context: Context) -> Result<Workload> {
-    let (mut workload, warnings) =
-        with_warnings(object, |object| read_workload(object, kind, is_fragment, context))?;
+    warned(object, |object| read_workload(object, kind, is_fragment, context))
+}
+
+/// The workload that `read` gives, with the warnings that it gave on the way.
+fn warned(object: &Field, read: impl FnOnce(&Field) -> Result<Workload>) -> Result<Workload> {
+    let (mut workload, warnings) = with_warnings(object, read)?;
     workload.warnings.extend(warnings);
     Ok(workload)
 }
@@ -113,10 +117,7 @@ fn read_workload(
 
 /// `workload` has its key, and nothing else yet.
 pub(super) fn with_roles(object: &Field, workload: Workload, context: Context) -> Result<Workload> {
-    let (mut workload, warnings) =
-        with_warnings(object, |object| read_roles(object, workload, context))?;
-    workload.warnings.extend(warnings);
-    Ok(workload)
+    warned(object, |object| read_roles(object, workload, context))
 }
 
 fn read_roles(object: &Field, mut workload: Workload, context: Context) -> Result<Workload> {
