@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+use muster_terminal::{IS_FOR_TERMINAL, for_stdout};
 
 use crate::host::Target;
 use crate::{Error, daemon, join, lldp, privileged, scanner, summary};
@@ -80,8 +81,11 @@ fn scan(target: &Target, format: Option<Format>) -> Result<(), Error> {
     let found = scanner::scan_once(target)?;
     let mut out = BufWriter::with_capacity(1 << 14, io::stdout().lock());
     let written = match format {
+        Some(Format::Json) if *IS_FOR_TERMINAL => serde_json::to_string_pretty(&found)
+            .map_err(Into::into)
+            .and_then(|json| out.write_all(for_stdout(json).as_bytes())),
         Some(Format::Json) => serde_json::to_writer_pretty(&mut out, &found).map_err(Into::into),
-        None => out.write_all(summary::lines(&found.inventory).join("\n").as_bytes()),
+        None => out.write_all(for_stdout(summary::lines(&found.inventory).join("\n")).as_bytes()),
     };
     match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         Err(source) if source.kind() != ErrorKind::BrokenPipe => {

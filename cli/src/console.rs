@@ -23,7 +23,6 @@ macro_rules! outln {
 
 static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
 static SHOWS_PROGRESS: AtomicBool = AtomicBool::new(false);
-pub static IS_FOR_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 static CAN_REDRAW: LazyLock<bool> = LazyLock::new(|| {
     io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
 });
@@ -45,25 +44,17 @@ fn end_progress() {
 pub fn write(text: Arguments) {
     end_progress();
     // Formatted first, since stdout makes a system call for each piece that holds a newline.
-    let text = if *IS_FOR_TERMINAL { harmless(&text.to_string()) } else { text.to_string() };
+    let text = muster_terminal::for_stdout(text.to_string());
     if let Err(error) = io::stdout().write_all(text.as_bytes()) {
         let _ = WRITE_FAILURE.set(error);
     }
 }
 
-/// Escapes what would drive a terminal, in the spelling of JSON and YAML, whose writers let some of it through.
-fn harmless(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if matches!(c, ' '..='~' | '\n' | '\t')
-            || printable(c.encode_utf8(&mut [0; 4])).starts_with(c)
-        {
-            escaped.push(c);
-        } else {
-            escaped += &format!("\\u{:04x}", u32::from(c));
-        }
+/// Sends a last line that has no line break yet.
+pub fn flush() {
+    if let Err(error) = io::stdout().flush() {
+        let _ = WRITE_FAILURE.set(error);
     }
-    escaped
 }
 
 /// Whether nobody reads the results any more, so that a list or a watch may as well end.
@@ -74,8 +65,8 @@ pub fn is_closed() -> bool {
 /// Fails if results were lost, unless their reader just left.
 pub fn finish() -> Result<()> {
     end_progress();
-    let flush_failure = io::stdout().flush().err();
-    match WRITE_FAILURE.get().or(flush_failure.as_ref()) {
+    flush();
+    match WRITE_FAILURE.get() {
         Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             bail!("cannot write the output: {error}")
         }

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use muster_terminal::is_unsafe;
 use nix::libc;
 use rustix::fs::FileType;
 
@@ -233,8 +234,6 @@ pub fn tidy(text: &str) -> String {
     if text.len() <= LONGEST_TEXT && text.bytes().all(|byte| byte.is_ascii_graphic()) {
         return text.to_owned();
     }
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let text = &text[..text.floor_char_boundary(LONGEST_TEXT)];
     let text = text.trim_matches(|c: char| c.is_whitespace() || is_unsafe(c));
     if text.contains(is_unsafe) { text.replace(is_unsafe, " ") } else { text.to_owned() }

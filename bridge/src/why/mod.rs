@@ -80,7 +80,7 @@ pub async fn run(options: &Options, client: kube::Client) -> Result<ExitCode> {
             None => verdict.in_words()?,
         };
         // A closed pipe is no fault.
-        let _ = std::io::stdout().write_all(text.as_bytes());
+        let _ = std::io::stdout().write_all(muster_terminal::for_stdout(text).as_bytes());
         return Ok(if verdict.stuck { ExitCode::from(3) } else { ExitCode::SUCCESS });
     }
     let what = kind.map_or("pod or workload", Kind::as_str);

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 
 use crate::harness::manual::{Desk, examples};
-use crate::harness::{eventually, free_address, program, run};
+use crate::harness::{eventually, free_address, program, program_on_terminal, run};
 use crate::kubernetes::{is_installed, start_api_server, write_kubeconfig};
 
 const OBJECTS: &str = "
@@ -37,7 +37,7 @@ fn it_says_what_holds_a_pod_back() {
     let set_status = |path: &str, status| {
         kubernetes.call("PATCH", &format!("{path}/status"), &json!({"status": status})).unwrap()
     };
-    let waiting = json!({"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff", "message": "no \u{1b}[31m image"}}});
+    let waiting = json!({"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff", "message": "no \u{1b}[31m\u{9b} image"}}});
     set_status(&format!("{}/pulling", pods("default")), json!({"containerStatuses": [waiting]}));
     eventually("the quota is counted", || {
         kubectl("get quota team -n ml -o jsonpath={.status.used.pods}") == "0"
@@ -81,6 +81,12 @@ fn it_says_what_holds_a_pod_back() {
         &["is not Pending: it is Running, on one"],
     );
     says("muster-kube why pulling", 3, &["Pending on one", "ImagePullBackOff"]);
+    assert!(shell("muster-kube why pulling -o json").exits(3).stdout.contains('\u{9b}'));
+    if let Some(mut terminal) = program_on_terminal("muster-kube", "why pulling -o json") {
+        terminal.env("KUBECONFIG", &kubernetes.admin_kubeconfig).env("NO_PROXY", "127.0.0.1");
+        let screen = run(&mut terminal, "").stdout;
+        assert!(screen.contains("\\u009b image"), "{screen}");
+    }
     says("muster-kube why stray", 3, &["fits 1 node", "is volcano running?"]);
     shell("muster-kube why train").fails(1, &["default has no pod or workload named train", "-n"]);
     assert_eq!(shell("kubectl why web -o json || true").json()["stuck"], true);

@@ -150,6 +150,7 @@ impl<'a, T: Item> Printer<'a, T> {
 
     pub fn flush(&mut self) {
         out!("{}", self.table.take_text(""));
+        console::flush();
     }
 
     /// Adds what is no part of a list. A table's rows wait for [`Printer::flush`], to be aligned.

@@ -34,6 +34,7 @@ mod security;
 mod settings;
 mod site;
 mod specs;
+mod terminal;
 mod up;
 mod usage;
 mod watching;

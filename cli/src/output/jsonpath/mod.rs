@@ -11,9 +11,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use muster_model::text::printable;
+use muster_terminal::IS_FOR_TERMINAL;
 use serde_json::Value;
-
-use crate::console::IS_FOR_TERMINAL;
 
 #[derive(Clone, Debug)]
 pub struct Template {

@@ -26,7 +26,7 @@ pub use fleet::{Fleet, start_aggregator};
 pub use machine::Machine;
 pub use muster_testing::{peer, shared};
 pub use process::{Background, Outcome, run};
-pub use programs::{helps, is_built, on_terminal, program};
+pub use programs::{helps, is_built, on_terminal, program, program_on_terminal};
 pub use secured::Secured;
 pub use slurm::Slurm;
 pub use up::Up;

@@ -70,8 +70,12 @@ pub fn helps(command: &str) -> BTreeMap<String, String> {
 
 /// `muster ARGUMENTS` on a terminal, whose screen is its standard output, or None as for [`peer`].
 pub fn on_terminal(arguments: &str) -> Option<Command> {
+    program_on_terminal("muster", arguments)
+}
+
+pub fn program_on_terminal(name: &str, arguments: &str) -> Option<Command> {
     let mut script = peer("script")?;
-    let line = format!("'{}' {arguments}", DIRECTORY.join("muster").display());
+    let line = format!("'{}' {arguments}", DIRECTORY.join(name).display());
     remove_variables(&mut script, &["MUSTER_SERVER", "MUSTER_TOKEN", "CLICOLOR", "NO_COLOR"]);
     script.args(["-qc", &line, "/dev/null"]).env("TERM", "xterm");
     Some(script)
