@@ -16,7 +16,7 @@ use crate::host::{Host, Target};
 use crate::scanner::{PROBE_DEADLINE, Scanner, Snapshot};
 use crate::state::StateDir;
 use crate::uplink::{Address, Greeter, Journal, Uplink};
-use crate::{Error, fingerprint, probes, triggers};
+use crate::{Error, failed, fingerprint, probes, triggers};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -77,10 +77,6 @@ pub fn run(mut options: Options) -> Result<(), Error> {
     // Dropping the runtime would wait for a DNS lookup that is under way.
     runtime.shutdown_background();
     outcome
-}
-
-fn failed(action: &'static str) -> impl Fn(io::Error) -> Error {
-    move |source| Error::System { action, source }
 }
 
 async fn serve(host: Arc<Host>, options: Options, enrolment: Enrolment) -> Result<(), Error> {

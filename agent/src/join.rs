@@ -62,7 +62,7 @@ pub fn run(options: Options) -> Result<(), Error> {
     let dialer = Dialer::new(token.ca, old.as_ref());
     let request = request_for(&name, &key, &machine.fingerprint);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|source| Error::System { action: "start", source })?;
+    let runtime = runtime.map_err(crate::failed("start"))?;
     let answer = runtime.block_on(ask_in_turn(&aggregators, &dialer, &token, &request));
     runtime.shutdown_background();
     let identity = identity_from(key, answer.map_err(Error::Join)?, token.ca)?;

@@ -62,6 +62,10 @@ pub enum Error {
     System { action: &'static str, source: io::Error },
 }
 
+fn failed(action: &'static str) -> impl Fn(io::Error) -> Error {
+    move |source| Error::System { action, source }
+}
+
 /// Scans the live machine, or the captured tree at `root`, and ends within ten seconds. `cpuid`
 /// names a file with the output of `cpuid -r -1`.
 pub fn scan(root: Option<&Path>, cpuid: Option<&Path>) -> Result<Inventory, Error> {

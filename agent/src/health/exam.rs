@@ -104,11 +104,7 @@ impl<'a> Exam<'a> {
     }
 
     pub fn uptime(&self) -> Option<Duration> {
-        let read =
-            |text: &str| text.split(['.', ' ']).next()?.parse().ok().map(Duration::from_secs);
-        *self
-            .uptime
-            .get_or_init(|| self.look.detail(|| self.look.root().parsed("proc/uptime", read)))
+        *self.uptime.get_or_init(|| crate::probes::uptime(self.look))
     }
 
     pub fn boot(&self) -> u64 {

@@ -22,6 +22,11 @@ impl Rate {
         Self { count, window: Duration::from_secs(seconds) }
     }
 
+    /// Such as `10 or more correctable errors in 1day`.
+    pub fn in_words(self, things: &str) -> String {
+        format!("{} or more {things} in {}", self.count, humantime::format_duration(self.window))
+    }
+
     fn calm(self) -> Duration {
         LONGEST_CALM.min(self.window * 10)
     }
@@ -44,13 +49,6 @@ impl FromStr for Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.count, humantime::format_duration(self.window))
-    }
-}
-
-impl Rate {
-    /// Such as `10 or more correctable errors in 1day`.
-    pub fn in_words(self, things: &str) -> String {
-        format!("{} or more {things} in {}", self.count, humantime::format_duration(self.window))
     }
 }
 

@@ -6,15 +6,15 @@ mod frame;
 mod socket;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use muster_proto::v1::{Cabling, Neighbour};
 use sd_notify::NotifyState;
 
-use crate::Error;
 use crate::privileged::hand_in;
+use crate::{Error, failed};
 use frame::Sender;
 use socket::Socket;
 
@@ -52,7 +52,6 @@ impl Heard {
 }
 
 pub fn run(options: &Options) -> Result<(), Error> {
-    let failed = |action| move |source: io::Error| Error::System { action, source };
     let file = options.root.as_deref().unwrap_or(Path::new("/")).join(HEARD);
     let mut socket = Socket::open().map_err(failed("listen for LLDP, which needs CAP_NET_RAW"))?;
     file.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed("make /run/muster-lldp"))?;

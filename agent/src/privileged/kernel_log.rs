@@ -16,8 +16,8 @@ use crate::health::{CRITICAL, Episode, Exam, Part, Trends, Verdict, file_systems
 use crate::host::{Host, Look, Memory};
 use crate::probes::PCI_DEVICES;
 
-pub const STOPPED_FILE_SYSTEM: &str = "file-system-stopped";
-const CHECKS: [&str; 3] = [xid::GPU_CHECK, xid::SWITCH_CHECK, STOPPED_FILE_SYSTEM];
+const STOPPED_FILE_SYSTEM: &str = "file-system-stopped";
+pub const CHECKS: &[&str] = &[xid::GPU_CHECK, xid::SWITCH_CHECK, STOPPED_FILE_SYSTEM];
 /// The kernel gives no longer record, and refuses a read that has less room.
 const LONGEST_RECORD: usize = 8192;
 /// A log that never pauses still has its findings handed in.
@@ -39,7 +39,7 @@ pub fn follow(host: &Host, earlier: Health, tell: impl Fn(Verdict)) {
     loop {
         let Err(error) = read_on(host, &mut faults, &tell);
         let mut verdict = faults.verdict();
-        verdict.untold.extend(CHECKS.map(String::from));
+        verdict.untold.extend(CHECKS.iter().copied().map(String::from));
         verdict.off.insert(format!(
             "these checks are off: {}: cannot read /dev/kmsg: {error}",
             CHECKS.join(", ")

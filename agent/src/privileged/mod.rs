@@ -59,11 +59,7 @@ enum Run {
 }
 
 pub const SOURCES: &[Source] = &[
-    Source {
-        name: "kernel-log",
-        checks: &[xid::GPU_CHECK, xid::SWITCH_CHECK, kernel_log::STOPPED_FILE_SYSTEM],
-        run: Run::FollowingTheLog,
-    },
+    Source { name: "kernel-log", checks: kernel_log::CHECKS, run: Run::FollowingTheLog },
     Source { name: "nvidia", checks: nvidia::CHECKS, run: Run::Polled(nvidia::examine, 1) },
     Source { name: "nvme", checks: nvme::CHECKS, run: Run::Polled(nvme::examine, 1) },
     Source { name: "smart", checks: &[smart::CHECK], run: Run::Polled(smart::examine, 20) },

@@ -11,10 +11,10 @@ use std::{io, thread};
 use sd_notify::NotifyState;
 
 use super::{DIRECTORY, Options, Run, SIGN_OF_LIFE, SOURCES, kernel_log};
-use crate::Error;
 use crate::health::{Exam, Trends, Verdict};
 use crate::host::{Host, Look, Memory, Target};
 use crate::state::StateDir;
+use crate::{Error, failed};
 
 const TICK: Duration = Duration::from_secs(5);
 /// What a round may take, beyond two programs that run out of time.
@@ -30,7 +30,6 @@ struct Standing {
 }
 
 pub fn run(options: Options) -> Result<(), Error> {
-    let failed = |action| move |source| Error::System { action, source };
     let target = Target {
         root: options.root.clone(),
         nvidia_root: options.nvidia_root.clone(),

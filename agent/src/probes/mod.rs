@@ -164,13 +164,13 @@ fn known(key: &str, value: String) -> Option<(String, String)> {
 
 /// Until a machine has been up for some minutes, what is missing may only await its driver or its lease.
 fn has_just_booted(look: &Look) -> bool {
-    const BOOT_SECONDS: f64 = 600.0;
-    let uptime = look.root().detail("proc/uptime");
-    uptime
-        .split(' ')
-        .next()
-        .and_then(|it| it.parse::<f64>().ok())
-        .is_some_and(|it| it < BOOT_SECONDS)
+    const BOOT_TIME: Duration = Duration::from_secs(600);
+    uptime(look).is_some_and(|it| it < BOOT_TIME)
+}
+
+pub fn uptime(look: &Look) -> Option<Duration> {
+    let read = |text: &str| text.split(['.', ' ']).next()?.parse().ok().map(Duration::from_secs);
+    look.detail(|| look.root().parsed("proc/uptime", read))
 }
 
 /// Whether the kernel has powered a device down.
