@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_parts::health::is_critical;
+use muster_parts::health::{CRITICAL, is_critical};
 use muster_proto::Timestamp;
 use muster_proto::v1::{Finding, HardwareLoss, Lemon};
 use serde::{Deserialize, Serialize};
 
-use crate::{Baseline, Findings};
+use crate::{Baseline, Findings, loss_severity};
 
 const REMEMBERED_SECONDS: i64 = 30 * 86_400;
 const MOST_REMEMBERED: usize = 48;
@@ -45,7 +45,7 @@ impl Failures {
         now: Timestamp,
     ) {
         let of_loss = |loss: HardwareLoss| {
-            let critical = !matches!(&*loss.kind, "link" | "pcie");
+            let critical = loss_severity(&loss) == CRITICAL;
             let (time, check) = (loss.since_time.unwrap_or(now), format!("lost-{}", loss.kind));
             Failure { time, check, device: loss.device, serial: loss.serial, critical }
         };

@@ -21,7 +21,7 @@ pub use alike::{
     ClassFacts, Outliers, class_of, compare, cpu_baseline, describe_class, guest_flags, outliers,
 };
 pub use discovered::Discovered;
-pub use drift::{Baseline, LossKind};
+pub use drift::{Baseline, LossKind, loss_severity};
 pub use events::{event, events};
 pub use failures::{Failures, lemons};
 pub use findings::{Findings, finding_in_words};

@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 use muster_hardware::finding_in_words;
 use muster_parts::health::{CRITICAL, WARNING, is_critical};
 use muster_proto::Timestamp;
-use muster_proto::v1::{Alarm, Hold, Node, Violation};
+use muster_proto::v1::{Alarm, Condition, Hold, Node, Violation};
 use serde::Serialize;
 
 use crate::words::join;
@@ -46,7 +46,16 @@ impl Problem {
             message,
             since_time,
         };
-        let conditions = node.conditions.iter().map(|it| {
+        // A card that has fallen off the bus has a finding, and cannot be opened either.
+        let repeats_a_fault = |it: &Condition| {
+            let card = it.message.split_once(": ").map_or("", |(address, _)| address);
+            it.r#type == "GpuUnhealthy"
+                && node
+                    .findings
+                    .iter()
+                    .any(|finding| is_critical(finding) && finding.device == card)
+        };
+        let conditions = node.conditions.iter().filter(|it| !repeats_a_fault(it)).map(|it| {
             let is_silence = it.r#type == "Unreachable";
             let severity = match &*it.severity {
                 // Whoever holds a node knows that it may be switched off.

@@ -8,6 +8,7 @@ mod wait;
 
 use std::collections::HashSet;
 
+use muster_parts::health::{CRITICAL, WARNING};
 use muster_proto::Timestamp;
 use muster_proto::v1::{HardwareLoss, Inventory};
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,11 @@ impl LossKind {
             Kind::Nic | Kind::Infiniband | Kind::Pci => Self::Nic,
         }
     }
+}
+
+/// A slower link is a warning, and any other loss is critical.
+pub fn loss_severity(loss: &HardwareLoss) -> &'static str {
+    if matches!(&*loss.kind, "link" | "pcie") { WARNING } else { CRITICAL }
 }
 
 /// The best that a machine has been since it was last accepted, held as the difference from its

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use muster_fleet::state::{Node, State};
-use muster_hardware::finding_in_words;
+use muster_hardware::{finding_in_words, loss_severity};
 use muster_parts::health::{CRITICAL, WARNING};
 use muster_proto::Timestamp;
 use muster_proto::v1::Alarm;
 
-use crate::questions::conditions::loss_severity;
 use crate::questions::violations;
 
 /// They are an alert's identity, so every aggregator must give the same.

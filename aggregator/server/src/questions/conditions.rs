@@ -1,16 +1,12 @@
 //! What is wrong with one node.
 
 use muster_fleet::state::{Node, alarm_name};
-use muster_hardware::finding_in_words;
+use muster_hardware::{finding_in_words, loss_severity};
 use muster_parts::health::{CRITICAL, WARNING, is_critical};
-use muster_proto::v1::{Condition, HardwareLoss};
+use muster_proto::v1::Condition;
 
 /// No other section gives a condition, and reading one decodes it for good.
 const TELLING_SECTIONS: [&str; 3] = ["gpu", "health", "probes"];
-
-pub fn loss_severity(loss: &HardwareLoss) -> &'static str {
-    if matches!(&*loss.kind, "link" | "pcie") { WARNING } else { CRITICAL }
-}
 
 pub fn of(node: &Node, has_promised: bool) -> Vec<Condition> {
     let condition = |kind: &str, severity: &str, message, since_time| Condition {
@@ -42,11 +38,12 @@ pub fn of(node: &Node, has_promised: bool) -> Vec<Condition> {
         let severity = if it.r#type == "GpuUnhealthy" { CRITICAL } else { WARNING };
         condition(&it.r#type, severity, it.message.clone(), None)
     });
-    let unusable = node.derived.unusable_gpus.iter().filter_map(|(address, fault)| {
-        let findings =
-            node.findings.standing().filter(|it| is_critical(it) && it.device == **address);
-        let since = findings.filter_map(|it| it.since_time).min();
-        Some(condition("GpuUnhealthy", CRITICAL, format!("{address}: {}", fault.as_ref()?), since))
+    // A card with a critical finding has its HardwareFault.
+    let has_fault =
+        |address: &str| node.findings.standing().any(|it| is_critical(&it) && it.device == address);
+    let unusable = node.derived.unusable_gpus.iter().filter(|(address, _)| !has_fault(address));
+    let unusable = unusable.filter_map(|(address, fault)| {
+        Some(condition("GpuUnhealthy", CRITICAL, format!("{address}: {}", fault.as_ref()?), None))
     });
     let held = node.derived.held_taints.iter().map(|taint| {
         let message = format!(

@@ -112,15 +112,7 @@ async fn the_picture_shows_where_each_card_sits_who_holds_it_and_which_is_sick()
     assert!(matches!(cards("bad")[..], [sick] if sick.contains("it is unwell")));
     assert_eq!(cards("good").len(), 6);
 
-    let node = server.node("a").await;
-    let unhealthy = node.conditions.iter().find(|it| it.r#type == "GpuUnhealthy").unwrap();
-    assert_eq!(unhealthy.since_time, node.findings[0].since_time);
-    page.lists(&[
-        "GpuUnhealthy critical",
-        "report by",
-        "it has a critical finding",
-        "HardwareFault",
-    ]);
+    page.lists(&["HardwareFault critical", "report by"]).lacks("GpuUnhealthy");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,6 +1,7 @@
 //! A picture of a node: its sockets, NUMA nodes and PCIe switches, with the cards that hang from each.
 
 use maud::{Markup, html};
+use muster_hardware::loss_severity;
 use muster_parts::health::CRITICAL;
 use muster_proto::v1::hardware_service_server::HardwareService;
 use muster_proto::v1::placement_service_server::PlacementService;
@@ -9,7 +10,6 @@ use muster_tables::device::{attribute, model, standing};
 use muster_tables::topology::machine::{Seat, processor, seats};
 use tonic::{Request, Status};
 
-use crate::questions::conditions::loss_severity;
 use crate::site::Site;
 use crate::site::table::{Room, left_out};
 use crate::site::widgets::{card, tone};

@@ -86,10 +86,6 @@ fn start<'a>(problem: &Problem, changes: &'a [NodeChange]) -> Option<&'a NodeCha
         HOLD => telling(&|it| it.description == "cordoned"),
         "Unreachable" => telling(&|it| it.description == "unreachable"),
         "TaintHeld" => telling(&|it| it.description.starts_with("the breaker holds")),
-        "GpuUnhealthy" if problem.since_time.is_some() => {
-            let address = problem.message.split(": ").next().unwrap_or_default();
-            telling(&|it| it.subject == "finding" && it.action != "ended" && it.device == address)
-        }
         // A first report tells nothing of these.
         "GpuUnhealthy" => raising().or_else(|| touching("gpu")),
         "ProbeFailed" => raising().or_else(|| touching("probes")),
