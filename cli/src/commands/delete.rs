@@ -1,3 +1,4 @@
+use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 
 use muster_model::Name;
@@ -91,6 +92,20 @@ impl Args {
             let (kind, name) = (request.kind.to_lowercase(), request.name.clone());
             self.report(&kind, &name, resources::binding::release(client, request, self))
         })
+    }
+
+    /// By `--yes`, or by the question that `-l` and `--all` ask.
+    pub fn was_confirmed(&self) -> bool {
+        self.yes || self.choice.is_given()
+    }
+
+    /// Asks whether to go on in spite of `risk`. A script is only told.
+    pub fn weigh(&self, risk: &str) -> anyhow::Result<()> {
+        if !self.write.is_dry_run() && stdin().is_terminal() {
+            return console::confirm(&format!("{risk}. Delete it?"), false);
+        }
+        console::warn(risk);
+        Ok(())
     }
 
     /// For a type that is deleted one at a time.

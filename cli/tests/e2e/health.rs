@@ -28,7 +28,11 @@ fn a_fatal_error_is_a_finding_a_taint_and_a_webhook_until_it_is_accepted() {
         let node = fleet.node("a");
         assert_eq!(node["taints"][0]["effect"], "NoSchedule");
         assert_eq!(node["findings"][0]["device"], "0000:00:01.0");
-        for question in ["get findings", "describe node a", "history a", "accept a --dry-run"] {
+        let plain = fleet.muster("accept a").exits(0);
+        assert_eq!(plain.stdout, "node/a unchanged\n");
+        assert!(plain.stderr.contains("add --check pcie-fatal"), "{}", plain.stderr);
+        let trial = "accept a --check pcie-fatal --dry-run";
+        for question in ["get findings", "describe node a", "history a", trial] {
             assert!(fleet.muster(question).ok().contains("fatal PCIe errors: DLP"), "{question}");
         }
         assert!(fleet.muster("place --request cpu=1").exits(3).stdout.contains("hardware-fault"));
@@ -89,4 +93,31 @@ fn evicting_from_many_nodes_asks_first_on_a_terminal() {
     }
     fleet.muster("taint nodes --all scripted:NoExecute").ok();
     assert_eq!(count(), "6");
+}
+
+#[test]
+fn a_sick_gpu_is_one_problem() {
+    let fleet = Fleet::start();
+    let finding = json!({"check": "gpu-xid", "device": "0000:01:00.0", "severity": "critical"});
+    for (name, error) in [("answers", ""), ("lost", "it cannot be opened")] {
+        let gpu = json!({"devices": [{"address": "0000:01:00.0", "error": error}]});
+        fleet.register([name], &json!({"gpu": gpu, "health": {"findings": [finding]}}));
+        let kinds = fleet.muster(&format!("get problems {name} -o jsonpath={{.items[*].kind}}"));
+        assert_eq!(kinds.ok(), "HardwareFault");
+    }
+}
+
+#[test]
+fn deleting_a_fenced_node_that_still_reports_asks_first_on_a_terminal() {
+    let (fleet, machine) = (Fleet::start(), Machine::new());
+    let _agents = ["a", "b"].map(|name| fleet.join(name, &machine));
+    fleet.muster("cordon a").ok();
+    fleet.muster("taint node b repair:NoSchedule").ok();
+    let scripted = fleet.muster("delete node b").exits(0);
+    assert!(scripted.stderr.contains("it will take work"), "{}", scripted.stderr);
+
+    let line = format!("--server {} delete node a", fleet.address);
+    let Some(mut terminal) = on_terminal(&line) else { return };
+    assert!(run(&mut terminal, "n\n").stdout.contains("it will take work"));
+    assert_eq!(fleet.node("a")["unschedulable"], true);
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use muster_hardware::{Baseline, finding_in_words};
+use muster_parts::health::is_critical;
 use muster_proto::v1::EditedNode;
 
 use super::edit_nodes::Target;
@@ -11,7 +12,7 @@ use crate::error::{Error, Result};
 
 pub struct Acceptance {
     pub target: Target,
-    /// Each of these narrows it, unless it is empty.
+    /// Each of these narrows it, unless it is empty. A critical finding needs one of them.
     pub device: String,
     pub check: String,
 }
@@ -23,8 +24,10 @@ impl Acceptance {
         for old in self.target.nodes(draft.state())? {
             let mut node = Arc::unwrap_or_clone(old.clone());
             let losses = node.baseline.accept(|it| self.covers(&it.kind, &it.device, &it.serial));
-            let findings =
-                node.findings.accept(|it| self.covers(&it.check, &it.device, &it.serial));
+            // Whoever accepts a moved card does not mean a fault that they may not have seen.
+            let findings = node.findings.accept(|it| {
+                !(is_for_all && is_critical(it)) && self.covers(&it.check, &it.device, &it.serial)
+            });
             let losses = losses.into_iter().map(|loss| loss.message);
             let accepted: Vec<_> = losses.chain(findings.iter().map(finding_in_words)).collect();
             let changed =

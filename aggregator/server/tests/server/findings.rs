@@ -68,7 +68,7 @@ async fn a_critical_finding_taints_its_node_and_takes_its_gpu_out_until_it_ends(
     for aggregator in [&server, &follower, &restarted] {
         let node = aggregator.node_at("a", revision).await.unwrap();
         assert_eq!((&*node.taints[0].key, &*node.capacity["nvidia.com/gpu"]), (FAULT, "1"));
-        assert_eq!(node.conditions[0].r#type, "HardwareFault");
+        assert!(matches!(&node.conditions[..], [only] if only.r#type == "HardwareFault"));
         assert!(node.findings[0].serial == "GPU-1f" && node.findings[0].since_time.is_some());
     }
     let listed = server.health().list_findings(ListFindingsRequest::default()).await.unwrap();
@@ -105,7 +105,7 @@ async fn one_finding_or_loss_can_be_accepted_and_returns_only_if_it_happens_agai
         Vec::from_iter(server.node("a").await.findings.into_iter().map(|finding| finding.check))
     };
 
-    assert_eq!(accepted(json!({"names": ["a"], "validateOnly": true})).await.len(), 3);
+    assert_eq!(accepted(json!({"names": ["a"], "validateOnly": true})).await.len(), 2);
     assert_eq!(
         accepted(json!({"names": ["a"], "device": "A1"})).await,
         ["memory A1: it is unwell"]

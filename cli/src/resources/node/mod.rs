@@ -17,7 +17,7 @@ use muster_proto::{FieldMask, Timestamp};
 pub use names::{bare_name, exactly, names};
 
 use super::{Resource, watch};
-use crate::client::{Client, request_id};
+use crate::client::{Client, refusal, request_id};
 use crate::commands::{delete, get};
 use crate::flags::Write;
 use crate::output::{self, Format, Printer};
@@ -93,6 +93,12 @@ impl Resource for Nodes {
 
     fn delete(&self, client: &Client, names: &[String], args: &delete::Args) -> Result<ExitCode> {
         args.each(self.singular(), names, |name| {
+            if !args.was_confirmed() && is_fenced_and_alive(client, name)? {
+                args.weigh(&format!(
+                    "node/{name} is cordoned, tainted by hand or has drift, and still reports; if it \
+                     registers again, it will take work as a new node"
+                ))?;
+            }
             let request = DeleteNodeRequest {
                 name: name.into(),
                 reason: args.write.reason.clone(),
@@ -103,6 +109,19 @@ impl Resource for Nodes {
             client.call(async |to| to.nodes().delete_node(request.clone()).await).map(drop)
         })
     }
+}
+
+/// Rules' taints and findings come back with a node. These do not.
+fn is_fenced_and_alive(client: &Client, name: &str) -> Result<bool> {
+    let node = match fetch(client, name) {
+        // The deletion tells of that itself.
+        Err(error) if refusal(&error).is_some() => return Ok(false),
+        node => node?,
+    };
+    let is_fenced = node.unschedulable
+        || node.taints.iter().any(|taint| taint.source == "operator")
+        || node.conditions.iter().any(|it| it.r#type == "HardwareDrift");
+    Ok(is_fenced && node.ready && !node.unmonitored)
 }
 
 /// Reports what became of each node of an edit.
