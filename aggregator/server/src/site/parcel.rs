@@ -20,14 +20,21 @@ const LONGEST_PACKED: usize = 6000;
 const LONGEST_CARRIED: usize = 128 << 10;
 const SHELF_BYTES: usize = 32 << 20;
 const MOST_SHELVED: usize = 1000;
+/// Where a manifest has free text, and so may have a secret. An address goes into histories and logs.
+const PRIVATE_WORDS: [&str; 9] =
+    ["env", "args", "command", "annotations", "header", "configmap", "secret", "password", "token"];
 
 /// The fields of an address that may hold the manifest.
 pub const FIELDS: [&str; 3] = ["m", "kept", "manifest"];
 
-/// `None` if it is too long.
+/// `None` if it is too long, or may hold a secret.
 pub fn address(manifest: &str) -> Option<Address> {
+    let lower_case = (manifest.len() <= LONGEST_CARRIED).then(|| manifest.to_ascii_lowercase())?;
+    if PRIVATE_WORDS.iter().any(|word| lower_case.contains(word)) {
+        return None;
+    }
     let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(Some(manifest.as_bytes()).filter(|it| it.len() <= LONGEST_CARRIED)?).ok()?;
+    encoder.write_all(manifest.as_bytes()).ok()?;
     let packed = BASE64_URL_SAFE_NO_PAD.encode(encoder.finish().ok()?);
     (packed.len() <= LONGEST_PACKED).then(|| link("/place", "m", packed))
 }
@@ -46,7 +53,7 @@ pub fn carried_by(address: &str) -> Option<String> {
     unpack(address.strip_prefix("/place?m=")?)
 }
 
-/// The latest of the manifests that no address can hold, oldest first.
+/// The latest of the manifests that no address may hold, oldest first.
 #[derive(Default)]
 pub struct Shelf(Mutex<VecDeque<(String, Arc<str>)>>);
 
@@ -73,7 +80,7 @@ impl Shelf {
                 || Error::invalid("m", "this address was cut short or changed; ask for it again");
             Ok(Some(unpack(address.get("m")).ok_or_else(damaged)?.into()))
         } else if address.has("kept") {
-            let gone = "that manifest was too long for an address, and only the aggregator that was given it \
+            let gone = "this address does not hold its manifest, and only the aggregator that was given it \
                 kept it, for a while; paste it again";
             let found =
                 self.0.lock().iter().find(|(digest, _)| digest == address.get("kept")).cloned();

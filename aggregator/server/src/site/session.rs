@@ -176,7 +176,7 @@ fn confirm_viewer(site: &Site, caller: Caller) -> Result<Caller> {
     }
 }
 
-/// `manifest` is one that was typed, and is too long for `wanted` to hold.
+/// `manifest` is one that was typed, and that `wanted` may not hold.
 fn form(wanted: &str, refusal: Option<Error>, manifest: &str) -> Response {
     let body = html! {
         form.card.narrow method="post" action="/sign-in" {
@@ -191,7 +191,7 @@ fn form(wanted: &str, refusal: Option<Error>, manifest: &str) -> Response {
         @if let Some(carried) = parcel::carried_by(wanted) {
             (typed("Your manifest is kept, and is explained once you have signed in", &carried))
         } @else if !manifest.is_empty() {
-            (typed("Your manifest is too long to carry along. Copy it before you sign in", manifest))
+            (typed("Your manifest cannot be carried along. Copy it before you sign in", manifest))
         }
     };
     let page = Page::new("Sign in", body).with_status(StatusCode::UNAUTHORIZED);

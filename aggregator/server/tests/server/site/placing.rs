@@ -40,9 +40,13 @@ async fn an_answer_has_an_address_that_works_on_any_aggregator() {
     elsewhere.get(&address[..address.len() - 20]).await.says(400, &["cut short"]);
 
     let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
-    let address = visitor.address_of(&format!("# {noise}\n{manifest}")).await;
-    visitor.get(&address).await.says(200, &["2 of 2 replicas fit", "only on this aggregator"]);
-    elsewhere.get(&address).await.says(404, &["paste it again"]);
+    let private = "spec: {containers: [{name: c, env: [{name: KEY, value: hunter2}]}]}";
+    for manifest in [&*format!("# {noise}\n{manifest}"), private] {
+        let address = visitor.address_of(manifest).await;
+        assert!(address.starts_with("/place?kept="), "{address}");
+        visitor.get(&address).await.says(200, &["only on this aggregator"]);
+        elsewhere.get(&address).await.says(404, &["paste it again"]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

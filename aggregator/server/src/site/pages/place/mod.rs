@@ -41,7 +41,7 @@ spec:
             requests: {cpu: 500m, memory: 1Gi}
 ";
 
-/// Sends the browser to an address that holds the manifest.
+/// Sends the browser to an address that holds or names the manifest.
 pub async fn posted(State(site): Context, body: Result<Bytes, BytesRejection>) -> Answer {
     let body = body.map_err(|rejection| {
         let message = format!("the form was cut short, or is over {} MiB", LARGEST_FORM >> 20);
@@ -124,7 +124,7 @@ fn results(
             }
         }
         @if address.has("kept") {
-            p.muted.small { "This manifest is too long for an address, so this one works only on this aggregator, and for a while." }
+            p.muted.small { "This manifest is long or may hold a secret, so the address leaves it out and works only on this aggregator, and for a while." }
         } @else {
             p.muted.small { "This page's address holds the manifest, and can be shared." }
         }
