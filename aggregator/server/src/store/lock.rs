@@ -4,7 +4,7 @@ use sqlx::Row;
 
 use super::{Connection, Head, MIGRATIONS, QUICK_DEADLINE, Result, StoreError, within};
 
-const LOCK_NOT_AVAILABLE: &str = "55P03";
+pub(super) const LOCK_NOT_AVAILABLE: &str = "55P03";
 /// Each waits for a second.
 const LOCK_ATTEMPTS: u32 = 20;
 

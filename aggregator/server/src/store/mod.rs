@@ -13,6 +13,7 @@ mod link;
 mod listing;
 mod load;
 mod lock;
+mod migrate;
 mod moves;
 mod past;
 mod pieces;
@@ -30,7 +31,7 @@ use std::time::Duration;
 use sqlx::migrate::Migrator;
 use sqlx::postgres::{PgArguments, PgListener, PgPoolOptions};
 use sqlx::query::Query;
-use sqlx::{Connection as _, PgConnection, Postgres};
+use sqlx::{PgConnection, Postgres};
 
 pub use commit::Rows;
 pub use error::StoreError;
@@ -54,13 +55,6 @@ const POOLED_CONNECTIONS: usize = 4;
 /// The writer, the lease and the listener each have their own.
 const CONNECTIONS: usize = POOLED_CONNECTIONS + 3;
 const COMMIT_CHANNEL: &str = "muster_commits";
-
-/// Aggregators that start together take turns, so only the first migrates.
-const BEGIN_MIGRATION: &str = "
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL idle_in_transaction_session_timeout = '5s';
-    SET LOCAL client_min_messages = warning;
-    SELECT pg_advisory_xact_lock(7447)";
 
 static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 
@@ -97,15 +91,7 @@ impl Store {
         let link = Arc::new(Link::new(url, password)?);
         let pool = |size| Arc::new(Pool::new(link.clone(), size));
         let store = Self { pool: pool(POOLED_CONNECTIONS), lease_connection: pool(1), link };
-
-        let Connection(mut connection) = store.connect().await?;
-        let mut migrator = Migrator::with_migrations(MIGRATIONS.iter().cloned().collect());
-        migrator.set_locking(false).create_schema("muster_store");
-        migrator.dangerous_set_table_name("muster_store.migrations");
-        let mut transaction = within(LOAD_DEADLINE, connection.begin_with(BEGIN_MIGRATION)).await?;
-        within(LOAD_DEADLINE, migrator.run_direct(None, &mut *transaction, false)).await?;
-        within(BULK_DEADLINE, transaction.commit()).await?;
-        within(QUICK_DEADLINE, connection.close()).await?;
+        store.migrate().await?;
         store.renew_view_facts().await?;
         Ok(store)
     }

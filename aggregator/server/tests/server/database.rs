@@ -42,6 +42,23 @@ async fn racing_aggregators_migrate_once_and_lose_no_write() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_migration_that_waits_for_an_open_transaction_lets_the_others_write() {
+    let (postgres, old) = start().await;
+    postgres.sql("DELETE FROM muster_store.migrations WHERE version = 16").unwrap();
+    let mut visitor = PgConnection::connect(&postgres.url()).await.unwrap();
+    let open = "BEGIN; LOCK muster_store.log IN ROW EXCLUSIVE MODE";
+    sqlx::raw_sql(open).execute(&mut visitor).await.unwrap();
+    let meanwhile = async {
+        let waiting = "SELECT count(*) FROM pg_locks WHERE mode = 'ShareLock' AND NOT granted";
+        until("the migration waits", async || postgres.sql(waiting).unwrap() != "0").await;
+        old.register("a", machine(1000)).await.unwrap();
+        sqlx::raw_sql("COMMIT").execute(&mut visitor).await.unwrap();
+    };
+    let (new, ()) = tokio::join!(Server::start(&postgres, |_| {}), meanwhile);
+    assert_eq!(new.node("a").await.name, "a");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn reads_go_on_while_postgres_is_down() {
     let (mut postgres, server) = start().await;
     server.register("a", machine(1000)).await.unwrap();
