@@ -116,6 +116,7 @@ impl Aggregator {
         alerting::start(alertmanagers, site_url, view.clone(), alarms.clone(), &mut background);
         let backend = Arc::new(api::Backend {
             is_demo: config.demo,
+            flags: config.fleet.clone(),
             store: store.clone(),
             view: view.clone(),
             writer: writer.clone(),

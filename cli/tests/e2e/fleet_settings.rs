@@ -85,6 +85,16 @@ fn label_filters_pass_the_guard() {
 }
 
 #[test]
+fn a_change_that_the_next_start_would_undo_must_be_confirmed() {
+    let fleet = Fleet::with_flags("--breaker-nodes 7");
+    fleet.muster("settings breaker-percent=30").ok();
+    fleet.muster("settings breaker-nodes=9").fails(1, &["give breaker-nodes=7", "--yes"]);
+    fleet.muster("settings breaker-nodes=9 --yes").ok();
+    let (restarted, _) = start_another(&fleet, "--breaker-nodes 7");
+    assert!(restarted.stderr().contains("breaker-nodes from 9 to 7"), "{}", restarted.stderr());
+}
+
+#[test]
 fn a_bad_setting_changes_none() {
     let fleet = Fleet::start();
     fleet.muster("settings confirm-above=9 grace=1s").fails(1, &["three times"]);

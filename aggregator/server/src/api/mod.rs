@@ -53,6 +53,7 @@ pub use request::{Staged, selector};
 use crate::alarms::Alarms;
 use crate::kubernetes::Cluster;
 use crate::liveness::Liveness;
+use crate::settings::FleetFlags;
 use crate::store::Store;
 use crate::trust::Trust;
 use crate::view::View;
@@ -64,6 +65,8 @@ use muster_fleet::{Draft, RequestId};
 pub struct Backend {
     /// Whether the fleet is simulated.
     pub is_demo: bool,
+    /// The fleet's settings that this aggregator was started with.
+    pub flags: FleetFlags,
     pub store: Store,
     pub view: Arc<View>,
     pub writer: Writer,

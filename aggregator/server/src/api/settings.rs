@@ -46,9 +46,10 @@ impl SettingsService for Api {
             values.check().map(|()| values)
         };
         let plan = plan(&self.0.view, &self.0.store, edit).await?;
+        let losses = plan.history_loss.clone().into_iter().chain(plan.label_loss());
         let response = EditSettingsResponse {
             changes: plan.old.changes_to(&plan.new),
-            losses: plan.history_loss.clone().into_iter().chain(plan.label_loss()).collect(),
+            losses: losses.chain(self.0.flags.would_undo(&plan.old, &plan.new)).collect(),
             preview: plan.preview.clone(),
             revision: self.0.view.status().revision,
         };

@@ -1,5 +1,7 @@
 //! The fleet's settings as flags of an aggregator.
 
+use muster_proto::v1::ChangedSetting;
+
 use super::Values;
 
 macro_rules! fleet_flags {
@@ -82,11 +84,32 @@ fn readable(field: &str, text: &str) -> Result<String, String> {
 
 impl FleetFlags {
     pub(crate) fn applied_to(&self, mut values: Values) -> Result<Values, String> {
+        self.set_in(&mut values)?;
+        values.check().map(|()| values)
+    }
+
+    fn set_in(&self, values: &mut Values) -> Result<(), String> {
         if self.reset_label_filters {
             values.labels = Default::default();
         }
-        self.given().try_for_each(|(field, text)| set(&mut values, field, text))?;
-        values.check().map(|()| values)
+        self.given().try_for_each(|(field, text)| set(values, field, text))
+    }
+
+    /// Says which of the changes from `old` to `new` the next start with these flags would take back.
+    pub(crate) fn would_undo(&self, old: &Values, new: &Values) -> Vec<String> {
+        let mut restarted = new.clone();
+        // A conflict with another setting does not keep a flag from being named.
+        let _ = self.set_in(&mut restarted);
+        let edits = old.changes_to(new);
+        let undone = new.changes_to(&restarted).into_iter();
+        let undone = undone.filter(|it| edits.iter().any(|edit| edit.name == it.name));
+        let in_words = |ChangedSetting { name, new_value, .. }| {
+            format!(
+                "this aggregator's flags or variables give {name}={new_value}, and it applies them \
+                 at each start; change or remove that one too"
+            )
+        };
+        undone.map(in_words).collect()
     }
 
     /// Refuses what could not work whatever is stored.

@@ -60,10 +60,16 @@ pub async fn adopt_flags(
         }
 
         let withheld = Withheld(safe.new.changes_to(&wanted.new));
+        let changes = safe.old.changes_to(&safe.new);
         let origin = Origin::system(Cause::UPGRADE).because("an aggregator's flags");
         match writer.submit(origin, move |draft: &mut Draft<'_>| safe.commit(draft)).await {
             Err(Error::Aborted(_)) => continue,
             outcome => outcome?,
+        }
+        if !is_new_fleet {
+            for ChangedSetting { name, old_value, new_value } in changes {
+                tracing::info!("this start's flags change {name} from {old_value} to {new_value}");
+            }
         }
         for line in losses.into_iter().chain(withheld.alarm(&view.read())) {
             tracing::warn!("{line}");
