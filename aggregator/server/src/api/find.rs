@@ -14,7 +14,7 @@ use super::Backend;
 use super::request::at_most;
 use crate::background::Turns;
 use crate::store::PartMove;
-use crate::view::View;
+use crate::view::{Changed, Cursor, View};
 
 const MOST_FOUND: usize = 200;
 const MOST_MOVES: usize = 2000;
@@ -27,26 +27,17 @@ pub struct PartIndex(Mutex<Indexed>);
 #[derive(Default)]
 struct Indexed {
     finder: Finder,
-    /// How often the view had been loaded, and its revision.
-    as_of: Option<(u64, u64)>,
+    cursor: Cursor,
 }
 
 impl Indexed {
     fn catch_up(&mut self, view: &View) -> Arc<State> {
-        let status = view.status();
-        let last = self.as_of.filter(|(loads, _)| *loads == status.loads);
-        let changes = last.and_then(|(_, revision)| view.changes_after(revision, usize::MAX).ok());
-        // Read last, so that it has all that the revision stands for.
-        let state = view.read();
-        self.as_of =
-            Some((status.loads, changes.as_ref().map_or(status.revision, |(_, end)| *end)));
-        match changes {
-            None => self.finder.catch_up(&state),
-            Some((changes, _)) => {
-                for node in
-                    changes.iter().filter_map(|change| change.new_node().or(change.old_node()))
-                {
-                    self.finder.set(&node.name, state.nodes.get(&node.name).map(|it| &**it));
+        let (state, changed) = self.cursor.advance(view);
+        match changed {
+            Changed::Any | Changed::All => self.finder.catch_up(&state),
+            Changed::These(names) => {
+                for name in &names {
+                    self.finder.set(name, state.nodes.get(name).map(|it| &**it));
                 }
             }
         }

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::api::{Backend, standing};
 use crate::background::give_way;
 use crate::questions::facets::{Facet, Group, Having, Sorter};
+use crate::view::{Changed, Cursor};
 
 const FACETS: usize = Facet::ALL.len();
 
@@ -22,8 +23,7 @@ pub struct Roll {
     list_ids: [FxHashMap<Arc<[Group]>, u32>; FACETS],
     /// Only of the nodes that have any, the worst first.
     pub problems: FxHashMap<Name, Vec<Problem>>,
-    /// How often the view had been loaded, and its revision.
-    as_of: Option<(u64, u64)>,
+    cursor: Cursor,
 }
 
 struct Entry {
@@ -41,25 +41,18 @@ pub struct Tally {
 impl Roll {
     /// Returns a state that is no older than the roll.
     pub fn catch_up(&mut self, backend: &Backend) -> Arc<State> {
-        let view = &backend.view;
-        let status = view.status();
         let has_outlived_lists = self.lists.len() > 2 * FACETS * (self.entries.len() + 100);
-        if has_outlived_lists || self.as_of.is_some_and(|(loads, _)| loads != status.loads) {
-            *self = Self::default();
+        if has_outlived_lists {
+            self.cursor = Cursor::default();
         }
-        let changes =
-            self.as_of.and_then(|(_, revision)| view.changes_after(revision, usize::MAX).ok());
-        // Read last, so that it has all that the revision stands for.
-        let state = view.read();
-        self.as_of =
-            Some((status.loads, changes.as_ref().map_or(status.revision, |(_, end)| *end)));
+        let (state, changed) = self.cursor.advance(&backend.view);
+        if let Changed::All = changed {
+            *self = Self { cursor: std::mem::take(&mut self.cursor), ..Self::default() };
+        }
         let mut sorter = Sorter::default();
-        let names: Vec<Name> = match changes {
-            Some((changes, _)) => changes
-                .iter()
-                .filter_map(|it| Some(it.new_node().or(it.old_node())?.name.clone()))
-                .collect(),
-            None => {
+        let names: Vec<Name> = match changed {
+            Changed::These(names) => names,
+            Changed::Any | Changed::All => {
                 let gone = self.entries.keys().filter(|name| !state.nodes.contains_key(*name));
                 gone.chain(state.nodes.keys()).cloned().collect()
             }

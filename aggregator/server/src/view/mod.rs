@@ -1,5 +1,6 @@
 //! What readers see: the committed state, and the changes that led to it lately.
 
+mod cursor;
 mod wakers;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use muster_fleet::{History, HistoryLimits};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+pub use cursor::{Changed, Cursor};
 use wakers::Wakers;
 
 /// The memory that changes may hold for watchers, however few they are.
