@@ -1,8 +1,15 @@
 #!/bin/sh
 # Makes whichever of /dev/nvidiactl and /dev/nvidiaN are missing, with the owner and mode that the
 # driver asks for. The driver makes none itself, NVML can only as root, and GPU Operator makes them
-# only inside its container.
+# only inside its container. udev gives the argument `late`, since the services may be running.
 set -eu
+
+# Before version 240, as in RHEL 8, systemd lets a service open only the devices of drivers that
+# were loaded when it started. A pattern, unlike a name, need not match a unit.
+if [ "${1:-}" = late ] && [ "$(systemctl --version | sed -n '1s/^systemd \([0-9]*\).*/\1/p')" -lt 240 ]; then
+    trap 'systemctl --no-block try-restart "muster-agent.*" "muster-checks.*"' EXIT
+fi
+
 driver=/proc/driver/nvidia
 [ -r "$driver/params" ] || exit 0
 

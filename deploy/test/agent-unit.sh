@@ -60,4 +60,16 @@ on hub 'systemctl show --value -p MainPID muster-agent | cmp - first-agent'
 echo 'The unit makes the nodes of a driver that was there before it'
 on hub 'rm /dev/nvidia*; systemctl restart muster-agent; [[ -c /dev/nvidia3 && -c /dev/nvidiactl ]]'
 
+echo "A late driver restarts the agent only under a systemd as old as RHEL 8's"
+# shellcheck disable=SC2016
+on hub '
+    agent() { systemctl show --value -p MainPID muster-agent; }
+    agent >second-agent
+    /usr/local/lib/muster/nvidia-nodes late
+    [[ -z $(systemctl list-jobs --no-legend) && $(agent) == $(<second-agent) ]]
+    printf "%s\n" "#!/bin/sh" "[ \$1 != --version ] || exec echo \"systemd 239 (239-82.el8)\"" \
+        "exec /usr/bin/systemctl \"\$@\"" | install -D /dev/stdin old/systemctl
+    PATH=~/old:$PATH /usr/local/lib/muster/nvidia-nodes late'
+eventually on hub 'systemctl is-active muster-agent && ! systemctl show --value -p MainPID muster-agent | cmp - second-agent'
+
 systemd-analyze security --offline=true --threshold=20 ../systemd/muster-agent.service | tail -n 1
