@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-git ls-files -z '*.sh' .ci/run deploy/debian deploy/muster-database | xargs -0 shellcheck -x
+git ls-files -z '*.sh' .ci/run deploy/debian deploy/rpm deploy/muster-database | xargs -0 shellcheck -x
 
 generated=$(mktemp -d)
 trap 'rm -r "$generated"' EXIT

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Packs the programs in PROGRAMS as Debian packages and as one tarball, in OUT.
-# Usage: package.sh PROGRAMS OUT [DEBIAN_REVISION]
+# Packs the programs in PROGRAMS as Debian packages, as RPMs and as one tarball, in OUT.
+# Usage: package.sh PROGRAMS OUT [REVISION]
 set -euo pipefail
 umask 022
 
@@ -9,10 +9,12 @@ mkdir -p "$2"
 out=$(realpath "$2")
 cd "$(dirname "$0")"
 version=$("$programs/muster" --version | cut -d' ' -f2)
-debian_version=$version-${3:-1}
-architecture=$(dpkg --print-architecture)
+revision=${3:-1}
+architecture=$(uname -m | sed -e s/x86_64/amd64/ -e s/aarch64/arm64/ -e s/ppc64le/ppc64el/)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+# Help shows the values of variables, and this machine's must not reach the manual.
+unset "${!MUSTER_@}"
 
 declare -A summary=(
     [muster]='query and edit a Muster fleet'
@@ -20,6 +22,7 @@ declare -A summary=(
     [muster-aggregator]='store hardware inventories, derive labels and answer placement queries'
     [muster-kube]="write Muster's labels and taints to Kubernetes Nodes"
 )
+AGENT_SUGGESTS='smartmontools, ipmitool'
 
 # help_sections PROGRAM [SUBCOMMAND...]: its help as roff, then that of each subcommand.
 help_sections() {
@@ -75,44 +78,110 @@ lay_out() {
     fi
 }
 
+# lay_out_package PROGRAM ROOT: what both formats hold.
+lay_out_package() {
+    local name=$1 root=$2
+    lay_out "$name" "$root/usr"
+    [[ $name != muster ]] || return 0
+    find "$root/usr/lib" -type f -exec sed -i 's|/usr/local/|/usr/|' {} +
+    # lifecycle.sh puts the units in place.
+    mv "$root"/usr/lib/systemd/system/*.service "$root/usr/share/muster/"
+    find "$root/usr/lib" -type d -empty -delete
+    install -d "$root/etc/muster"
+    [[ $name != muster-agent ]] || install -d "$root/etc/muster/checks.d"
+}
+
+# script PROGRAM INVOKE FILE: one of a package's scripts.
+script() {
+    printf '#!/bin/sh\npackage=%s invoke=%s\n' "$1" "$2"
+    cat lifecycle.sh "$3"
+}
+
 build_deb() {
-    local name=$1 root=$work/$1 glibc
-    # Help shows the values of variables, and this machine's must not reach the manual.
-    (unset "${!MUSTER_@}" && lay_out "$name" "$root/usr")
+    local name=$1 root=$work/deb/$1 glibc file
+    lay_out_package "$name" "$root"
     mkdir "$root/DEBIAN"
     glibc=$(grep -aoE 'GLIBC_2\.[0-9]+' "$programs/$name" | sort -V | tail -n 1)
     cat >"$root/DEBIAN/control" <<END
 Package: $name
-Version: $debian_version
+Version: $version-$revision
 Architecture: $architecture
 Maintainer: The Muster project
 Installed-Size: $(du -sk "$root" | cut -f1)
-Depends: libc6 (>= ${glibc#GLIBC_}), libgcc-s1
+Depends: libc6 (>= ${glibc#GLIBC_}), libgcc-s1 | libgcc1
 Section: admin
 Priority: optional
 Description: ${summary[$name]}
 END
+    [[ $name != muster-agent ]] || echo "Suggests: $AGENT_SUGGESTS" >>"$root/DEBIAN/control"
+    # The settings are no conffile: dpkg would stop to ask about an edited one whenever ours changed.
     if [[ $name != muster ]]; then
-        local settings=/etc/muster/${name#muster-}.env
-        # The postinst puts the units in place.
-        find "$root/usr/lib" -type f -exec sed -i 's|/usr/local/|/usr/|' {} +
-        mv "$root"/usr/lib/systemd/system/*.service "$root/usr/share/muster/"
-        find "$root/usr/lib" -type d -empty -delete
-        install -D -m 600 "systemd/${name#muster-}.env" "$root$settings"
-        echo "$settings" >"$root/DEBIAN/conffiles"
-        if [[ $name == muster-agent ]]; then
-            install -d "$root/etc/muster/checks.d"
-            echo 'Suggests: smartmontools, ipmitool' >>"$root/DEBIAN/control"
-        fi
-        install -t "$root/DEBIAN" debian/{preinst,postinst,prerm,postrm}
+        for file in debian/*; do
+            script "$name" deb-systemd-invoke "$file" | install /dev/stdin "$root/DEBIAN/${file##*/}"
+        done
     fi
-    dpkg-deb --root-owner-group --build "$root" "$out/${name}_${debian_version}_$architecture.deb" >/dev/null
+    # Ubuntu's default is zstd, which Debian 11 cannot read.
+    dpkg-deb --root-owner-group -Z"${DPKG_DEB_COMPRESSOR_TYPE:-xz}" \
+        --build "$root" "$out/${name}_$version-${revision}_$architecture.deb" >/dev/null
 }
 
+# rpm_spec PROGRAM ROOT. rpmbuild reads the libraries that a program needs, and their versions, from it.
+rpm_spec() {
+    local name=$1 root=$2 file
+    cat <<END
+# The format and the compression that RHEL 8 reads, whatever this machine's defaults.
+%global _rpmformat 4
+%global _binary_payload w6.gzdio
+%global _binary_filedigest_algorithm 8
+# The files stay as they were laid out.
+%global __os_install_post %{nil}
+%global debug_package %{nil}
+%global _build_id_links none
+%global __requires_exclude_from ^/usr/share/
+Name: $name
+Version: $version
+Release: $revision
+Summary: ${summary[$name]}
+License: $(sed -n 's/^license = "\(.*\)"/\1/p' ../Cargo.toml)
+END
+    case $name in
+    muster-agent) printf '%s\n' 'Requires: findutils' "Suggests: $AGENT_SUGGESTS" ;;
+    muster-aggregator) echo 'Requires(post): /usr/sbin/useradd' ;;
+    esac
+    printf '%s\n' %description "${summary[$name]}" %install "cp -al '$root/.' %{buildroot}"
+    if [[ $name != muster ]]; then
+        for file in rpm/*; do
+            echo "%${file##*/}"
+            script "$name" systemctl "$file" | sed s/%/%%/g
+        done
+    fi
+    echo %files
+    find "$root" -mindepth 1 -type d -printf '%%dir /%P\n' | grep muster
+    find "$root" ! -type d -printf '/%P\n' | sed 's|^/etc/|%config(noreplace) &|'
+}
+
+build_rpm() {
+    local name=$1 root=$work/rpm/$1
+    lay_out_package "$name" "$root"
+    if [[ $name == muster ]]; then
+        mv "$root"/usr/share/zsh/{vendor-completions,site-functions}
+    else
+        cp -p "$root/usr/share/muster/${name#muster-}.env" "$root/etc/muster"
+    fi
+    rpm_spec "$name" "$root" >"$root.spec"
+    rpmbuild -bb --quiet --define "_topdir $work/rpmbuild" --define "_rpmdir $out" \
+        --define '_rpmfilename %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm' "$root.spec"
+}
+
+# build_all FORMAT TOOL
+build_all() {
+    command -v "$2" >/dev/null || { echo "no .$1 packages were made, since $2 is not installed" >&2 && return; }
+    for name in "${!summary[@]}"; do "build_$1" "$name"; done
+}
+
+build_all deb dpkg-deb
+build_all rpm rpmbuild
 tarball=muster-$version-linux-$architecture
-for name in "${!summary[@]}"; do
-    build_deb "$name"
-    (unset "${!MUSTER_@}" && lay_out "$name" "$work/$tarball")
-done
+for name in "${!summary[@]}"; do lay_out "$name" "$work/$tarball"; done
 tar --create --gzip --owner=0 --group=0 --sort=name --file "$out/$tarball.tar.gz" -C "$work" "$tarball"
 ls "$out"

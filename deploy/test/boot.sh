@@ -33,7 +33,7 @@ ln -s fd/2 dev/stderr
 # Only the journal and Postgres are left, so that nothing touches the real machine's devices.
 find usr/lib/systemd/system -mindepth 1 -maxdepth 1 ! -name 'postgresql*' ! -name 'systemd-journald.s*' \
     -exec rm -rf {} +
-rm -rf usr/lib/systemd/system-generators usr/sbin/policy-rc.d etc/hosts etc/hostname etc/machine-id
+rm -rf usr/lib/systemd/system-generators usr/sbin/policy-rc.d etc/dpkg/dpkg.cfg.d etc/hosts etc/hostname etc/machine-id
 for target in sysinit basic sockets shutdown multi-user network network-online; do
     printf '[Unit]\nDefaultDependencies=no\n' >"usr/lib/systemd/system/$target.target"
 done

@@ -1,42 +1,15 @@
 #!/usr/bin/env bash
 # Follows docs/operations.md from packages to a secured fleet, on three machines under a real
-# systemd, and then checks the sandboxes, the refusals and removal.
+# systemd, and then checks the sandboxes, the refusals, removal and the RPMs.
 # Usage: production.sh PROGRAMS
 # shellcheck disable=SC2016 # scripts in single quotes are expanded on the machine that runs them
 set -euo pipefail
 programs=$(realpath "$1")
 cd "$(dirname "$0")/../.."
 
-if ((EUID != 0)) || [[ ! -x /usr/lib/systemd/systemd ]] || ! command -v pg_createcluster >/dev/null; then
-    echo "skipped: the production test needs root, systemd and Debian's postgresql"
-    [[ ${MUSTER_TEST_REQUIRE:-} != *tools* ]]
-    exit
-fi
-# shellcheck source=deploy/test/machines.sh
-source deploy/test/machines.sh
+# shellcheck source=deploy/test/manual.sh
+source deploy/test/manual.sh
 nodes=(node-a node-b)
-passed=0
-
-pass() {
-    echo "ok: $1"
-    passed=$((passed + 1))
-}
-
-# follow HEADING: runs the sh blocks of that section, each where its first line says.
-follow() {
-    local block machines name
-    while IFS= read -r -d '' block; do
-        machines=(hub)
-        [[ $block != '# On each node'* ]] || machines=("${nodes[@]}")
-        for name in "${machines[@]}"; do
-            on "$name" "$block" </dev/null >"$work/output" 2>&1 || { cat "$work/output" >&2 && return 1; }
-        done
-    done < <(awk -v heading="## $1" '/^## / { here = $0 == heading }
-        here && /^```$/ && inside { printf "%c", 0; inside = 0 }
-        inside { print }
-        here && /^```sh$/ { inside = 1 }' docs/operations.md)
-    pass "$1"
-}
 
 # refused NAME CAUSE SCRIPT
 refused() {
@@ -49,35 +22,23 @@ refused() {
 }
 
 both_are_attached() {
-    local name
-    for name in "${nodes[@]}"; do
-        eventually on "$name" 'systemctl show -P StatusText muster-agent | grep ^attached'
-    done
+    attached "${nodes[@]}"
     eventually on hub '[[ $(muster get nodes -l rack=r7 -o name | xargs) == "node-a node-b" ]]'
 }
 
-# Compressing unoptimised programs would take longer than all the rest.
-DPKG_DEB_COMPRESSOR_TYPE=none deploy/package.sh "$programs" "$work/home/dist" >/dev/null
-for package in "$work"/home/dist/*.deb; do
-    # The same contents under a later version.
-    dpkg-deb --raw-extract "$package" "$work/package"
-    sed -i '/^Version:/s/$/.1/' "$work/package/DEBIAN/control"
-    mkdir -p "$work/home/new"
-    dpkg-deb -Znone --build "$work/package" "$work/home/new" >/dev/null
-    rm -r "$work/package"
-done
+# Debugging information would take longer to pack than all the rest.
+mkdir "$work/programs"
+for name in muster{,-agent,-aggregator,-kube}; do strip -o "$work/programs/$name" "$programs/$name"; done
+deploy/package.sh "$work/programs" "$work/home/dist" 1 >/dev/null
+deploy/package.sh "$work/programs" "$work/home/new" 2 >/dev/null
 for name in hub "${nodes[@]}"; do boot "$name"; done
-on hub 'install -d -o postgres -g postgres /run/postgresql /var/lib/postgresql /etc/postgresql
-    pg_createcluster --start "$(ls /usr/lib/postgresql | sort -n | tail -n 1)" main -- --no-sync' >/dev/null
-
-# reloads NAME: how often its systemd has reloaded.
-reloads() { on "$1" 'journalctl _PID=1 | grep -c Reloading || true'; }
-reloads_at_first=$(reloads hub)$(reloads node-a)
+start_postgres
+reloads_at_first=$(reloads)
 
 follow Install
 follow 'Enrol a rack'
 both_are_attached
-[[ $(reloads hub)$(reloads node-a) == "$reloads_at_first" ]]
+[[ $(reloads) == "$reloads_at_first" ]]
 pass 'installing does not reload systemd'
 uids=$(on hub 'muster get nodes -o "jsonpath={.items[*].uid}"')
 changes='runuser -u postgres -- psql -At muster -c "SELECT count(*) FROM muster.label_changes" 2>/dev/null'
@@ -133,25 +94,15 @@ on hub 'tar -xf dist/muster-*.tar.gz -C /tmp; mkdir /tmp/etc; cp /tmp/muster-*/s
     [[ $(stat -c %a /tmp/etc/*.env /etc/muster/*.env ./*.token dashboard.password | sort -u) == 600 ]]; rm -r /tmp/muster-*'
 pass 'every file with a secret is private'
 
-on hub 'cd /etc/postgresql/*/main; echo "host muster muster 10.77.0.0/24 trust" >>pg_hba.conf
-    openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=hub -keyout db.key -out /root/db.crt 2>/dev/null
-    install -m 644 /root/db.crt .; chown postgres db.key
-    for setting in listen_addresses=* ssl=on "ssl_cert_file=$PWD/db.crt" "ssl_key_file=$PWD/db.key"; do
-        pg_conftool set "${setting%=*}" "${setting#*=}"
-    done
-    pg_ctlcluster "$(basename "$(dirname "$PWD")")" main restart'
+open_postgres -days 1
 second='dpkg-deb -x dist/muster-aggregator_*.deb /tmp/second; /tmp/second/usr/bin/muster-aggregator init --database-url'
 refused node-b 'put sslrootcert=FILE in the URL' "$second postgres://muster@hub/muster"
 refused node-b 'already secured' "$second 'postgres://muster@hub/muster?sslrootcert=db.crt'"
 refused node-b 'already secured' "PGSSLMODE=require; export PGSSLMODE; $second postgres://muster@hub/muster"
 
 follow Monitor
-on hub 'curl --fail --silent http://127.0.0.1:7448/metrics >metrics.txt'
+alerts_have_metrics deploy/prometheus/alerts.yaml
 grep -qx 'muster_nodes{state="ready"} 2' "$work/home/metrics.txt"
-grep -oE 'muster_[a-z_]+' deploy/prometheus/alerts.yaml | while read -r metric; do
-    grep -q "^$metric" "$work/home/metrics.txt" || { echo "no metric $metric" >&2 && exit 1; }
-done
-pass 'every metric that an alert uses is served'
 
 # No cluster is behind this address; the bridge's own tests have one.
 on hub 'apt-get install -y ./dist/muster-kube_*.deb; umask 077
@@ -160,6 +111,7 @@ on hub 'apt-get install -y ./dist/muster-kube_*.deb; umask 077
     printf "MUSTER_SERVER=https://hub:7447\nMUSTER_TOKEN=%s\n" "$(<alice.token)" >>/etc/muster/kube.env
     systemctl start muster-kube' >/dev/null 2>&1
 eventually on hub 'journalctl -u muster-kube >kube.log; grep "watching Muster" kube.log; grep "6443: Connection refused" kube.log'
+refused hub 'Permission denied' 'runuser -u nobody -- cat /run/muster-kube/kubeconfig'
 on hub 'systemd-analyze security --threshold=20 muster-kube; systemctl stop muster-kube' | tail -n 1
 pass 'the sandboxed bridge reads its kubeconfig, and reaches Muster'
 
@@ -179,10 +131,10 @@ pass 'a failed backup and a failed restore leave all that was there'
 # As the packages of 0.1.0 have it.
 on node-a 'echo "[ ! -d /run/systemd/system ] || systemctl daemon-reload" >>/var/lib/dpkg/info/muster-agent.postrm'
 main_process='systemctl show -P MainPID muster-agent'
-reloads_before=$(reloads hub)$(reloads node-a) process_before=$(on node-a "$main_process")
+reloads_before=$(reloads) process_before=$(on node-a "$main_process")
 follow 'Upgrade and remove'
 both_are_attached
-[[ $(reloads hub)$(reloads node-a) == "$reloads_before" && $(on node-a "$main_process") != "$process_before" ]]
+[[ $(reloads) == "$reloads_before" && $(on node-a "$main_process") != "$process_before" ]]
 pass 'an upgrade restarts the service, and does not reload systemd'
 
 reinstall='dpkg -i new/muster-agent_*.deb >/dev/null 2>&1'
@@ -220,4 +172,12 @@ on hub 'journalctl >journal.txt; ps -e -o args >>journal.txt; ! grep -Ff admin.t
 pass 'no token is in the journal or in arguments'
 on node-b 'apt-get purge -y muster-agent >/dev/null; [[ ! -e /var/lib/private/muster-agent && ! -e /etc/muster/agent.env ]]'
 pass 'purging deletes the key'
+
+if command -v rpmbuild >/dev/null; then
+    # shellcheck source=deploy/test/rpm.sh
+    source deploy/test/rpm.sh
+else
+    echo "skipped: the RPMs, which need Debian's rpm"
+    [[ ${MUSTER_TEST_REQUIRE:-} != *tools* ]]
+fi
 echo "production: $passed passed, 0 failed"
