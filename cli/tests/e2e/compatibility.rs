@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use muster_postgres::Cluster;
-use serde_json::{Map, Value};
+use muster_simulated::demo::gpu_server;
+use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Background, Machine, Outcome, eventually, free_address, program, run};
+use crate::harness::{Background, Machine, Outcome, eventually, free_address, peer, program, run};
 
 const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases");
 const BUILT_IN_MODULES: &str = "lib/modules/6.1.0-test/modules.builtin";
 
 /// Between them they show every kind of stored object.
-const QUESTIONS: [&str; 9] = [
+const QUESTIONS: [&str; 17] = [
     "get node old",
     "history old --since 100years",
     "get drift",
@@ -24,6 +25,14 @@ const QUESTIONS: [&str; 9] = [
     "get token alice",
     "get enrolments",
     "why old feature.node.kubernetes.io/network-2.5G",
+    "get node gpu",
+    "get findings",
+    "get holds",
+    "get awaited",
+    "get specs",
+    "get priorityclasses",
+    "get resourceclaimtemplates -A",
+    "settings",
 ];
 /// Loading a dump moves revisions on, and time passes.
 const UNSTORED_FIELDS: [&str; 2] = ["revision", "lastSeenTime"];
@@ -43,6 +52,36 @@ spec:
       nodeSelector: {rack: r7}
       tolerations: [{key: new, operator: Exists}]
       containers: [{name: web, image: web, resources: {requests: {cpu: 500m}}}]
+---
+{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata: {name: card}
+spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: serve}
+spec:
+  priorityClassName: urgent
+  resourceClaims: [{name: card, resourceClaimTemplateName: card}]
+  containers: [{name: serve, image: serve, resources: {limits: {nvidia.com/gpu: 2}}}]
+";
+
+const ESTATE: &str = "
+{apiVersion: v1, kind: Node, metadata: {name: gpu, labels: {owner: research}, annotations: {note: on loan}}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: ordered, labels: {rack: r8}}}
+---
+apiVersion: muster/v1
+kind: HardwareSpec
+metadata: {name: large}
+spec:
+  selector: owner=research
+  requirements:
+    - name: memory
+      matchFeatures: [{feature: memory.info, matchExpressions: {total_gib: {op: Gt, value: ['9000']}}}]
 ";
 
 /// A secured aggregator. Commands run in `home`, which holds what a release's directory does.
@@ -74,6 +113,25 @@ impl Installation {
         let mut command = program("muster-agent", &format!("{arguments} --state-dir agent --root"));
         command.arg(machine.root()).current_dir(&self.home);
         command
+    }
+
+    /// Registers a GPU server with a sick part, as a script would.
+    fn report_gpu_server(&self) {
+        let mut inventory = gpu_server("gpu", "a");
+        let finding = json!({"check": "site/fan", "severity": "warning", "message": "it is slow"});
+        inventory["health"] = json!({"findings": [finding]});
+        let report = json!({"name": "gpu", "nextReportSeconds": u32::MAX, "inventory": inventory});
+        let token = fs::read_to_string(self.home.path().join("admin.token")).unwrap();
+        let mut grpcurl = peer("grpcurl").expect("a recording needs grpcurl");
+        grpcurl.args([
+            "-insecure",
+            "-d",
+            "@",
+            "-H",
+            &format!("authorization: Bearer {}", token.trim()),
+        ]);
+        grpcurl.args([&self.address["https://".len()..], "muster.v1.AgentService/ReportInventory"]);
+        run(&mut grpcurl, &report.to_string()).ok();
     }
 
     fn wait_for_label(&self, label: &str) {
@@ -182,7 +240,10 @@ fn record_this_release() {
     agent.kill();
     muster("label node old size=Large --reason 'for the database'", "");
     muster("reserve node old memory=1Gi", "");
+    installation.report_gpu_server();
+    muster("apply -f - --source estate", ESTATE);
     muster("apply -f -", WORKLOADS);
+    muster("cordon gpu --hold fans --reason 'a new fan is due'", "");
 
     let release = Path::new(RELEASES).join(env!("CARGO_PKG_VERSION"));
     copy_files(installation.home.path(), &release);

@@ -231,6 +231,10 @@ fn advice_names_what_can_be_changed() {
         "{untolerated}"
     );
     assert!(untolerated.contains("no node has a taint \"gpu\"; did you mean"), "{untolerated}");
+    fleet.muster("label node cpu rack=a").ok();
+    fleet.muster("label node g1 rack=b").ok();
+    let packed = told("place --request nvidia.com/gpu=1 --replicas 2 --pack-by rack");
+    assert!(packed.contains("Nearest:\n  g1\n") && !packed.contains("the best"), "{packed}");
     let crowded = told("place --request memory=3000000Ki --replicas 3");
     assert!(crowded.contains("2.3Gi free of 8Gi") && crowded.contains("own replicas"), "{crowded}");
 }

@@ -40,6 +40,11 @@ fn a_rule_is_previewed_applied_explained_and_listed() {
         assert!(preview.stderr.contains(warning), "{}", preview.stderr);
     }
     assert_eq!(fleet.muster("get rules -o name").ok(), "");
+    let speeds = include_str!("../../../deploy/rules/nic-speed.yaml");
+    assert_eq!(
+        fleet.muster_with("apply -f - --dry-run", speeds).exits(0).stderr,
+        "warning: no node matches nic-speed/network-10M and 11 like it\n"
+    );
 
     assert!(fleet.muster_with("apply -f -", &file).ok().starts_with("rule/small created\n"));
     assert_eq!(having(&fleet, "small=true"), "3");

@@ -129,14 +129,13 @@ impl Planner<'_> {
             domains.sort_by_key(|domain| Reverse(domain.room));
             let closest = domains.iter().take(if mode.explains { MOST_SHORTFALLS } else { 0 });
             let tries = closest.map(|domain| Ok((domain.value, within(&[domain], true)?)));
+            let tries: Vec<_> = tries.collect::<Result<_, TooMuchWork>>()?;
+            // Where no domain has any room, none is closest, and the nearest nodes may be in any.
+            let is_tie = tries.len() > 1 && domains.iter().all(|domain| domain.room == 0);
+            let overall = is_tie.then(|| within(&Vec::from_iter(&domains), true)).transpose()?;
             let (kept, new) =
                 (self.kept.in_squad(squad).count(), wanted.iter().map(|(_, count)| count).sum());
-            return Ok(refusal(
-                pack,
-                domains.len(),
-                [kept, new],
-                tries.collect::<Result<_, TooMuchWork>>()?,
-            ));
+            return Ok(refusal(pack, domains.len(), [kept, new], tries, overall));
         }
         let (role, count) = wanted[0];
         if self.placer(index, role, mode.scope)?.is_entangled() {
@@ -188,6 +187,7 @@ fn refusal(
     domain_count: usize,
     [kept, new]: [usize; 2],
     mut tries: Vec<(&LabelValue, Answer)>,
+    overall: Option<Answer>,
 ) -> Answer {
     tries.sort_by_key(|(_, answer)| Reverse(answer.seats.len()));
     let wanted = kept + new;
@@ -199,8 +199,8 @@ fn refusal(
         message: answer.message.clone().unwrap_or_default(),
     };
     let domains: Vec<_> = tries.iter().map(shortfall).collect();
-    let best =
-        domains.first().map(|it| format!("; the best, {}, has room for {}", it.value, it.placed));
+    let best = domains.first().filter(|it| it.placed > 0);
+    let best = best.map(|it| format!("; the best, {}, has room for {}", it.value, it.placed));
     let (key, replicas) = (&pack.key, count(wanted, "replica"));
     let message = match domain_count {
         0 if pack.is_exclusive => {
@@ -211,6 +211,7 @@ fn refusal(
             best.unwrap_or_default()
         ),
     };
-    let closest = tries.into_iter().next().map(|(_, answer)| answer).unwrap_or_default();
+    let closest =
+        overall.or(tries.into_iter().next().map(|(_, answer)| answer)).unwrap_or_default();
     Answer { seats: Vec::new(), message: Some(message), domains, ..closest }
 }

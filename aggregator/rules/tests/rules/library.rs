@@ -17,7 +17,7 @@ fn it_has_no_findings_and_labels_a_server() {
         assert_eq!(loaded.findings, []);
     }
     let derived = run_on(&server(), &library());
-    let expected = "gpu=true gpu-large=true network-25G=true pci-10de.present=true \
+    let expected = "gib-per-core=7 gpu=true gpu-large=true network-25G=true pci-10de.present=true \
         pci-15b3.present=true storage-hdd=true storage-nvme=true \
         storage-nvme-large=true storage-ssd=true storage-tier=nvme virtualization-passthrough=true \
         virtualization-ready=true";

@@ -11,9 +11,10 @@ use muster_client::login::Login;
 
 const DEMO_NOTICE: &str =
     "\nThis is a demo. Every machine is simulated, and your changes last until it stops.";
-const DEMO_COMMANDS: &str = "  muster history kube04 --since 12h
-  muster get drift
-  muster outliers -l pool=hypervisors";
+const DEMO_COMMANDS: &str = "  muster get problems
+  muster get capacity
+  muster history kube04 --since 12h
+  muster find GPU-5d1c7e02";
 
 /// How this machine reaches an aggregator that listens on `address`.
 pub fn local_address(mut address: SocketAddr) -> SocketAddr {

@@ -178,9 +178,7 @@ pub fn warn_about(preview: &RulePreview) {
         ));
     }
     if let unmatched @ [_, ..] = preview.unmatched_rules.as_slice() {
-        let more = if unmatched.len() > MOST_SHOWN { ", ..." } else { "" };
-        let names = unmatched[..unmatched.len().min(MOST_SHOWN)].join(", ");
-        console::warn(format_args!("no node matches {names}{more}"));
+        console::warn(format_args!("no node matches {}", name_briefly(unmatched)));
     }
     if preview.skipped_node_count > 0 {
         let skipped = preview.skipped_node_count;
@@ -188,6 +186,19 @@ pub fn warn_about(preview: &RulePreview) {
             "the rules are so slow that {skipped} nodes were not previewed"
         ));
     }
+}
+
+/// Names `OBJECT/RULE`s. An object with a rule for each speed or size has many that match nothing.
+fn name_briefly(rules: &[String]) -> String {
+    fn object(rule: &str) -> &str {
+        rule.split('/').next().unwrap_or_default()
+    }
+    let mut names = rules.chunk_by(|a, b| object(a) == object(b)).map(|rules| match rules {
+        [first, others @ ..] if others.len() > 2 => format!("{first} and {} like it", others.len()),
+        few => few.join(", "),
+    });
+    let shown = Vec::from_iter(names.by_ref().take(MOST_SHOWN)).join(", ");
+    if names.next().is_some() { shown + ", ..." } else { shown }
 }
 
 pub fn await_rollout(client: &Client, min_revision: u64) -> Result<()> {

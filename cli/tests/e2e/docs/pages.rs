@@ -36,10 +36,48 @@ fn exactly<const N: usize>(examples: Vec<String>) -> [String; N] {
     examples.try_into().expect("this test must learn of the page's new block")
 }
 
+/// Runs each `$` line of a transcript. Its output must hold the lines shown, where `...` is any text.
+fn replay(up: &Up, desk: &Desk, transcript: &str) {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for step in format!("\n{}", transcript.replace("\\\n", "")).split("\n$ ").skip(1) {
+        let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+        // 3 says that something does not fit, which a transcript may show.
+        let printed = follow(up, desk, &[format!("{command} || [ $? = 3 ]")]);
+        let mut rest = &*words(&printed);
+        for piece in shown.lines().flat_map(|line| line.split("...")).map(words) {
+            rest = rest.split_once(&piece).unwrap_or_else(|| panic!("{piece:?} in {printed}")).1;
+        }
+    }
+}
+
 #[test]
-fn the_readme() {
+fn the_readme_and_the_tutorial() {
     let (up, desk) = demo("");
-    follow(&up, &desk, &examples("README.md", "sh"));
+    let [tour] = exactly(examples("README.md", "console"));
+    replay(&up, &desk, &tour);
+    let (up, desk) = demo("");
+    let lessons = examples("docs/tutorial.md", "console");
+    lessons.iter().for_each(|lesson| replay(&up, &desk, lesson));
+}
+
+#[test]
+fn the_first_steps_work_on_whatever_machine_this_is() {
+    let data = tempfile::tempdir().unwrap();
+    let up = Up::start(&mut Up::command(data.path(), ""));
+    let desk = Desk::new(&up.server);
+    let printed = follow(&up, &desk, &examples("README.md", "sh"));
+    assert!(
+        printed.contains("1 of 1 node changed") && printed.contains("has room for"),
+        "{printed}"
+    );
+
+    let [rule] = exactly(examples("docs/tutorial.md", "yaml"));
+    desk.write("kernel.yaml", &rule);
+    let printed = follow(&up, &desk, &examples("docs/tutorial.md", "sh"));
+    assert!(
+        printed.contains("1 of 1 node changed") && printed.contains("created, bound to"),
+        "{printed}"
+    );
 }
 
 #[test]
