@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use muster_postgres::Cluster;
+use muster_proto::v1::Inventory;
 use muster_simulated::demo::gpu_server;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
@@ -120,6 +121,8 @@ impl Installation {
         let mut inventory = gpu_server("gpu", "a");
         let finding = json!({"check": "site/fan", "severity": "warning", "message": "it is slow"});
         inventory["health"] = json!({"findings": [finding]});
+        // This drops nulls, which grpcurl refuses.
+        let inventory: Inventory = serde_json::from_value(inventory).unwrap();
         let report = json!({"name": "gpu", "nextReportSeconds": u32::MAX, "inventory": inventory});
         let token = fs::read_to_string(self.home.path().join("admin.token")).unwrap();
         let mut grpcurl = peer("grpcurl").expect("a recording needs grpcurl");

@@ -12,7 +12,7 @@ use super::programs::{directory, without_settings};
 pub const NOT_RUN: &[(&str, &str)] = &[
     ("make ", "builds everything, or runs these tests"),
     (".ci/run", "runs these tests"),
-    ("deploy/test/", "needs root; .ci/run runs it"),
+    ("deploy/test/", "needs root; .ci/run runs all but the upgrade"),
     ("target/debug/muster-kernel ", "boots a kernel; .ci/run runs it"),
     ("cargo ", "builds a release, or records one"),
     ("MUSTER_TEST_CASES=", "runs these tests, at length"),
