@@ -1,21 +1,31 @@
 //! Pending pods for which room is being made on a node. They count there for any pod that does not outrank them.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::{Constraint, Constraints, Reason};
-use crate::Bound;
 use crate::index::{NodeSet, Slot};
 use crate::place::Query;
 use crate::pod::Role;
+use crate::{Bound, Index};
 
-/// The nodes that fail one filter only because of such pods.
-struct Kept<'a> {
+/// Tries the pod on their nodes, once for all the reasons.
+struct Trial<'a> {
     query: Query<'a>,
-    reason: Reason<'a>,
+    reasons: Vec<Reason<'a>>,
     placed: Vec<Slot>,
+    /// What was wanted and found, where a node fails for a reason only because of such pods.
+    failures: BTreeMap<(Reason<'a>, Slot), [String; 2]>,
+}
+
+/// The nodes that fail so for one reason.
+struct Kept<'a> {
+    trial: Rc<RefCell<Trial<'a>>>,
+    reason: Reason<'a>,
+    /// How many of the trial's replicas it has taken in.
+    assumed: usize,
     failing: NodeSet,
-    /// What was wanted and found on each.
-    words: BTreeMap<Slot, [String; 2]>,
 }
 
 pub(crate) fn rivals<'a>(query: &Query<'a>) -> impl Iterator<Item = (Slot, &'a Bound)> + use<'a> {
@@ -29,7 +39,7 @@ pub(crate) fn rivals<'a>(query: &Query<'a>) -> impl Iterator<Item = (Slot, &'a B
 }
 
 pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
-    let slots: std::collections::BTreeSet<_> = rivals(query).map(|it| it.0).collect();
+    let slots: BTreeSet<_> = rivals(query).map(|it| it.0).collect();
     if slots.is_empty() {
         return;
     }
@@ -47,18 +57,24 @@ pub(super) fn add<'a>(query: &Query<'a>, constraints: &mut Constraints<'a>) {
     let has_terms =
         [Role::Affinity, Role::AntiAffinity].iter().any(|it| query.pod.terms(*it).next().is_some());
     let is_skipped = !has_terms && !is_repelled(Reason::ExistingAntiAffinity);
-    for reason in
-        resources.chain(others).filter(|it| !is_skipped || *it != Reason::ExistingAntiAffinity)
-    {
-        let (placed, failing, words) = (Vec::new(), query.index.no_nodes(), BTreeMap::new());
-        let mut kept = Kept { query: *query, reason, placed, failing, words };
-        slots.iter().for_each(|slot| kept.judge(*slot));
+    let reasons: Vec<_> = resources
+        .chain(others)
+        .filter(|it| !is_skipped || *it != Reason::ExistingAntiAffinity)
+        .collect();
+    let (placed, failures) = Default::default();
+    let mut trial = Trial { query: *query, reasons: reasons.clone(), placed, failures };
+    slots.iter().for_each(|slot| trial.judge(*slot));
+    let trial = Rc::new(RefCell::new(trial));
+    for reason in reasons {
+        let mut failing = query.index.no_nodes();
+        failing.extend(slots.iter().copied().filter(|slot| trial.borrow().fails(reason, *slot)));
+        let kept = Kept { trial: trial.clone(), reason, assumed: 0, failing };
         let place = constraints.iter().rposition(|it| it.reason().stage() <= reason.stage());
         constraints.insert(place.map_or(0, |it| it + 1), Box::new(kept));
     }
 }
 
-impl Kept<'_> {
+impl<'a> Trial<'a> {
     fn judge(&mut self, slot: Slot) {
         let mut there = rivals(&self.query).filter(|it| it.0 == slot).peekable();
         if there.peek().is_none() {
@@ -67,20 +83,35 @@ impl Kept<'_> {
         let mut index = self.query.index.clone();
         let names = self.placed.iter().map(|slot| self.query.index.name(*slot));
         index.add_pods(self.query.pod, names);
-        let failure = |index: &crate::Index| {
-            let all =
-                super::constraints(&Query { index, workload: None, before: None, ..self.query });
-            let failed =
-                all.iter().find(|it| it.reason() == self.reason && it.failing().contains(slot));
-            failed.map(|it| {
-                [it.wanted(), it.actual(slot) + ", counting a pod that is nominated there"]
-            })
-        };
-        let fails_anyway = failure(&index).is_some();
+        let without_them = self.failures_in(&index, slot);
         there.for_each(|(_, pod)| index.add_replicas(pod, 0..1));
-        let words = failure(&index).filter(|_| !fails_anyway);
-        self.failing.set(slot, words.is_some());
-        self.words.extend(words.map(|words| (slot, words)));
+        let with_them = self.failures_in(&index, slot);
+        for ((reason, anyway), words) in self.reasons.iter().zip(without_them).zip(with_them) {
+            match words.filter(|_| anyway.is_none()) {
+                Some(words) => self.failures.insert((*reason, slot), words),
+                None => self.failures.remove(&(*reason, slot)),
+            };
+        }
+    }
+
+    /// For each of the reasons.
+    fn failures_in(&self, index: &Index, slot: Slot) -> Vec<Option<[String; 2]>> {
+        let all = super::constraints(&Query { index, workload: None, before: None, ..self.query });
+        let words = |reason: &Reason| {
+            let it = all.iter().find(|it| it.reason() == *reason && it.failing().contains(slot))?;
+            Some([it.wanted(), it.actual(slot) + ", counting a pod that is nominated there"])
+        };
+        self.reasons.iter().map(words).collect()
+    }
+
+    fn fails(&self, reason: Reason<'a>, slot: Slot) -> bool {
+        self.failures.contains_key(&(reason, slot))
+    }
+}
+
+impl Kept<'_> {
+    fn words(&self, slot: Slot) -> [String; 2] {
+        self.trial.borrow().failures.get(&(self.reason, slot)).cloned().unwrap_or_default()
     }
 }
 
@@ -94,15 +125,23 @@ impl Constraint for Kept<'_> {
     }
 
     fn wanted(&self) -> String {
-        self.words.values().next().map(|[wanted, _]| wanted.clone()).unwrap_or_default()
+        let [wanted, _] = self.failing.ones().next().map(|it| self.words(it)).unwrap_or_default();
+        wanted
     }
 
     fn actual(&self, slot: Slot) -> String {
-        self.words.get(&slot).map(|[_, actual]| actual.clone()).unwrap_or_default()
+        let [_, actual] = self.words(slot);
+        actual
     }
 
     fn assume(&mut self, slot: Slot) {
-        self.placed.push(slot);
-        self.judge(slot);
+        let mut trial = self.trial.borrow_mut();
+        self.assumed += 1;
+        // Each is told of every replica, and the first to hear of one tries the node again.
+        if trial.placed.len() < self.assumed {
+            trial.placed.push(slot);
+            trial.judge(slot);
+        }
+        self.failing.set(slot, trial.fails(self.reason, slot));
     }
 }

@@ -33,6 +33,10 @@ fn a_nominated_pod_keeps_its_room_from_those_that_do_not_outrank_it() {
     };
     assert!(verdict(&ask_with(&[&nominee(0)], &on_a("2"))).contains("1 Insufficient cpu"));
     assert_eq!(verdict(&ask_with(&[&nominee(-1)], &on_a("2"))), "a");
+    let spec = format!("nodeSelector: {{zone: east}}, {}", with_cpus("400m"));
+    let answer = ask_with(&[&nominee(0)], &controller("Deployment", 3, &spec, ""));
+    assert_eq!(nodes(&answer), "a a");
+    assert!(format!("{:?}", answer.nearest).contains("counting a pod that is nominated there"));
 }
 
 fn apart(image: &str, key: &str) -> String {
