@@ -149,7 +149,7 @@ fn alternative(item: &Field, name: ArcStr, more_fields: &[&str]) -> Result<Alter
         class: item.require("deviceClassName")?.parse::<Name>()?.into(),
         selectors: selectors(item)?,
         count,
-        is_admin: item.get("adminAccess")?.map_or(Ok(false), |flag| flag.boolean())?,
+        is_admin: super::flag_at(item, "adminAccess")?,
     })
 }
 

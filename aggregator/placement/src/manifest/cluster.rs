@@ -9,7 +9,7 @@ use super::resources::any_amounts;
 use super::running::{self, Running};
 use super::selectors::labels;
 use super::{Context, Reader, annotation, at, controllers, definitions, kind_name, namespace_of};
-use super::{policies, provisioning, revision, text_at};
+use super::{api_group, flag_at, miscased, policies, provisioning, revision, text_at};
 use crate::admission::quota::{self, Charge, Traits, Usage};
 use crate::definition::{Body, PRIORITY_CLASS};
 use crate::export::Export;
@@ -59,7 +59,7 @@ impl ClusterReader {
             listed.into_iter().for_each(|kind| self.note_kind(kind));
             for object in root.objects()? {
                 let kind = match (object.text_of("kind")?, listed) {
-                    (None, Some(kind)) if !kind.is_empty() => kind,
+                    (None, Some(kind)) if !kind.is_empty() && miscased(kind).is_none() => kind,
                     _ => kind_name(&object.require("kind")?)?,
                 };
                 self.add(kind, &object, Context { namespace, check_hardware: |_| Ok(()) })?;
@@ -73,19 +73,15 @@ impl ClusterReader {
     }
 
     fn add(&mut self, kind: &str, object: &Field, context: Context) -> Result<()> {
-        let known = EXPORTED_KINDS.iter().find(|it| it.0.eq_ignore_ascii_case(kind));
-        let version = object.text_of("apiVersion")?.unwrap_or_default();
-        let group = version.rsplit_once('/').map(|(group, _)| format!("apis/{group}/"));
-        match known {
-            // Knative, among others, has a kind of the same name.
-            Some((_, path, _)) if group.is_some_and(|group| !path.starts_with(&group)) => {
-                return Ok(());
-            }
-            Some((meant, ..)) if *meant != kind => {
-                return Err(object.error(format!("write the kind {kind} as {meant}")));
-            }
-            _ => self.note_kind(kind),
+        let exported = EXPORTED_KINDS.iter().find(|it| it.0 == kind);
+        let group = api_group(object)?.filter(|group| !group.is_empty());
+        // Knative, among others, has a kind of the same name.
+        if let Some(((_, path, _), group)) = exported.zip(group)
+            && !path.starts_with(&format!("apis/{group}/"))
+        {
+            return Ok(());
         }
+        self.note_kind(kind);
         let names = || -> Result<(Name, Name)> {
             let metadata = object.require("metadata")?;
             Ok((namespace_of(&metadata, context)?, metadata.require("name")?.parse()?))
@@ -276,7 +272,7 @@ fn add_node(index: &mut Index, object: &Field) -> Result<()> {
     }
     let allocatable = at(object, "status.allocatable")?;
     node.allocatable = any_amounts(allocatable.or(at(object, "status.capacity")?))?;
-    let is_cordoned = at(object, "spec.unschedulable")?.map_or(Ok(false), |f| f.boolean())?;
+    let is_cordoned = flag_at(object, "spec.unschedulable")?;
     index.set_node(&name, &node, is_cordoned);
     Ok(())
 }

@@ -3,9 +3,9 @@
 use muster_model::yaml::{Field, Result};
 use muster_model::{Name, Selector};
 
-use super::groups::{Written, number};
+use super::groups::{Written, number, parallel_pods};
 use super::selectors::labels;
-use super::{Reader, fields, flag_at, integer_in, items_at, text_at};
+use super::{Reader, fields, flag_at, items_at, text_at};
 use crate::Kind;
 use crate::pod::{Identity, equals};
 
@@ -34,11 +34,7 @@ fn controller<'a>(spec: &Field<'a>, kind: Kind) -> Result<(Field<'a>, u32)> {
     let count = match kind {
         Kind::CronJob => return controller(&template.require("spec")?, Kind::Job),
         Kind::DaemonSet => 0,
-        Kind::Job => {
-            let completions =
-                spec.get("completions")?.map_or(Ok(i32::MAX), |it| integer_in(&it, 0, i32::MAX))?;
-            number(spec, "parallelism", 1)?.min(completions as u32)
-        }
+        Kind::Job => parallel_pods(spec)?,
         _ => number(spec, "replicas", 1)?,
     };
     Ok((template, count))

@@ -9,7 +9,8 @@ use muster_model::{ArcStr, Name};
 
 use super::claims::{at_most, check_attribute_name, claim_spec, ignore_alpha, own_name, selectors};
 use super::{
-    Context, Reader, fields, integer_in, non_empty, one_of, policies, volumes, with_warnings,
+    Context, Reader, api_group, fields, flag_at, integer_in, non_empty, one_of, policies, volumes,
+    with_warnings,
 };
 use crate::definition::*;
 use crate::pod::NodeTerm;
@@ -22,11 +23,9 @@ const OF_A_PRIORITY: &str =
 
 /// `None` if it is of another kind.
 pub(super) fn read(object: &Field, kind: &str, context: Context) -> Result<Option<Definition>> {
-    let version = object.text_of("apiVersion")?;
+    let stated_group = api_group(object)?;
     let is_meant = |(own, group, _): &(&str, &str, bool)| {
-        *own == kind
-            && version
-                .is_none_or(|version| version.rsplit_once('/').map_or("", |it| it.0) == *group)
+        *own == kind && stated_group.is_none_or(|stated| stated == *group)
     };
     if !KINDS.iter().any(is_meant) {
         return Ok(None);
@@ -75,13 +74,15 @@ pub(super) fn never_preempts(owner: &Field) -> Result<bool> {
         == Some("Never"))
 }
 
+pub(super) fn priority_under(owner: &Field, key: &str) -> Result<Option<i32>> {
+    owner.get(key)?.map(|value| integer_in(&value, i32::MIN, i32::MAX)).transpose()
+}
+
 fn priority(object: &Field) -> Result<Body> {
     fields::check(object, OF_A_PRIORITY)?;
     Ok(Body::Priority {
-        value: object
-            .get("value")?
-            .map_or(Ok(0), |value| integer_in(&value, i32::MIN, i32::MAX))?,
-        is_default: object.get("globalDefault")?.map_or(Ok(false), |flag| flag.boolean())?,
+        value: priority_under(object, "value")?.unwrap_or(0),
+        is_default: flag_at(object, "globalDefault")?,
         never_preempts: never_preempts(object)?,
     })
 }
@@ -103,7 +104,7 @@ fn slice(spec: &Field) -> Result<Slice> {
         "driver pool nodeName nodeSelector allNodes devices perDeviceNodeSelection sharedCounters";
     spec.allow_only(&Vec::from_iter(known.split(' ')))?;
     ignore_alpha(spec, &["perDeviceNodeSelection", "sharedCounters"])?;
-    let is_everywhere = spec.get("allNodes")?.map_or(Ok(false), |flag| flag.boolean())?;
+    let is_everywhere = flag_at(spec, "allNodes")?;
     let reach = match (non_empty(spec, "nodeName")?, spec.get("nodeSelector")?, is_everywhere) {
         (Some(node), None, false) => Reach { node: Some(node.parse()?), selectors: Vec::new() },
         (None, Some(selector), false) => {
@@ -170,7 +171,7 @@ fn allocation(claim: &Field, key: &DefinitionKey) -> Result<Option<Grant>> {
             driver: name_under(result, "driver")?,
             pool: name_under(result, "pool")?,
             device: name_under(result, "device")?,
-            is_admin: result.get("adminAccess")?.map_or(Ok(false), |flag| flag.boolean())?,
+            is_admin: flag_at(result, "adminAccess")?,
             ..Given::default()
         })
     };

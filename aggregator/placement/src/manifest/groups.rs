@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use muster_model::yaml::{self, Document, Field, Result};
 
-use super::{at, fields, integer_in};
+use super::{at, fields, flag_at, integer_in};
 use crate::Kind::{self, *};
 use crate::MOST_REPLICAS;
 
@@ -183,14 +183,20 @@ pub(super) fn number(parent: &Field, path: &str, default: u32) -> Result<u32> {
     at(parent, path)?.map_or(Ok(default), read)
 }
 
+/// No limit, if it is absent.
+fn limit(parent: &Field, path: &str) -> Result<u32> {
+    at(parent, path)?.map_or(Ok(u32::MAX), |field| Ok(integer_in(&field, 0, i32::MAX)? as u32))
+}
+
+/// How many pods the Job with this spec runs at once.
+pub(super) fn parallel_pods(spec: &Field) -> Result<u32> {
+    Ok(limit(spec, "completions")?.min(number(spec, "parallelism", 1)?))
+}
+
 fn jobs(job: &Field, _: &Field) -> Result<[u32; 2]> {
-    at(job, "template.spec")?.iter().try_for_each(fields::check_spelling)?;
-    let completions = at(job, "template.spec.completions")?
-        .map_or(Ok(i32::MAX), |it| integer_in(&it, 0, i32::MAX))?;
-    Ok([
-        number(job, "replicas", 1)?,
-        number(job, "template.spec.parallelism", 1)?.min(completions as u32),
-    ])
+    let spec = at(job, "template.spec")?;
+    spec.iter().try_for_each(fields::check_spelling)?;
+    Ok([number(job, "replicas", 1)?, spec.as_ref().map_or(Ok(1), parallel_pods)?])
 }
 
 /// What has the `resources` of the container that KubeRay adds to the head, if it adds one.
@@ -202,7 +208,7 @@ pub(super) fn autoscaler<'a>(object: &Field<'a>, kind: Kind) -> Result<Option<Fi
     let Some(spec) = of_ray.map(|it| at(object, it.3)).transpose()?.flatten() else {
         return Ok(None);
     };
-    if !spec.get("enableInTreeAutoscaling")?.map_or(Ok(false), |flag| flag.boolean())? {
+    if !flag_at(&spec, "enableInTreeAutoscaling")? {
         return Ok(None);
     }
     match at(&spec, "autoscalerOptions.resources")? {
@@ -213,10 +219,9 @@ pub(super) fn autoscaler<'a>(object: &Field<'a>, kind: Kind) -> Result<Option<Fi
 
 /// As KubeRay counts them, before any autoscaling.
 fn ray_workers(group: &Field, _: &Field) -> Result<[u32; 2]> {
-    let most = group.get("maxReplicas")?.map_or(Ok(i32::MAX), |it| integer_in(&it, 0, i32::MAX))?;
-    let wanted =
-        number(group, "replicas", 0)?.max(number(group, "minReplicas", 0)?).min(most as u32);
-    let is_suspended = group.get("suspend")?.map_or(Ok(false), |flag| flag.boolean())?;
+    let most = limit(group, "maxReplicas")?;
+    let wanted = number(group, "replicas", 0)?.max(number(group, "minReplicas", 0)?).min(most);
+    let is_suspended = flag_at(group, "suspend")?;
     Ok([if is_suspended { 0 } else { wanted }, number(group, "numOfHosts", 1)?])
 }
 

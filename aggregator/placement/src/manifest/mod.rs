@@ -37,8 +37,8 @@ pub(crate) use derived::finish;
 pub use object::read_object;
 pub(crate) use resources::{is_extended, must_equal_limit};
 
-use crate::Workload;
-use crate::definition::Definition;
+use crate::definition::{self, Definition};
+use crate::{EXPORTED_KINDS, Workload};
 
 /// The most terms, labels, tolerations, ports and resources that one pod may have in all.
 pub(crate) const MOST_TERMS: usize = 500;
@@ -209,5 +209,24 @@ fn kind_name<'a>(field: &Field<'a>) -> yaml::Result<&'a str> {
     if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         return Err(field.error(Invalid::new("kind", text, "write a word, such as Pod")));
     }
-    Ok(text)
+    match miscased(text) {
+        Some(meant) => Err(unknown_kind(field, text, meant)),
+        None => Ok(text),
+    }
+}
+
+/// The kind of definition or of exported object that `text` is but for its case.
+fn miscased(text: &str) -> Option<&'static str> {
+    let defined = definition::KINDS.iter().map(|it| it.0);
+    let mut known = defined.chain(EXPORTED_KINDS.iter().map(|it| it.0));
+    known.find(|it| *it != text && it.eq_ignore_ascii_case(text))
+}
+
+fn unknown_kind(field: &Field, text: &str, meant: &str) -> yaml::Error {
+    field.error(format!("unknown kind {}; did you mean {meant:?}?", quoted(text)))
+}
+
+/// Empty for the core group, and `None` if the object has no `apiVersion`.
+fn api_group<'a>(object: &Field<'a>) -> yaml::Result<Option<&'a str>> {
+    Ok(object.text_of("apiVersion")?.map(|it| it.rsplit_once('/').map_or("", |(group, _)| group)))
 }

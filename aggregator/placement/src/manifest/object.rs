@@ -10,8 +10,8 @@ use super::groups::Written;
 use super::selectors::{labels, namespace_name};
 use super::{Context, Object, Reader, at, controllers, definitions, derived, fields, groups};
 use super::{
-    integer_in, kind_name, namespace_of, non_empty, revision, tolerations, topology, volumes,
-    with_warnings,
+    api_group, flag_at, kind_name, namespace_of, non_empty, revision, tolerations, topology,
+    unknown_kind, volumes, with_warnings,
 };
 use crate::containers::Container;
 use crate::pod::Identity;
@@ -43,8 +43,8 @@ fn classify(object: &Field, context: Context) -> Result<Object> {
         return workload(object, kind, true, context).map(Object::Workload);
     };
     let text = kind_name(&kind_field)?;
-    let version = object.text_of("apiVersion")?;
-    let group = version.unwrap_or_default().rsplit_once('/').map_or("", |(group, _)| group);
+    let stated_group = api_group(object)?;
+    let group = stated_group.unwrap_or_default();
     if let Some(definition) = definitions::read(object, text, context)? {
         return Ok(definition.into());
     }
@@ -55,16 +55,9 @@ fn classify(object: &Field, context: Context) -> Result<Object> {
     }
     let built_in = Kind::all().filter(|kind| kind.is_built_in() && !group.contains('.'));
     let kind = built_in.clone().find(|kind| kind.as_str() == text);
-    let Some(kind) = kind.or_else(|| groups::kind_of(version.map(|_| group), text)) else {
-        let others = crate::definition::KINDS.iter().map(|it| it.0);
-        let mut others = others.chain(crate::EXPORTED_KINDS.map(|it| it.0));
-        let miscased = others.find(|it| *it != text && it.eq_ignore_ascii_case(text));
-        let workloads = built_in.map(Kind::as_str).chain(groups::names_in(group));
-        return match miscased.or_else(|| nearest(text, workloads)) {
-            Some(meant) => {
-                let why = format!("unknown kind {}; did you mean {meant:?}?", quoted(text));
-                Err(kind_field.error(why))
-            }
+    let Some(kind) = kind.or_else(|| groups::kind_of(stated_group, text)) else {
+        return match nearest(text, built_in.map(Kind::as_str).chain(groups::names_in(group))) {
+            Some(meant) => Err(unknown_kind(&kind_field, text, meant)),
             None => Ok(other(object, text, group)),
         };
     };
@@ -201,9 +194,7 @@ impl Reader {
         };
         let mut added = groups::labels(*kind, name, &role.name);
         // The API server adds these, and a Job's terms may count on them to keep its pods apart.
-        if *kind == Kind::Job
-            && !at(object, "spec.manualSelector")?.map_or(Ok(false), |it| it.boolean())?
-        {
+        if *kind == Kind::Job && !flag_at(object, "spec.manualSelector")? {
             added = vec![("job-name", name), ("batch.kubernetes.io/job-name", name)];
         }
         for (key, value) in added.into_iter().filter(|_| workload.is_named) {
@@ -237,8 +228,7 @@ impl Reader {
             pod.hardware = Some(terms.to_json().to_string());
         }
         if *kind == Kind::DaemonSet {
-            let host_network = spec.get("hostNetwork")?.map(|f| f.boolean()).transpose()?;
-            pod.tolerations.splice(..0, tolerations::of_daemons(host_network == Some(true)));
+            pod.tolerations.splice(..0, tolerations::of_daemons(flag_at(&spec, "hostNetwork")?));
         }
         Ok((pod, template))
     }
@@ -248,8 +238,7 @@ impl Reader {
 fn add_priority(spec: &Field, priority: &mut Priority) -> Result<()> {
     priority.never_preempts |= definitions::never_preempts(spec)?;
     if priority.value.is_none() && priority.class.is_none() {
-        priority.value =
-            spec.get("priority")?.map(|it| integer_in(&it, i32::MIN, i32::MAX)).transpose()?;
+        priority.value = definitions::priority_under(spec, "priority")?;
         priority.class = non_empty(spec, "priorityClassName")?.map(|it| it.parse()).transpose()?;
     }
     Ok(())

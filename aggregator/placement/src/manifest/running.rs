@@ -6,7 +6,7 @@ use muster_model::{Labels, Name};
 use super::resources::any_amounts;
 use super::selectors::labels;
 use super::volumes::Owner;
-use super::{Reader, at, integer_in, items_at, text_at};
+use super::{Reader, at, items_at, text_at};
 use crate::admission::Charge;
 use crate::containers::{Containers, Stage, raise};
 use crate::pod::Identity;
@@ -59,10 +59,7 @@ pub(super) fn read(object: &Field) -> Result<Option<(Running, Charge)>> {
         volumes: reader.volumes(&spec, Owner::Pod(&key.name))?,
         is_bound: node.is_some(),
         node: node.or(named("status.nominatedNodeName")?),
-        priority: spec
-            .get("priority")?
-            .map(|it| integer_in(&it, i32::MIN, i32::MAX))
-            .transpose()?,
+        priority: super::definitions::priority_under(&spec, "priority")?,
         started: String::from_iter(started.take(14)).parse().unwrap_or(i64::MAX),
         key,
         pod,

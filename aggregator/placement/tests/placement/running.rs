@@ -82,3 +82,11 @@ fn a_nominees_anti_affinity_counts_only_for_a_pod_that_has_terms() {
     assert_eq!(web(&apart("x", "tier")), "b");
     assert_eq!(web(&with_cpus("1")), "a b");
 }
+
+#[test]
+fn a_miscased_kind_is_refused_alike_in_an_export_and_in_a_manifest() {
+    let object = "{kind: limitrange, metadata: {name: limits}}";
+    let of_export = muster_placement::manifest::read_cluster(object).unwrap_err().to_string();
+    assert!(of_export.contains("did you mean \"LimitRange\"?"), "{of_export}");
+    assert_eq!(crate::try_workload(object).unwrap_err(), of_export);
+}
