@@ -50,9 +50,10 @@ fn claims(directory: &Path) -> Outcome {
     for line in fs::read_to_string(directory.join("queries.jsonl"))?.lines() {
         let (query, mut index): (Value, _) = (line.parse()?, fleet.clone());
         let text = format!("{}\n---\n{}", query["claims"], query["pod"]);
-        for object in
-            manifest::read(&text, Context { namespace: None, check_hardware: |_| Ok(()) })?
-        {
+        for object in manifest::read(
+            &text,
+            Context { namespace: None, is_for_cluster: false, check_hardware: |_| Ok(()) },
+        )? {
             match object {
                 Object::Definition(it) => drop(index.define(&it.key.to_string().into(), Some(it))),
                 Object::Workload(workload) => {

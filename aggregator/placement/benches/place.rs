@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let read = |name| fs::read_to_string(Path::new(&directory).join(name));
     let index = manifest::read_cluster(&read("cluster.json")?)?;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    let context = Context { namespace: None, check_hardware: |_| Ok(()) };
+    let context = Context { namespace: None, is_for_cluster: false, check_hardware: |_| Ok(()) };
     for object in manifest::read(&read("pods.jsonl")?, context)? {
         let Object::Workload(workload) = object else { return Err("not a valid pod".into()) };
         let group = workload.roles[0].pod.labels().get("workload").cloned().unwrap_or_default();

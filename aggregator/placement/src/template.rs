@@ -11,6 +11,8 @@ pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
 pub(crate) const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub(crate) const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 pub(crate) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+/// The labels that tell one revision of a template from another.
+pub(crate) const HASHES: [&str; 2] = [TEMPLATE_HASH, REVISION_HASH];
 /// The labels whose value differs from one replica to the next.
 pub(crate) const NUMBERING: [&str; 3] = [POD_NAME, POD_INDEX, COMPLETION_INDEX];
 
@@ -29,6 +31,7 @@ pub(crate) struct Template {
     /// The labels that its controller adds, with made-up values. Its terms have taken them in.
     pub stamps: Labels,
     /// The same for equal templates, whether or not the API server has filled in their defaults.
+    /// Empty where nothing can look at it.
     pub fingerprint: LabelValue,
     pub first_ordinal: u32,
     /// That of its controller, if the scheduler spreads that controller's pods.

@@ -26,13 +26,14 @@ const USUAL_CANDIDATES: usize = 10;
 
 /// What the aggregator reads manifests with, for a client that checks them first.
 pub fn manifest_context(namespace: Option<&Name>) -> Context<'_> {
-    Context { namespace, check_hardware: hardware::check }
+    Context { namespace, is_for_cluster: true, check_hardware: hardware::check }
 }
 
 /// Answers as an aggregator would whose fleet is `index`, which has no inventories.
 pub fn place_offline(index: &Index, request: &PlaceRequest) -> Result<PlaceResponse, String> {
     let answer = || {
-        let (workload, definitions) = Source::from(request).workload()?;
+        let (workload, definitions) =
+            Source { is_for_cluster: true, ..Source::from(request) }.workload()?;
         if Needs::are_any_in(&workload) {
             let message = "matchFeatures needs inventories, and a cluster export has none";
             return Err(Error::invalid("match_features", message));

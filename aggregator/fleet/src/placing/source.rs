@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_model::{Name, yaml};
 use muster_placement::definition::Definition;
-use muster_placement::manifest::{self, Object};
+use muster_placement::manifest::{self, Context, Object};
 use muster_placement::{Pack, Question, Workload};
 use muster_proto::{Struct, v1};
 use serde::Serialize;
@@ -24,6 +24,8 @@ pub struct Source<'a> {
     pub namespace: &'a str,
     /// The key that is preferred, and the one that is required.
     pub pack_by: [&'a str; 2],
+    /// As in [`Context`].
+    pub is_for_cluster: bool,
 }
 
 macro_rules! source_from {
@@ -37,6 +39,7 @@ macro_rules! source_from {
                     match_features: &request.match_features,
                     namespace: &request.namespace,
                     pack_by: [&request.prefer_pack_by, &request.pack_by],
+                    is_for_cluster: false,
                 }
             }
         }
@@ -48,10 +51,9 @@ impl Source<'_> {
     /// The objects that bear on placement, and the names of the rest.
     pub fn objects(&self) -> Result<(Vec<Object>, Vec<String>)> {
         let namespace = optional_name("namespace", self.namespace)?;
-        let read = |text: &str| {
-            manifest::read(text, manifest_context(namespace.as_ref()))
-                .map_err(|error| self.refusal(&error))
-        };
+        let context =
+            Context { is_for_cluster: self.is_for_cluster, ..manifest_context(namespace.as_ref()) };
+        let read = |text: &str| manifest::read(text, context).map_err(|error| self.refusal(&error));
         let mut objects = match (self.manifest, self.object, self.question) {
             ("", Some(object), None) => read(&to_json("object", object)?)?,
             ("", None, Some(question)) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_model::{HOSTNAME_LABEL, Selector};
 
 use crate::pod::{Spread, equals};
-use crate::template::{NUMBERING, REVISION_HASH, TEMPLATE_HASH, Template};
+use crate::template::{HASHES, NUMBERING, TEMPLATE_HASH, Template};
 use crate::{Index, Kind, Pod, Role, WorkloadKey};
 
 const DEFAULT_SKEWS: [(&str, i32); 2] = [(HOSTNAME_LABEL, 3), ("topology.kubernetes.io/zone", 5)];
@@ -27,11 +27,12 @@ impl Index {
             if !is_used && self.export.is_none() {
                 continue;
             }
-            let is_hash = [TEMPLATE_HASH, REVISION_HASH].contains(&label.as_str());
+            let is_hash = HASHES.contains(&label.as_str());
             let revisions = self.export.as_ref().filter(|_| is_hash).map(|it| &it.revisions);
             let running =
                 revisions.and_then(|it| it.get(&(key.clone(), template.fingerprint.clone())));
-            Arc::make_mut(&mut role.pod).stamp(label, made_up, running.unwrap_or(made_up).clone());
+            let value = if is_hash { running.unwrap_or(&template.fingerprint) } else { made_up };
+            Arc::make_mut(&mut role.pod).stamp(label, made_up, value.clone());
             if is_used
                 && is_hash
                 && running.is_none()

@@ -51,6 +51,7 @@ impl ClusterReader {
             return Err(yaml::Error::of_file(message));
         }
         let notes = Notes { allows_unknown_fields: true, ..Notes::default() };
+        let context = Context { namespace, is_for_cluster: true, check_hardware: |_| Ok(()) };
         for document in &documents {
             let root = document.root().noting(&notes);
             // The API server's own lists, such as a NodeList, leave the kind off their items.
@@ -62,7 +63,7 @@ impl ClusterReader {
                     (None, Some(kind)) if !kind.is_empty() && miscased(kind).is_none() => kind,
                     _ => kind_name(&object.require("kind")?)?,
                 };
-                self.add(kind, &object, Context { namespace, check_hardware: |_| Ok(()) })?;
+                self.add(kind, &object, context)?;
             }
         }
         Ok(())

@@ -78,6 +78,7 @@ fn build(workload: &Workload, object: &Value, definition: &Value) -> Result<Work
     };
     let context = Context {
         namespace: None,
+        is_for_cluster: true,
         check_hardware: |terms| Err(terms.error("is not supported in this kind")),
     };
     let read = || {

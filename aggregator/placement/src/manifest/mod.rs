@@ -48,6 +48,8 @@ pub(crate) const MOST_TERMS: usize = 500;
 pub struct Context<'a> {
     /// The namespace that the caller means, which a workload may repeat but not contradict.
     pub namespace: Option<&'a Name>,
+    /// Whether it may be placed in a cluster's export, where the hash of every template is needed.
+    pub is_for_cluster: bool,
     /// Validates a pod's `matchFeatures`, which this crate does not understand.
     pub check_hardware: fn(&Field) -> yaml::Result<()>,
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::containers::Container;
 use crate::pod::Identity;
-use crate::template::Template;
+use crate::template::{HASHES, Template};
 use crate::{Kind, MOST_REPLICAS, Pod, Priority, Replicas, Role, Workload, WorkloadKey};
 
 /// The API groups of Kubernetes' own workloads, past and present. Other groups reuse some of their names.
@@ -206,10 +206,11 @@ impl Reader {
         let identity =
             Identity { namespace: namespace.as_str().into(), labels: own, is_terminating: false };
         let spec = role.template.require("spec")?;
-        let fingerprint = revision::fingerprint(*kind, &role.template);
-        let stamps = revision::stamps(object, *kind, &fingerprint)?;
-        let (mut pod, mut template) = self.pod(&spec, identity, stamps)?;
-        template.fingerprint = fingerprint;
+        let (mut pod, mut template) =
+            self.pod(&spec, identity, revision::stamps(object, *kind)?)?;
+        if context.is_for_cluster || HASHES.iter().any(|key| pod.selects_by(key)) {
+            template.fingerprint = revision::fingerprint(*kind, &role.template);
+        }
         template.owner = controllers::owner(object)?.filter(|_| *kind == Kind::Pod);
         template.awaits_claims =
             self.is_stored && super::items_at(object, "status.resourceClaimStatuses")?.is_empty();

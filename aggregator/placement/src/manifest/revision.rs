@@ -76,26 +76,24 @@ fn default_pull_policy(image: &str) -> &'static str {
     if name.ends_with(":latest") || !name.contains(':') { "Always" } else { "IfNotPresent" }
 }
 
-/// Those that number a replica get their real values as it is placed.
-pub(super) fn stamps(object: &Field, kind: Kind, fingerprint: &LabelValue) -> Result<Labels> {
+/// The hashes get their real values as the pod is admitted, and those that number a replica as it is placed.
+pub(super) fn stamps(object: &Field, kind: Kind) -> Result<Labels> {
     const JOB_UID: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
-    let (mut hashed, mut others) = (None, Vec::new());
+    let mut keys = Vec::new();
     match kind {
-        Kind::Deployment => hashed = Some(TEMPLATE_HASH),
-        Kind::StatefulSet => (hashed, others) = (Some(REVISION_HASH), vec![POD_NAME, POD_INDEX]),
-        Kind::DaemonSet => {
-            (hashed, others) = (Some(REVISION_HASH), vec!["pod-template-generation"])
-        }
+        Kind::Deployment => keys.push(TEMPLATE_HASH),
+        Kind::StatefulSet => keys.extend([REVISION_HASH, POD_NAME, POD_INDEX]),
+        Kind::DaemonSet => keys.extend([REVISION_HASH, "pod-template-generation"]),
         Kind::Job | Kind::CronJob => {
             let spec = if kind == Kind::Job { "spec" } else { "spec.jobTemplate.spec" };
             if !flag_at(object, &format!("{spec}.manualSelector"))? {
-                others.extend(JOB_UID);
+                keys.extend(JOB_UID);
             }
             if text_at(object, &format!("{spec}.completionMode"))? == "Indexed" {
-                others.push(COMPLETION_INDEX);
+                keys.push(COMPLETION_INDEX);
             }
             if kind == Kind::CronJob {
-                others.extend(["job-name", "batch.kubernetes.io/job-name"]);
+                keys.extend(["job-name", "batch.kubernetes.io/job-name"]);
             }
         }
         _ => {}
@@ -104,9 +102,5 @@ pub(super) fn stamps(object: &Field, kind: Kind, fingerprint: &LabelValue) -> Re
     let own = format!("{:.40}-new", text_at(object, "metadata.name")?)
         .parse()
         .unwrap_or(LabelValue::literal("new"));
-    let labels = others
-        .into_iter()
-        .map(|key| (key, own.clone()))
-        .chain(hashed.map(|key| (key, fingerprint.clone())));
-    Ok(labels.map(|(key, value)| (LabelKey::literal(key), value)).collect())
+    Ok(keys.into_iter().map(|key| (LabelKey::literal(key), own.clone())).collect())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Refusal;
 use crate::definition::{Body, CLAIM, CLAIM_TEMPLATE, DEVICE_CLASS, PRIORITY_CLASS, SLICE};
 use crate::pod::PodClaim;
-use crate::{Blocker, Index, Pod, Priority, Replicas, Squad, Workload, manifest};
+use crate::{Blocker, Index, Pod, Priority, Replicas, Role, Squad, Workload, manifest};
 
 const ADMIN_LABEL: &str = "resource.kubernetes.io/admin-access";
 const SYSTEM_PRIORITIES: [(&str, i32); 2] =
@@ -16,16 +16,14 @@ impl Index {
     /// The workload with all that it names as that is defined now, and as admission leaves it. What
     /// stops it becomes its `blocker`. A second call changes nothing.
     pub fn resolve<'a>(&self, workload: &'a Workload) -> Result<Cow<'a, Workload>, Refusal> {
-        if workload.is_resolved {
+        if workload.is_resolved || !self.has_anything_for(workload) {
             return Ok(Cow::Borrowed(workload));
         }
         let mut workload = match workload.unfinished {
             Some(_) => manifest::finish(workload, self).map_err(Refusal::Invalid)?,
             None => workload.clone(),
         };
-        if workload.priority.value.is_none()
-            && (workload.priority.class.is_some() || !self.default_priorities.is_empty())
-        {
+        if self.has_priority_for(&workload) {
             self.resolve_priority(&mut workload);
         }
         self.admit(&mut workload);
@@ -48,6 +46,19 @@ impl Index {
             }
         }
         Ok(Cow::Owned(Workload { is_resolved: true, ..workload }))
+    }
+
+    /// Most quick questions have no template and name nothing, and so need not be copied.
+    fn has_anything_for(&self, workload: &Workload) -> bool {
+        let is_plain = |role: &Role| role.template.is_none() && role.pod.peer_terms.is_empty();
+        !(workload.roles.iter().all(is_plain) && workload.asks_only_for_amounts())
+            || !workload.packs.is_empty()
+            || self.has_priority_for(workload)
+    }
+
+    fn has_priority_for(&self, Workload { priority, .. }: &Workload) -> bool {
+        priority.value.is_none()
+            && (priority.class.is_some() || !self.default_priorities.is_empty())
     }
 
     fn resolve_priority(&self, Workload { key, priority, warnings, blocker, .. }: &mut Workload) {

@@ -18,7 +18,8 @@ mod volumes;
 use muster_placement::manifest::{self, Context, Object, read_cluster};
 use muster_placement::{Answer, Index, Options, Replicas, Workload};
 
-const CONTEXT: Context = Context { namespace: None, check_hardware: |_| Ok(()) };
+const CONTEXT: Context =
+    Context { namespace: None, is_for_cluster: true, check_hardware: |_| Ok(()) };
 
 /// `a` and `b` are alike but for their zones; `gpu` is tainted; `old` is cordoned.
 const FLEET: &str = "

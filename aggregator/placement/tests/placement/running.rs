@@ -90,3 +90,17 @@ fn a_miscased_kind_is_refused_alike_in_an_export_and_in_a_manifest() {
     assert!(of_export.contains("did you mean \"LimitRange\"?"), "{of_export}");
     assert_eq!(crate::try_workload(object).unwrap_err(), of_export);
 }
+
+#[test]
+fn a_pod_that_selects_by_its_hash_has_one_without_a_cluster_too() {
+    use muster_placement::manifest::{Context, Object, read};
+    let hash = |image, is_for_cluster| {
+        let text = controller("Deployment", 1, &apart(image, "pod-template-hash"), "");
+        let objects = read(&text, Context { is_for_cluster, ..crate::CONTEXT }).unwrap();
+        let [Object::Workload(web)] = &objects[..] else { panic!("{objects:?}") };
+        let web = muster_placement::Index::default().resolve(web).unwrap();
+        web.roles[0].pod.labels()["pod-template-hash"].clone()
+    };
+    assert_eq!(hash("old", false), hash("old", true));
+    assert_ne!(hash("old", false), hash("new", false));
+}
