@@ -29,6 +29,8 @@ pub struct Answer {
     pub preemption: Option<Preemption>,
     /// If the message is about an object that may only have been left out of an export.
     pub lack: Option<Lack>,
+    /// If the message says why the API server would not let the pod be created.
+    pub is_forbidden: bool,
     pub warnings: Vec<String>,
 }
 
@@ -37,6 +39,7 @@ impl Answer {
         Self {
             message: Some(blocker.why.clone()),
             lack: blocker.lack,
+            is_forbidden: blocker.is_forbidden,
             requested_replicas,
             ..Self::default()
         }

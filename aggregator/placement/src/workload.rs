@@ -141,11 +141,24 @@ pub struct Blocker {
     pub why: String,
     /// If it is for want of an object that may only have been left out of an export.
     pub lack: Option<Lack>,
+    /// If the API server would not let the pod be created.
+    pub is_forbidden: bool,
+}
+
+impl Blocker {
+    /// In the API server's words.
+    pub(crate) fn forbidden(key: &WorkloadKey, why: impl fmt::Display) -> Self {
+        Self {
+            why: format!("pods \"{}\" is forbidden: {why}", key.name),
+            lack: None,
+            is_forbidden: true,
+        }
+    }
 }
 
 impl From<String> for Blocker {
     fn from(why: String) -> Self {
-        Self { why, lack: None }
+        Self { why, lack: None, is_forbidden: false }
     }
 }
 

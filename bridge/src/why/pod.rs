@@ -5,6 +5,7 @@ use muster_fleet::placing::report::{NAMES_SHOWN, some_of};
 use muster_proto::v1::PlaceResponse;
 use serde_json::{Value, json};
 
+use super::snapshot::Placed;
 use super::{Source, Verdict};
 
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
@@ -52,7 +53,7 @@ pub async fn judge(source: &Source, mut pod: Value) -> Result<Verdict> {
 
     let mut notes = Vec::new();
     let index = source.index(&mut notes).await?;
-    let (workload, answer) = source.place(&index, &pod)?;
+    let Placed { workload, answer, .. } = source.place(&index, &pod)?;
     let (fits, scheduler) = (answer.placed_replicas > 0, text(&pod, "/spec/schedulerName"));
     let is_for_another = !["", "default-scheduler"].contains(&scheduler);
     let said = condition(&pod, "PodScheduled").map_or("", |it| text(it, "/message"));

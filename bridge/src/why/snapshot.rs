@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, anyhow, bail};
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
-use muster_fleet::placing::{self, manifest_context};
+use muster_fleet::placing::{USUAL_CANDIDATES, manifest_context, message};
 use muster_model::Name;
 use muster_placement::manifest::{self, ClusterReader, Object};
-use muster_placement::{EXPORTED_KINDS, Index, Kind, Workload};
-use muster_proto::v1::{PlaceRequest, PlaceResponse};
+use muster_placement::{EXPORTED_KINDS, Index, Kind, Options, Workload};
+use muster_proto::v1::PlaceResponse;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -34,6 +34,13 @@ pub struct Source {
     pub client: kube::Client,
     pub namespace: Name,
     pub explains: bool,
+}
+
+pub struct Placed {
+    pub workload: Workload,
+    pub answer: PlaceResponse,
+    /// Whether the API server would not let its pod be created.
+    pub is_forbidden: bool,
 }
 
 #[derive(Deserialize)]
@@ -164,14 +171,18 @@ impl Source {
         Ok(reader.finish())
     }
 
-    pub fn place(&self, index: &Index, object: &Value) -> Result<(Workload, PlaceResponse)> {
+    pub fn place(&self, index: &Index, object: &Value) -> Result<Placed> {
         let workload = match manifest::read(&object.to_string(), manifest_context(None))?.pop() {
             Some(Object::Workload(workload)) => workload,
             Some(Object::Refused { error, .. }) => bail!("{}: {}", error.field, error.message),
             _ => bail!("the API server's answer is no workload"),
         };
-        let request = PlaceRequest { explain: self.explains, ..PlaceRequest::default() };
-        let answer = placing::answer(index, &workload, &request, Default::default())?;
-        Ok((workload, answer))
+        let workload = index.resolve(&workload)?.into_owned();
+        let options =
+            Options { candidates: USUAL_CANDIDATES, explain: self.explains, ..Options::default() };
+        let answer = index.place(&workload, options)?;
+        let is_forbidden = answer.is_forbidden;
+        let answer = message::place_response(&workload, answer, message::USUAL_BYTES);
+        Ok(Placed { workload, answer, is_forbidden })
     }
 }

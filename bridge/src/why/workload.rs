@@ -5,6 +5,7 @@ use muster_placement::Kind;
 use serde_json::{Value, json};
 
 use super::pod::{self, condition, fit, text};
+use super::snapshot::Placed;
 use super::{Source, Verdict};
 
 pub async fn judge(source: &Source, kind: Kind, mut object: Value) -> Result<Verdict> {
@@ -40,9 +41,8 @@ pub async fn judge(source: &Source, kind: Kind, mut object: Value) -> Result<Ver
         None => {
             let index = source.index(&mut notes).await?;
             object["spec"][if kind == Kind::Job { "parallelism" } else { "replicas" }] = json!(1);
-            let (_, answer) = source.place(&index, &object)?;
-            let is_refused = answer.message.contains("is forbidden");
-            let outcome = if is_refused { "cannot be created".into() } else { fit(&answer) };
+            let Placed { answer, is_forbidden, .. } = source.place(&index, &object)?;
+            let outcome = if is_forbidden { "cannot be created".into() } else { fit(&answer) };
             Verdict {
                 summary: vec![format!("Its next pod {outcome}")],
                 placement: Some(answer),

@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use hardware::Needs;
 use source::Source;
 
-const USUAL_CANDIDATES: usize = 10;
+pub const USUAL_CANDIDATES: usize = 10;
 
 /// What the aggregator reads manifests with, for a client that checks them first.
 pub fn manifest_context(namespace: Option<&Name>) -> Context<'_> {

@@ -80,7 +80,7 @@ impl Admission<'_> {
     }
 
     fn forbidden(&self, why: impl std::fmt::Display) -> Blocker {
-        format!("pods \"{}\" is forbidden: {why}", self.key.name).into()
+        Blocker::forbidden(self.key, why)
     }
 
     fn apply_runtime_class(&mut self, containers: &mut Containers) -> Result<(), Blocker> {

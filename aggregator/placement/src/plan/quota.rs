@@ -2,7 +2,7 @@
 
 use crate::admission::Charge;
 use crate::admission::quota::Ledger;
-use crate::{Answer, Grant, Index, Replicas, Role, Workload};
+use crate::{Answer, Blocker, Grant, Index, Replicas, Role, Workload};
 
 fn create(ledger: &mut Ledger, role: &Role, grants: &[Grant]) -> Result<(), String> {
     let Some(charge) = &role.charge else { return Ok(()) };
@@ -43,7 +43,7 @@ impl Index {
             return false;
         };
         drop(outcomes);
-        let why = format!("pods \"{}\" is forbidden: {why}", workload.key.name);
+        let why = Blocker::forbidden(&workload.key, why).why;
         if admitted > answer.placed_replicas() {
             answer
                 .warnings
@@ -78,7 +78,7 @@ impl Index {
         if answer.all_fit() {
             answer.warnings.push(format!("for one more, {why}"))
         } else {
-            answer.message = Some(why)
+            (answer.message, answer.is_forbidden) = (Some(why), true)
         }
         true
     }

@@ -86,11 +86,8 @@ impl Index {
                         ));
                     }
                     None => {
-                        let why = format!(
-                            "pods \"{}\" is forbidden: no PriorityClass with name {name} was found",
-                            key.name
-                        );
-                        blocker.get_or_insert(why.into());
+                        let why = format!("no PriorityClass with name {name} was found");
+                        blocker.get_or_insert(Blocker::forbidden(key, why));
                     }
                 }
                 0
@@ -113,7 +110,7 @@ impl Index {
                 Some(Body::Claim(found, _) | Body::ClaimTemplate(found)) => *spec = found.clone(),
                 _ => {
                     let why = format!("could not find {kind} \"{namespace}/{source}\"");
-                    return Ok(Some(Blocker { why, lack: self.lack(kind) }));
+                    return Ok(Some(Blocker { lack: self.lack(kind), ..why.into() }));
                 }
             }
             let mut alternatives = spec.requests.iter().flat_map(|request| &request.alternatives);

@@ -190,7 +190,7 @@ impl Index {
         let title = ArcStr::from(format!("{namespace}/{name}"));
         let stored = self.volume_claim(&title);
         let refuse = |why: &str, lack| {
-            Err(Blocker { why: format!("persistentvolumeclaim \"{name}\" {why}"), lack })
+            Err(Blocker { lack, ..format!("persistentvolumeclaim \"{name}\" {why}").into() })
         };
         let Some(claim) = stored.or(template) else {
             return refuse("not found", self.lack(VOLUME_CLAIM));
@@ -219,12 +219,12 @@ impl Index {
         if let Some(volume) = self.named_volume(title, claim, class_name).or(taken) {
             return Ok(State::Bound(volume));
         }
-        let unbound = |lack| Blocker { why: UNBOUND.into(), lack };
+        let unbound = |lack| Blocker { lack, ..UNBOUND.to_owned().into() };
         match &claim.volume {
             Some(name) if claim.is_bound => {
                 return Err(Blocker {
-                    why: format!("persistentvolume \"{name}\" not found"),
                     lack: self.lack(VOLUME),
+                    ..format!("persistentvolume \"{name}\" not found").into()
                 });
             }
             Some(_) => return Err(unbound(self.lack(VOLUME))),

@@ -46,11 +46,13 @@ fn a_limit_range_refuses_what_is_out_of_bounds() {
             "ratio per Container is 2",
         ),
     ] {
-        let why = verdict(&ask_with(
-            &[&limits("default", fields)],
-            &format!("spec: {{{}}}", with_cpus("2")),
-        ));
-        assert!(why.contains("is forbidden") && why.contains(phrase), "{why}");
+        let answer =
+            ask_with(&[&limits("default", fields)], &format!("spec: {{{}}}", with_cpus("2")));
+        let why = verdict(&answer);
+        assert!(
+            answer.is_forbidden && why.contains("is forbidden") && why.contains(phrase),
+            "{why}"
+        );
     }
 }
 
