@@ -79,8 +79,10 @@ impl<'a> Draft<'a> {
             let before = old.map_or((baseline, findings), |old| (&old.baseline, &old.findings));
             node.failures.note(before, (&node.baseline, &node.findings), self.now);
         }
-        node.restraint = old.and_then(|old| Restraint::reviewed(old, &node, self.state, self.now));
-        node.derived = node.derive(self.state.rule_set());
+        let by_rules = node.derive_unrestrained(self.state.rule_set());
+        node.restraint =
+            old.and_then(|old| Restraint::reviewed(old, &node, &by_rules, self.state, self.now));
+        node.derived = node.restrained(by_rules, self.state.rule_set());
         self.put_derived_node(node);
     }
 

@@ -104,7 +104,11 @@ impl Node {
 
     /// What this node has under `rules`.
     pub fn derive(&self, rules: &RuleSet) -> Derived {
-        let mut derived = self.derive_unrestrained(rules);
+        self.restrained(self.derive_unrestrained(rules), rules)
+    }
+
+    /// The same, given what `rules` alone make of it.
+    pub(crate) fn restrained(&self, mut derived: Derived, rules: &RuleSet) -> Derived {
         self.restraint.iter().for_each(|restraint| restraint.impose(self, rules, &mut derived));
         if !self.taints_for_faults(&derived, rules).is_empty() {
             derived.is_fenced = true;

@@ -6,7 +6,7 @@
 use muster_hardware::{CLASS_LABEL, LossKind};
 use muster_model::{Derived, Effect, LabelValue, Sourced, Taint};
 use muster_proto::Timestamp;
-use muster_rules::{Kind, RuleSet, derive_without_specs};
+use muster_rules::{RuleSet, derive_without_specs};
 use serde::{Deserialize, Serialize};
 
 use super::{Node, State};
@@ -39,10 +39,12 @@ impl Restraint {
         }
     }
 
-    /// The restraint of `new`, which follows from `old`. Only that is in `state`.
+    /// The restraint of `new`, which follows from `old`. Only that is in `state`. `after` is what
+    /// the rules alone make of `new`.
     pub(crate) fn reviewed(
         old: &Node,
         new: &Node,
+        after: &Derived,
         state: &State,
         now: Timestamp,
     ) -> Option<Box<Self>> {
@@ -52,8 +54,8 @@ impl Restraint {
         let mut new_sections = Node::sections_not_in(Some(new), Some(old));
         let may_lose_gpus = !old.derived.taints.is_empty()
             && new_sections.any(|it| matches!(&*it.id.kind, "gpu" | "pci"));
-        let may_fall_short = !state.rule_set().of_kind(Kind::Spec).is_empty();
-        if !new.is_unwell() && !may_lose_gpus && !may_fall_short && own == Self::default() {
+        let falls_short = after.shortfalls().next().is_some();
+        if !new.is_unwell() && !may_lose_gpus && !falls_short && own == Self::default() {
             return None;
         }
 
@@ -62,9 +64,8 @@ impl Restraint {
         // What follows from an operator's edit, such as falling under a spec, has had a person's word.
         let edited = (old.operator != new.operator)
             .then(|| Node { operator: new.operator.clone(), ..old.clone() });
-        let [before, after] =
-            [edited.as_ref().unwrap_or(old), new].map(|node| node.derive_unrestrained(rules));
-        let for_faults = new.taints_for_faults(&after, rules);
+        let before = edited.as_ref().unwrap_or(old).derive_unrestrained(rules);
+        let for_faults = new.taints_for_faults(after, rules);
         own.held.retain(|held| for_faults.iter().any(|it| it.value.same_slot(held)));
         let fresh = for_faults.iter().map(|it| &it.value).filter(|it| !before.has_taint_like(it));
         match fresh.cloned().collect::<Vec<_>>() {
