@@ -9,7 +9,7 @@ use super::change::Change;
 use super::conditions;
 use super::entries::{Desired, Subject};
 use super::node::Node;
-use super::policy::{GFD_SIGNS, Policy};
+use super::policy::{FAULT_TAINTS, GFD_SIGNS, Policy};
 use super::record::{self, Keys};
 
 /// One Node to bring in step.
@@ -223,6 +223,7 @@ impl Task {
         let was_dormant = || record::read(&self.node, record::DORMANT_TAINTS).contains(taint);
         !policy.enable_taints
             && !is_in_force
+            && !FAULT_TAINTS.iter().any(|key| taint.starts_with(key))
             && from_cluster
                 .is_some_and(|&from_cluster| from_cluster || policy.adopt_nfd || was_dormant())
     }

@@ -15,6 +15,12 @@ const KUBERNETES: [&str; 6] = [
 /// A device plugin must be behind these, even if it has yet to start.
 const DEVICES: [&str; 5] =
     ["nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe"];
+/// The rule library gives these for faults, of which NFD knows nothing. So they are never dormant.
+pub const FAULT_TAINTS: [&str; 3] = [
+    "feature.node.kubernetes.io/hardware-fault:",
+    "feature.node.kubernetes.io/hardware-drift:",
+    "feature.node.kubernetes.io/spec-mismatch:",
+];
 /// GPU Feature Discovery writes one of these, and Muster has no built-in label for either.
 pub const GFD_SIGNS: [&str; 2] = ["nvidia.com/gfd.timestamp", "nvidia.com/gpu.machine"];
 /// Built-in labels that it writes too. It knows of MIG and time slicing, so its values win.

@@ -144,3 +144,22 @@ fn a_damaged_record_cannot_remove_what_kubernetes_owns() {
     node.sync("");
     node.has("label:kubernetes.io/os=linux");
 }
+
+#[test]
+fn a_taint_for_a_fault_is_never_dormant() {
+    let library = [
+        include_str!("../../../../deploy/rules/health.yaml"),
+        include_str!("../../../../deploy/rules/hardware-drift.yaml"),
+        include_str!("../../../../deploy/rules/spec-mismatch.yaml"),
+    ];
+    for rule in library {
+        let key = rule.split("{key: ").nth(1).and_then(|rest| rest.split(',').next()).unwrap();
+        let fault = format!("taint:{key}:NoSchedule=true");
+        let mut wanted = desired("a", &format!("{fault} taint:x.io/old:NoSchedule=true"));
+        wanted.rule_taints =
+            wanted.entries[Subject::Taint].keys().map(|slot| (slot.clone(), true)).collect();
+        let mut node = Stored::new("a", "");
+        node.carry_out(Task { desired: Some(wanted.into()), ..node.task("") }, &adopting());
+        node.has(&fault);
+    }
+}
