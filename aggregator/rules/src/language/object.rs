@@ -217,15 +217,16 @@ fn read(object: &Field, filter: &LabelFilter) -> yaml::Result<Loaded> {
     let name: Name = metadata.require("name")?.parse()?;
     let fields = [kind.list_field(), "selector"];
     spec.allow_only(if kind == Kind::Spec { &fields } else { &fields[..1] })?;
-    let selector =
-        (kind == Kind::Spec).then(|| read_selector(&spec.require("selector")?)).transpose()?;
+    let mut reader = Reader::new(filter);
+    // A slip in a rule costs a label. In a spec it would fault every machine.
+    reader.is_strict = kind == Kind::Spec;
+    let selector = (kind == Kind::Spec)
+        .then(|| read_selector(&spec.require("selector")?, &mut reader))
+        .transpose()?;
     let list = spec.require(kind.list_field())?;
     if list.items()?.len() > MOST_RULES {
         return Err(list.error(format!("an object may have at most {MOST_RULES} rules")));
     }
-    let mut reader = Reader::new(filter);
-    // A slip in a rule costs a label. In a spec it would fault every machine.
-    reader.is_strict = kind == Kind::Spec;
     let rules = list.items()?.map(|rule| Rule::read(&rule, &name, kind, &mut reader));
     let rules = rules.collect::<yaml::Result<Vec<_>>>()?;
 

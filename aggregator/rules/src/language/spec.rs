@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
+use muster_hardware::CLASS_LABEL;
 use muster_model::text::printable;
 use muster_model::yaml::{self, Field};
 use muster_model::{Mismatch, Name, Requirement, Selector, Test};
@@ -10,6 +11,7 @@ use muster_template::Budget;
 
 use super::expression::{Expression, Input};
 use super::matching::{input, passes_in_pool};
+use super::reader::Reader;
 use super::{Rule, Term};
 use crate::facts::{Device, Feature, NodeView};
 
@@ -38,11 +40,33 @@ const OPTIONAL: [&str; 8] = [
     "sriov_totalvfs",
     "vlan_id",
 ];
+/// The labels whose value changes when a machine lacks a part.
+const OF_PARTS: [&str; 9] = [
+    CLASS_LABEL,
+    "amd.com/gpu.count",
+    "gpu.intel.com/device.count",
+    "muster/cpu-cores",
+    "muster/gpu-count",
+    "muster/infiniband-speed-mbps",
+    "muster/memory-gib",
+    "muster/nic-speed-mbps",
+    "nvidia.com/gpu.count",
+];
 const LONGEST_TEXT: usize = 400;
 const MOST_NAMED: usize = 3;
 
+pub(super) fn read_selector(field: &Field, reader: &mut Reader) -> yaml::Result<Selector> {
+    let selector = selector_in(field)?;
+    let pinned = selector.0.iter().filter(|it| matches!(it.test, Test::In(_)));
+    for key in pinned.map(|it| it.key.as_str()).filter(|key| OF_PARTS.contains(key)) {
+        let why = "so a machine that lacks a part would not be judged; select by its model or pool";
+        reader.suspect(field, format_args!("{key} follows from the parts, {why}"));
+    }
+    Ok(selector)
+}
+
 /// Reads kubectl's `-l` form, a map of labels, or `matchLabels` and `matchExpressions`.
-pub(super) fn read_selector(field: &Field) -> yaml::Result<Selector> {
+fn selector_in(field: &Field) -> yaml::Result<Selector> {
     if !field.is_map() {
         return field.parse();
     }

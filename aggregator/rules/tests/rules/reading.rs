@@ -7,6 +7,19 @@ fn load(text: &str) -> Result<Vec<Loaded>, String> {
 }
 
 #[test]
+fn a_spec_may_not_select_by_what_a_missing_part_changes() {
+    let is_refused = |selector: &str| {
+        let spec = format!(
+            "{{apiVersion: muster/v1, kind: HardwareSpec, metadata: {{name: s}}, \
+             spec: {{selector: '{selector}', requirements: []}}}}"
+        );
+        load(&spec).unwrap()[0].findings.iter().any(|finding| finding.fatal)
+    };
+    assert!(is_refused("muster/hardware-class=amd-64c") && is_refused("a=b,muster/gpu-count=8"));
+    assert!(!is_refused("pool=fast") && !is_refused("pool=fast,muster/gpu-count"));
+}
+
+#[test]
 fn every_spelling_of_an_object_is_stored_alike() {
     let term = |expressions| {
         object(&format!(
