@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use muster_model::text::quoted;
 use muster_model::{ArcStr, Name};
-use muster_placement::{Answer, Bound, Kind as WorkloadKind, Options, Victim, Workload};
+use muster_placement::{Answer, Bound, Index, Kind as WorkloadKind, Options, Victim, Workload};
 use muster_proto::v1::{BindResponse, RenewLeaseResponse};
 use parking_lot::Mutex;
 
 use crate::Draft;
 use crate::error::{Error, Result};
 use crate::placing::hardware::Needs;
-use crate::placing::message;
+use crate::placing::{message, warn_of_faults};
 use crate::state::{Binding, Kind, Lease, State};
 
 pub const UNPLACED: &str = "UNPLACED";
@@ -178,6 +178,7 @@ impl Bind {
         {
             draft.put(&key, new);
         }
+        warn_of_faults(&draft.state().placement.index, &mut answer);
         let placement = message::place_response(workload, answer, message::USUAL_BYTES / 2);
         Ok(BindResponse { placement: Some(placement), outcome: outcome.into(), lease_expire_time })
     }
@@ -225,8 +226,19 @@ pub fn lacking_cards(state: &State) -> Vec<ArcStr> {
 
 /// Gives a binding's replicas the cards that they requested, as far as those are free.
 pub fn give_cards(key: &str, draft: &mut Draft<'_>) {
+    amend(key, draft, Index::with_cards);
+}
+
+/// Keeps the number by which a launcher selects a card from coming to name a neighbour's.
+pub(super) fn renumber_cards(node: &Name, draft: &mut Draft<'_>) {
+    for key in draft.state().placement.keys_on(node).clone() {
+        amend(&key, draft, |index, bound| index.renumbered(bound, node));
+    }
+}
+
+fn amend(key: &str, draft: &mut Draft<'_>, change: impl FnOnce(&Index, &Bound) -> Option<Bound>) {
     let Some(old) = draft.state().placement.bindings.get(key).cloned() else { return };
-    if let Some(bound) = draft.state().placement.index.with_cards(&old) {
+    if let Some(bound) = change(&draft.state().placement.index, &old) {
         draft.put(key, Binding { bound, revision: draft.next_revision(), ..Binding::clone(&old) });
     }
 }

@@ -64,6 +64,9 @@ impl Report {
         node.last_report = self.mark.unwrap_or_default();
         node.unreachable = false;
         draft.put_node(node);
+        if self.sections.iter().any(|section| matches!(&*section.id.kind, "gpu" | "pci")) {
+            super::bind::renumber_cards(&self.name, draft);
+        }
         Ok(draft.state().revision)
     }
 

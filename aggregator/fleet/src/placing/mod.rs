@@ -10,12 +10,14 @@ pub mod source;
 pub mod words;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use muster_hardware::FAULT_LABEL;
 use muster_model::Name;
 use muster_placement::definition::Definition;
 use muster_placement::manifest::Context;
-use muster_placement::{Index, Options, Replicas, Workload};
+use muster_placement::{Answer, Index, Options, Replicas, Workload};
 use muster_proto::v1::{PlaceRequest, PlaceResponse};
 
 use crate::error::{Error, Result};
@@ -83,6 +85,21 @@ pub fn answer(
     // More than this could never be sent.
     let candidates = candidates.min(bytes / message::SMALLEST_CANDIDATE + 1);
     let options = Options { candidates, explain: request.explain, node: node.as_ref(), ..options };
-    let answer = index.place(&workload, options).map_err(refusal)?;
+    let mut answer = index.place(&workload, options).map_err(refusal)?;
+    warn_of_faults(index, &mut answer);
     Ok(message::place_response(&workload, answer, bytes))
+}
+
+/// Only a rule's taint keeps work off a machine with a critical finding, and a fleet may have no such rule.
+pub(crate) fn warn_of_faults(index: &Index, answer: &mut Answer) {
+    let nodes = answer.seats.iter().map(|seat| &seat.node);
+    let sick: BTreeSet<_> = nodes.filter(|node| index.has_label(node, FAULT_LABEL)).collect();
+    if !sick.is_empty() {
+        let names = sick.iter().take(report::NAMES_SHOWN).map(ToString::to_string);
+        answer.warnings.push(format!(
+            "it goes to {}, where a finding is critical; see `muster get findings`, and the rule \
+             health.yaml, which keeps new work off such machines",
+            report::some_of(names, sick.len())
+        ));
+    }
 }

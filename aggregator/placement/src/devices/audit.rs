@@ -95,6 +95,36 @@ impl Index {
         grant.devices.iter().find(|it| !it.is_admin && self.holdings.is_held(it) && !is_own(it))
     }
 
+    /// `bound` with the numbers that its cards on `node` have now, if any is another. Cards are
+    /// numbered without a gap, so the loss of one renumbers those above it.
+    pub fn renumbered(&self, bound: &Bound, node: &Name) -> Option<Bound> {
+        let (own, _) = self.holdings.on(self.slot_of(node)?)?;
+        let layout = own.layout();
+        let number = |given: &Given| {
+            let all = layout.devices.iter().chain(layout.withheld.iter().map(|it| &it.0));
+            let mut cards = all.filter(|it| it.traits.driver == given.driver);
+            let offered = locate(own, given).map(|place| &layout.devices[place]);
+            let card = offered.or_else(|| cards.clone().find(|it| it.name == given.device));
+            // One that is away keeps its number until another has it.
+            let old = given.index.filter(|_| cards.all(|it| it.index != given.index));
+            card.and_then(|it| it.index).or(old)
+        };
+        let is_stale = |given: &Given| given.resource.is_some() && number(given) != given.index;
+        let has_stale = |position: &usize| {
+            bound.nodes[*position] == *node
+                && bound.grants(*position).iter().flat_map(|it| &it.devices).any(is_stale)
+        };
+        let mut stale = (0..bound.nodes.len()).filter(has_stale).peekable();
+        stale.peek()?;
+        let mut grants: Vec<_> =
+            (0..bound.nodes.len()).map(|it| bound.grants(it).to_vec()).collect();
+        for position in stale {
+            let devices = grants[position].iter_mut().flat_map(|it| &mut it.devices);
+            devices.filter(|it| is_stale(it)).for_each(|it| it.index = number(it));
+        }
+        Some(bound.clone().with_grants(grants))
+    }
+
     /// `bound`, which is in the index, with cards for the replicas that request some and have none.
     pub fn with_cards(&self, bound: &Bound) -> Option<Bound> {
         let (mut index, mut grants, mut has_changed) = (None, Vec::new(), false);

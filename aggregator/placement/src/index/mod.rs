@@ -224,6 +224,11 @@ impl Index {
         requested
     }
 
+    pub fn has_label(&self, node: &str, key: &str) -> bool {
+        self.labels.values(key).is_some()
+            && self.slot_of(node).is_some_and(|slot| self.labels.value(slot, key).is_some())
+    }
+
     /// The nodes that `includes` accepts.
     pub fn mask(&self, mut includes: impl FnMut(&Name) -> bool) -> NodeMask {
         let mut nodes = self.no_nodes();

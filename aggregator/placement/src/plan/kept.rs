@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Options, Planner};
 use crate::place::Placer;
-use crate::{Bound, Index, Replicas, Seat, Squad, Workload};
+use crate::{Bound, Failure, Index, Replicas, Seat, Squad, Workload, replica_name};
 
 /// By role and number, each with its position in the old binding.
 #[derive(Default)]
@@ -79,6 +79,19 @@ impl Kept {
             }
         }
         squad.inner.iter().for_each(|inner| self.drop_scattered(index, inner));
+    }
+
+    /// For the first that keeps a device which is lost or sick.
+    pub fn warning(&self, index: &Index, workload: &Workload) -> Option<String> {
+        self.seats().find_map(|Seat { role, number, node, grants }| {
+            let Failure { wanted, actual, .. } =
+                index.device_violations(node, grants).pop()?.failure;
+            let name = replica_name(&workload.key, &workload.roles[*role].name, *number, node);
+            Some(format!(
+                "{name} stays on {node}, where it wanted {wanted} and found {actual}; to get \
+                 another, delete the workload first"
+            ))
+        })
     }
 
     pub fn seats(&self) -> impl Iterator<Item = &Seat> {

@@ -128,6 +128,7 @@ impl Index {
             answer.preemption = planner.preempt();
         }
         kept.add_to(&mut answer.seats);
+        answer.warnings.extend(kept.warning(self, workload));
         answer.warnings.extend(answer.lack.map(|it| it.warning("the answer may be wrong")));
         let hints = (0..workload.roles.len())
             .flat_map(|role| hints::hints(&planner.query(self, role, None)));
