@@ -172,10 +172,11 @@ impl<'a> Claims<'a> {
         // Cards that are reserved, or that plain requests are about to take, are not for claims.
         let (Query { index, pod, .. }, replicas) = (self.query, more + 1);
         for (resource, count) in self.cards_among(view, &picks) {
-            let plain =
-                pod.requests.of(resource) * (replicas + self.replicas.get(&slot).unwrap_or(&0));
+            let all_replicas = replicas + self.replicas.get(&slot).unwrap_or(&0);
+            let plain = pod.requests.of(resource).saturating_mul(all_replicas);
             let earlier = self.cards.get(&(slot, resource.clone())).unwrap_or(&0);
-            if plain + earlier + count * replicas > index.usage.amounts(slot, resource).free {
+            let wanted = plain.saturating_add(earlier + count * replicas);
+            if wanted > index.usage.amounts(slot, resource).free {
                 return Err(Stop::NoFit);
             }
         }
