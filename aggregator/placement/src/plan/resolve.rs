@@ -51,9 +51,10 @@ impl Index {
     /// Most quick questions have no template and name nothing, and so need not be copied.
     fn has_anything_for(&self, workload: &Workload) -> bool {
         let is_plain = |role: &Role| role.template.is_none() && role.pod.peer_terms.is_empty();
-        !(workload.roles.iter().all(is_plain) && workload.asks_only_for_amounts())
-            || !workload.packs.is_empty()
-            || self.has_priority_for(workload)
+        let names_nothing = workload.roles.iter().all(is_plain)
+            && workload.asks_only_for_amounts()
+            && workload.packs.is_empty();
+        !names_nothing || self.has_priority_for(workload)
     }
 
     fn has_priority_for(&self, Workload { priority, .. }: &Workload) -> bool {
