@@ -70,15 +70,17 @@ fn numbers(cpu: &Cpu) -> Fields {
     Fields::default().text("vendor_id", &cpu.vendor).known("id", cpu.model)
 }
 
-/// NFD cuts the main id register in its own way, and knows fewer makers.
+/// NFD cuts the main id register in its own way, and knows fewer makers. Where a report has
+/// only some of the register, the numbers stay as they are reported.
 fn arm64_model(cpu: &Cpu) -> Option<Fields> {
     const LARGEST_PART: u32 = 0xfff;
     let part = cpu.model.filter(|part| cpu.architecture == "arm64" && *part <= LARGEST_PART)?;
+    let (variant, revision) = cpu.variant.zip(cpu.stepping)?;
     let is_known = !matches!(&*cpu.vendor, "Apple" | "HiSilicon");
     let fields = Fields::default()
         .text("vendor_id", if is_known { &cpu.vendor } else { "VendorUnknown" })
-        .known("family", cpu.variant.map(|variant| (variant & 0xf) << 4 | 0xf))
-        .known("id", cpu.stepping.map(|revision| part << 4 | revision & 0xf));
+        .set("family", (variant & 0xf) << 4 | 0xf)
+        .set("id", part << 4 | revision & 0xf);
     Some(fields)
 }
 

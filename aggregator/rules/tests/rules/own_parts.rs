@@ -200,9 +200,10 @@ fn arm_processors_are_numbered_as_nfd_numbers_them() {
             ["ARM", "63", "53441"],
         ),
         (
-            json!({"vendor": "HiSilicon", "model": 0xd01, "stepping": 0}),
-            ["VendorUnknown", "-", "53264"],
+            json!({"vendor": "HiSilicon", "model": 0xd01, "variant": 1, "stepping": 0}),
+            ["VendorUnknown", "31", "53264"],
         ),
+        (json!({"vendor": "ARM", "model": 0xd0c, "stepping": 1}), ["ARM", "8", "3340"]),
     ] {
         let cpu = with(json!({"architecture": "arm64", "family": 8}), cpu);
         let derived = run_on(&json!({"cpu": cpu}), "");
