@@ -80,7 +80,7 @@ no_label_went_and_returned
 settings_are_kept
 each_replica_has_its_own_cards
 
-retire_captured
+clear_for_examples
 for client in old new; do old_examples_work $client; done
 manual=$old/docs/operations.md hubs=(hub)
 follow Monitor

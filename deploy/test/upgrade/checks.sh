@@ -62,7 +62,7 @@ nothing_changed() {
         awk -F'|' '{ print $2 }' "$work/labels" | sort -u | grep -Ev "(^|/)($corrected)\$" | sed 's/^/unlisted label: /' || true
         sql "SELECT 'taint', * FROM muster.taint_changes WHERE $since"
         diff <(grep ^hardware_drift "$work/before/rows") <(grep ^hardware_drift "$work/after/rows") || true
-        comm -13 "$work"/{before,after}/objects | grep -E '^get violations|\.(taints|problems)\.' | sed 's/^/new: /' || true
+        comm -13 "$work"/{before,after}/objects | grep -E '^get violations|^get nodes.*\.(taints|problems)\.' | sed 's/^/new: /' || true
         for file in objects rows queries; do
             comm -23 "$work"/{before,after}/$file | grep -Ev "\.(capacity|allocatable)\.($corrected) =" | sed 's/^/lost: /' || true
         done

@@ -33,7 +33,7 @@ ask() {
     if [[ $client == grpcurl ]]; then
         call PlacementService/Place '{"question": {"selector": "rack=r7", "requests": {"cpu": "1"}}}'
     else
-        "$client-bin/muster" place -l rack=r7 --request cpu=1
+        "$client-bin/muster" place -l rack=r7 --request cpu=1 --tolerate '*'
     fi
 }
 

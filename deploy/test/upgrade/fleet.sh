@@ -63,8 +63,9 @@ enrol_captured() {
 
 restart_captured() { quietly kube06 'systemctl restart "captured-*"'; }
 
-# Some lack what the manual's examples take for granted, such as memory.
-retire_captured() {
+# The manual's examples take for granted that every node has memory, and that some have no taint.
+clear_for_examples() {
+    quietly hub 'muster delete rule gpu-dedicated --yes'
     ((${#captured[@]} == 0)) || quietly kube06 "systemctl stop 'captured-*'; new-bin/muster delete nodes ${captured[*]} --yes"
 }
 
