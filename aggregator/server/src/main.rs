@@ -36,6 +36,7 @@ struct Arguments {
 
     /// error, warn, info, or debug to log every call
     #[arg(long, env = "MUSTER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(help_heading = None)]
     log_level: Level,
 }
 

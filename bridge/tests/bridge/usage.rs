@@ -80,17 +80,6 @@ fn bad_settings_name_themselves() {
     run(&mut bridge("sync --context other"), "").fails(1, &["kubeconfig", "other"]);
     std::fs::write(&fake.kubernetes.kubeconfig, "clusters: [").unwrap();
     run(&mut bridge("prune"), "").fails(1, &["cannot use", "kubeconfig"]);
-
-    let help = run(&mut bridge("sync --help"), "").ok();
-    let variables: Vec<_> =
-        help.split("[env: ").skip(1).filter_map(|rest| rest.split('=').next()).collect();
-    assert!(variables.len() > 5);
-    for variable in variables {
-        assert!(
-            include_str!("../../../docs/settings.md").contains(&format!("`{variable}`")),
-            "{variable}"
-        );
-    }
 }
 
 #[test]

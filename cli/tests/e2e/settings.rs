@@ -1,22 +1,6 @@
-//! Variables: each is documented, and an unknown or bad one names itself.
+//! An unknown or bad variable names itself.
 
 use crate::harness::{program, run};
-
-#[test]
-fn the_table_has_every_variable() {
-    let table = include_str!("../../../docs/settings.md");
-    let commands = [("muster-aggregator", ""), ("muster-agent", "run"), ("muster", "up")];
-    for (name, subcommand) in commands {
-        let help = run(&mut program(name, &format!("{subcommand} --help")), "").ok();
-        let settings =
-            help.split("[env: ").skip(1).filter_map(|rest| rest.split(['=', ']']).next());
-        let settings: Vec<_> = settings.collect();
-        assert!(settings.len() > 3, "{help}");
-        for variable in settings {
-            assert!(table.contains(&format!("`{variable}`")), "{variable} is not documented");
-        }
-    }
-}
 
 #[test]
 fn an_unknown_or_bad_variable_names_itself() {

@@ -100,13 +100,3 @@ fn what_nfd_fails_on_later_is_a_finding() {
     let twice = load(&[object(""), object("")].join("---\n")).unwrap();
     assert!(twice.len() == 1 && twice[0].findings[0].fatal);
 }
-
-#[test]
-fn the_docs_name_every_feature_and_attribute() {
-    let docs = include_str!("../../../../docs/features.md");
-    let catalog = include_str!("../../src/facts/catalog.rs");
-    let table = &catalog[catalog.find("const DMI_FIELDS").unwrap()..catalog.find("];").unwrap()];
-    for word in table.split('"').skip(1).step_by(2).flat_map(str::split_whitespace) {
-        assert!(word == "\\" || docs.contains(&format!("`{word}`")), "{word}");
-    }
-}

@@ -34,10 +34,6 @@ async fn views_keep_their_names_columns_and_types() {
         gone.is_empty() && new.is_empty(),
         "only in views.txt:\n{gone}\nonly in Postgres:\n{new}"
     );
-    for (view, _) in views.lines().filter_map(|line| line.split_once([':', '('])) {
-        let is_listed = ['`', '('].iter().any(|end| PAGE.contains(&format!("`{view}{end}")));
-        assert!(is_listed, "docs/sql.md does not list {view}");
-    }
 }
 
 async fn populate(server: &Server) {
@@ -78,7 +74,6 @@ async fn each_documented_question_has_its_answer() {
         "kube04",
         "*|1000|1\n*|2500|2",
         "kube04|eth0|1000|2500",
-        "X1|550|6",
         "r1|3",
         &format!("{}*|1", "*|0\n".repeat(30)),
         "",
@@ -88,18 +83,11 @@ async fn each_documented_question_has_its_answer() {
          kube04|registered|report|*\nb|registered|report|*\na|registered|report|*",
         "b|-spare|operator|used",
         "",
-        "b|disk|disk sda (D1, 1.1 TB) is missing|*",
         "a|warning|fan|F2|it is unwell|*",
-        "3|Box 9||2|*",
-        "b|2.19|2.14",
-        "r1|3|0",
-        "D1|F1|2|2048 GB",
         "b|default|used",
         "b|BIOS|{2.19}|{2.14}\nb|disk firmware|{}|{\"D1 F1\"}\nb|disks|{}|{\"1 x 1.1 TB D1\"}\n\
          kube04|links|{\"1 x 1000 Mb/s\"}|{\"1 x 2500 Mb/s\"}",
         "3|3|{AVX2,SVM}",
-        "a\nb",
-        "|1000|3\n1000|2500|2",
     ];
     let queries: Vec<_> =
         PAGE.split("```sql").skip(1).filter_map(|it| it.split("```").next()).collect();
@@ -120,7 +108,7 @@ async fn each_documented_question_has_its_answer() {
             "{query}{answer}"
         );
     }
-    let just_now = postgres.sql(&queries[9].replace("1 hour", "0 s")).unwrap();
+    let just_now = postgres.sql(&queries[8].replace("1 hour", "0 s")).unwrap();
     assert_eq!(just_now.lines().count(), server.node("kube04").await.labels.len());
 }
 

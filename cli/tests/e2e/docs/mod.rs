@@ -2,5 +2,6 @@
 //! by `deploy/test/production.sh`.
 
 mod coverage;
+mod generated;
 mod mentions;
 mod pages;
