@@ -11,7 +11,7 @@ use crate::words::{clean, joined, listed};
 /// matters has its own words.
 const UNTOLD: &[&str] = &["totalBytes", "speedUnknown"];
 /// These follow from a device's name or address, or from the board.
-const IMPLIED: &[&str] = &["deviceFile", "pcieRoot", "pciePath", "socket"];
+const IMPLIED: &[&str] = &["deviceFile", "integrated", "pcieRoot", "pciePath", "socket"];
 /// The fields that name an item of a list.
 const NAMES: &[&str] =
     &["name", "address", "locator", "device", "port", "id", "pageBytes", "level"];
@@ -40,6 +40,10 @@ fn compare(subject: &str, was: &Value, is: &Value, sentences: &mut Vec<String>) 
                 keys.into_iter().filter(|key| UNTOLD.iter().chain(IMPLIED).all(|it| it != key))
             {
                 let (was, is) = (&was[key], &is[key]);
+                // A newer agent reads more, on every machine at once.
+                if !is_key_of_a_map(key) && is_first_reading(was, is) {
+                    continue;
+                }
                 // A device's name says enough without that of its list.
                 let is_plain =
                     matches!(&**key, "devices" | "interfaces" | "disks" | "otherDevices");
@@ -51,6 +55,16 @@ fn compare(subject: &str, was: &Value, is: &Value, sentences: &mut Vec<String>) 
             compare_lists(subject, before, after, sentences);
         }
         _ => sentences.push(format!("{subject} {} -> {}", text(was), text(is))),
+    }
+}
+
+/// Whether a field had no value before. A list of devices that was empty did have one.
+fn is_first_reading(was: &Value, is: &Value) -> bool {
+    match was {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty() && !is[0].is_object(),
+        _ => false,
     }
 }
 
@@ -87,9 +101,13 @@ fn text(value: &Value) -> String {
     }
 }
 
+fn is_key_of_a_map(key: &str) -> bool {
+    !key.starts_with(|c: char| c.is_ascii_lowercase()) || key.contains(['_', '.'])
+}
+
 /// `max speed mbps` for `maxSpeedMbps`. A map's own keys, such as `NO_HZ`, stay as they are.
 fn spaced(key: &str) -> String {
-    if !key.starts_with(|c: char| c.is_ascii_lowercase()) || key.contains(['_', '.']) {
+    if is_key_of_a_map(key) {
         return clean(key);
     }
     let letters = key.chars().flat_map(|c| {

@@ -42,7 +42,6 @@ fn firmware_and_software() {
         |s| s.gpus()[0].driver = "vfio-pci".into(),
         &["GPU 0000:0a:00.0 driver nvidia -> vfio-pci"],
     );
-    check(|s| s.cpu().avx10_version = Some(1), &["CPU avx10 version none -> 1"]);
 }
 
 #[test]
@@ -99,10 +98,23 @@ fn memory_that_the_kernel_sets_aside_is_no_news() {
 
 #[test]
 fn what_has_no_words_of_its_own_is_told_by_its_field() {
-    check(
-        |s| s.ports()[1].max_speed_mbps = Some(100_000),
-        &["network eth1 max speed mbps none -> 100000"],
-    );
+    let [old, new] = [1, 2].map(|it| Server::with(|s| s.cpu().avx10_version = Some(it)).encoded());
+    let events = muster_hardware::events(&old.machine(), &new.machine());
+    assert_eq!(events[0].description, "CPU avx10 version 1 -> 2");
     let function = NetworkInterface { name: "v0".into(), kind: "vf".into(), ..Default::default() };
     check(|s| s.ports().push(function), &["network gained: v0"]);
+}
+
+#[test]
+fn what_a_newer_agent_is_the_first_to_read_is_no_change() {
+    let read_more = |s: &mut Server| {
+        s.cpu().variant = Some(3);
+        s.gpus()[0].vbios = "96.00.74.00.0D".into();
+        s.ports()[1].firmware = "2.11.500".into();
+        let storage = s.0.storage.as_mut().unwrap();
+        storage.var_lib_bytes = Some(GIB);
+        storage.disks[0].numa_node = Some(0);
+        storage.disks[0].controllers = vec!["0000:05:00.0".into()];
+    };
+    check(read_more, &[]);
 }
