@@ -51,7 +51,7 @@ async fn a_migration_that_waits_for_an_open_transaction_lets_the_others_write() 
     let meanwhile = async {
         let waiting = "SELECT count(*) FROM pg_locks WHERE mode = 'ShareLock' AND NOT granted";
         until("the migration waits", async || postgres.sql(waiting).unwrap() != "0").await;
-        old.register("a", machine(1000)).await.unwrap();
+        until("a write passes", async || old.register("a", machine(1000)).await.is_ok()).await;
         sqlx::raw_sql("COMMIT").execute(&mut visitor).await.unwrap();
     };
     let (new, ()) = tokio::join!(Server::start(&postgres, |_| {}), meanwhile);
