@@ -27,7 +27,7 @@ Examples:
   muster place -l 'muster/gpu-count>3' --request cpu=8,memory=32Gi --replicas 4 --spread-by rack
   muster place --request nvidia.com/gpu=8 --nic-per-gpu --replicas 4 --pack-by rack
   muster place -f deployment.yaml --replicas max
-  kubectl get ns,nodes,pods -A -o json | muster place --cluster - -f pod.yaml
+  kubectl get ns,nodes,pods,limitranges,quota -A -o json | muster place --cluster - -f pod.yaml
 
 Each workload is answered on its own. Exits with 3 if some replica fits nowhere.")]
 pub struct Args {
