@@ -117,6 +117,34 @@ fn a_sata_disks_model_and_firmware_are_whole() {
 }
 
 #[test]
+fn the_disks_under_the_system_are_found_through_partitions_and_arrays() {
+    let machine = Machine::small();
+    for number in 0..4 {
+        let (name, slot) = (format!("nvme{number}n1"), format!("0000:6{number}:00.0"));
+        let controller = machine.pci(&slot, "0108 144d a80a", "nvme");
+        machine.disk(&controller, &name, "size=1000000|queue/rotational=0");
+        let partition = format!("{controller}/block/{name}/{name}p1");
+        machine.files(&partition, "partition=1");
+        machine.link(&format!("sys/class/block/{name}p1"), &partition);
+        machine.link(&format!("sys/dev/block/259:{number}"), &partition);
+        if number < 2 {
+            machine.link(&format!("sys/devices/virtual/block/md0/slaves/{name}p1"), &partition);
+        }
+    }
+    machine.files("sys/devices/virtual/block/md0/md0p1", "partition=1");
+    machine.link("sys/dev/block/259:9", "sys/devices/virtual/block/md0/md0p1");
+    machine.write(
+        "proc/self/mountinfo",
+        "29 1 259:9 / / rw shared:1 - ext4 /dev/md0p1 rw\n\
+         30 29 0:31 / /var rw - btrfs /dev/nvme2n1p1 rw\n\
+         31 29 259:3 / /var/library rw - xfs /dev/nvme3n1p1 rw\ngarbled\n",
+    );
+    let disks = machine.scan().storage.unwrap().disks;
+    let system = disks.iter().filter(|disk| disk.holds_system()).map(|disk| &*disk.name);
+    assert_eq!(Vec::from_iter(system), ["nvme0n1", "nvme1n1", "nvme2n1"]);
+}
+
+#[test]
 fn the_file_system_under_var_lib_is_measured_on_a_machine_and_not_in_a_capture() {
     let machine = Machine::small();
     machine.write("var/lib/dpkg/status", "");

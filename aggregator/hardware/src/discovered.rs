@@ -312,6 +312,7 @@ impl Builder<'_> {
             ["nvme", address, &format!("n{namespace}")]
         };
         let device = self.device(NVME, name, disk.numa_node, &attributes);
-        self.add(device, &[&disk.name, controller, address], None);
+        let fault = disk.holds_system().then(|| "it holds the operating system".into());
+        self.add(device, &[&disk.name, controller, address], fault);
     }
 }

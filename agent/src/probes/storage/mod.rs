@@ -2,7 +2,9 @@
 
 mod ata;
 mod file_system;
+mod system_disks;
 
+use std::path::Path;
 use std::time::Duration;
 
 use muster_proto::v1::{Disk, Identity, Inventory, Storage};
@@ -20,6 +22,7 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
     // Each path to a multipath NVMe namespace is a hidden device beside the namespace's own.
     let (paths, dirs): (Vec<_>, Vec<_>) =
         dirs.iter().partition(|dir| dir.switch("hidden") == Some(true) || is_nvme_path(dir));
+    let system = look.detail(|| system_disks::find(look));
     for dir in dirs {
         let mut disk = disk(dir);
         if !is_disk(dir) {
@@ -31,6 +34,8 @@ pub fn probe(look: &Look) -> Result<Inventory, Fault> {
             ata::add_whole_names(dir, &mut disk);
         }
         add_place(look, dir, &paths, &mut disk);
+        disk.holds_system =
+            system.iter().any(|it| Path::new(it).starts_with(&dir.path)).then_some(true);
         let (serial, wwid) = (serial(look, dir), wwid(dir));
         if is_half_there(look, dir, &paths, &disk) {
             look.rescan_after(RETRY_HALF_THERE);

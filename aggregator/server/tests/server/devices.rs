@@ -93,6 +93,22 @@ async fn a_claim_gets_a_card_a_nic_and_a_disk_on_one_root() {
 }
 
 #[tokio::test]
+async fn no_claim_gets_the_disk_that_the_system_is_on() {
+    let (_postgres, server) = start().await;
+    let mut inventory = gpu_server("a", "r1");
+    inventory["storage"]["disks"] = json!([
+        {"name": "nvme0n1", "transport": "nvme", "sizeBytes": 1u64 << 40, "holdsSystem": true},
+        {"name": "nvme1n1", "transport": "nvme", "sizeBytes": 1u64 << 40},
+    ]);
+    server.register("a", message(inventory)).await.unwrap();
+    let disks =
+        |count| claiming("p", json!({"requests": [of_class("disk", "nvme.muster", count)]}));
+    let answer = server.place(disks(1)).await.unwrap();
+    assert_eq!(answer.assignments[0].devices[0].device, "nvme1n1");
+    assert_eq!(server.place(disks(2)).await.unwrap().assignments, []);
+}
+
+#[tokio::test]
 async fn a_sick_card_puts_only_its_holder_in_violation_and_is_given_to_nobody() {
     let (_postgres, server) = fleet(&["a"]).await;
     assert_eq!(
