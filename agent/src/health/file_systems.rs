@@ -17,12 +17,19 @@ const DEEPEST_STACK: u32 = 8;
 pub fn examine(exam: &mut Exam) {
     for system in exam.look.root().children("sys/fs/ext4", "") {
         let errors = exam.read(&[CHECK, &system.name], || system.number::<u64>("errors_count"));
-        if errors.is_some_and(|errors| errors > 0) && is_on_own_disk(exam, &system.name) {
-            let (severity, message) = match has_stopped(exam, &system) {
-                true => (CRITICAL, "the file system has gone read-only after errors"),
-                false => (WARNING, "the file system has recorded errors, and needs fsck"),
-            };
-            exam.found(CHECK, severity, Part::named(&system.name), message);
+        if errors.unwrap_or(0) == 0 {
+            continue;
+        }
+        match is_on_own_disk(exam, &system.name) {
+            None => exam.cannot_tell(&[CHECK, &system.name]),
+            Some(false) => {}
+            Some(true) => {
+                let (severity, message) = match has_stopped(exam, &system) {
+                    true => (CRITICAL, "the file system has gone read-only after errors"),
+                    false => (WARNING, "the file system has recorded errors, and needs fsck"),
+                };
+                exam.found(CHECK, severity, Part::named(&system.name), message);
+            }
         }
     }
 }
@@ -45,21 +52,30 @@ fn has_stopped(exam: &Exam, system: &Dir) -> bool {
                 && options.split(',').any(|it| matches!(it, "ro" | "emergency_ro" | "shutdown")),
         )
     };
-    // From Linux 6.6 to 6.14 it refuses writes, and yet calls itself writable.
     let has_failed_in_this_boot = || {
-        let failed_at = system.number::<u64>("last_error_time")?;
+        let failed_at = system.number::<u64>("last_error_time").filter(|time| *time > 0)?;
         let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
         Some(failed_at > now.checked_sub(exam.uptime()?)?.as_secs())
     };
-    text("proc/self/mountinfo").lines().any(|mount| is_stopped(mount) == Some(true))
-        || text(&format!("proc/fs/ext4/{}/options", system.name)).contains("errors=remount-ro")
-            && has_failed_in_this_boot() == Some(true)
+    let is_read_only =
+        || text("proc/self/mountinfo").lines().any(|mount| is_stopped(mount) == Some(true));
+    match has_failed_in_this_boot() {
+        // If it is read-only, someone mounted it so.
+        Some(false) => false,
+        None => is_read_only(),
+        // From Linux 6.6 to 6.14 it refuses writes, and yet calls itself writable.
+        Some(true) => {
+            is_read_only()
+                || text(&format!("proc/fs/ext4/{}/options", system.name))
+                    .contains("errors=remount-ro")
+        }
+    }
 }
 
-/// A workload's image or network volume says nothing of the machine.
-pub fn is_on_own_disk(exam: &Exam, device: &str) -> bool {
-    let storage = exam.inventory(storage_probe).and_then(|it| it.storage).unwrap_or_default();
-    rests_on(exam, &storage, device, DEEPEST_STACK)
+/// A workload's image or network volume says nothing of the machine. `None` if the disks cannot be read.
+pub fn is_on_own_disk(exam: &Exam, device: &str) -> Option<bool> {
+    let storage = exam.inventory(storage_probe)?.storage?;
+    Some(rests_on(exam, &storage, device, DEEPEST_STACK))
 }
 
 fn rests_on(exam: &Exam, storage: &Storage, device: &str, depth: u32) -> bool {

@@ -141,7 +141,7 @@ fn own_part(host: &Host, check: &str, device: &str) -> Option<Part> {
     if check == STOPPED_FILE_SYSTEM {
         let mut is_own = false;
         Exam::run(&look, &mut Trends::default(), |exam| {
-            is_own = file_systems::is_on_own_disk(exam, device)
+            is_own = file_systems::is_on_own_disk(exam, device) == Some(true)
         });
         return is_own.then(|| Part::named(device));
     }

@@ -234,6 +234,19 @@ fn a_file_system_is_critical_only_if_errors_made_it_read_only() {
     machine.files("sys/fs/ext4", "sda1/errors_count=2");
     assert_eq!(mount("rw,errors=continue"), ["warning file-system sda1"]);
     assert_eq!(mount("ro,errors=remount-ro"), ["critical file-system sda1"]);
+
+    machine.write("proc/uptime", "5000.00 9000.00\n");
+    machine.files("sys/fs/ext4", "sda1/last_error_time=1600000000");
+    assert_eq!(mount("ro"), ["warning file-system sda1"]);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    machine.files("sys/fs/ext4", &format!("sda1/last_error_time={now}"));
+    assert_eq!(mount("ro"), ["critical file-system sda1"]);
+
+    let (aggregator, _agent) = watch(&machine, &[]);
+    wait_for(&aggregator, &["critical file-system sda1"]);
+    machine.remove("sys/block");
+    aggregator.settle();
+    wait_for(&aggregator, &["critical file-system sda1"]);
 }
 
 #[test]
