@@ -48,7 +48,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: muster-kube
-          image: muster:0.1.0
+          image: muster:0.2.0
           args: [sync]
           envFrom:
             - configMapRef:
