@@ -74,7 +74,8 @@ fn has_stopped(exam: &Exam, system: &Dir) -> bool {
 
 /// A workload's image or network volume says nothing of the machine. `None` if the disks cannot be read.
 pub fn is_on_own_disk(exam: &Exam, device: &str) -> Option<bool> {
-    let storage = exam.inventory(storage_probe)?.storage?;
+    // A fresh look takes a directory that has gone for one that never was.
+    let storage = exam.inventory(storage_probe)?.storage.filter(|it| !it.disks.is_empty())?;
     Some(rests_on(exam, &storage, device, DEEPEST_STACK))
 }
 

@@ -32,7 +32,7 @@ fn workloads() {
     ] {
         place(&format!("{POD}{rest}")).fails(code, &[cause]);
     }
-    with_file("place -f - --cluster", "kind: node", POD).fails(1, &["as Node"]);
+    with_file("place -f - --cluster", "kind: node", POD).fails(1, &["did you mean \"Node\""]);
     with_file("place -f - --cluster", "", POD).fails(1, &["is empty", "kubectl get"]);
 }
 
